@@ -1,0 +1,3 @@
+from feditd.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""From scores to findings, incidents and the SOC's feeds."""

@@ -1,0 +1,51 @@
+"""The latest score of every day, and the days that must be scored again although no event changed them."""
+
+from collections.abc import Mapping
+
+import polars as pl
+import sqlalchemy as sa
+
+from feditd.storage.database import Serial, metadata, upsert
+from feditd.stream.people import in_chunks
+
+scores = sa.Table(
+    "scores",
+    metadata,
+    sa.Column("person", sa.BigInteger, primary_key=True),
+    sa.Column("day", sa.Integer, primary_key=True),
+    sa.Column("score", sa.Double, nullable=False),
+    sa.Column("flagged", sa.Boolean, nullable=False),
+    sa.Column("learning", sa.Boolean, nullable=False),
+    sa.Column("model", sa.String, nullable=False),
+    sa.Column("snapshot", sa.String, nullable=False),  # a digest of the peers' snapshot that the score used
+    sa.Index(None, "day", "snapshot"),
+)
+rescores = sa.Table(
+    "rescores",
+    metadata,
+    sa.Column("id", Serial, primary_key=True),
+    sa.Column("person", sa.BigInteger, nullable=False),
+    sa.Column("first", sa.Integer, nullable=False),
+    sa.Column("last", sa.Integer, nullable=False),
+)
+
+
+def record_scores(connection: sa.Connection, scored: pl.DataFrame) -> None:
+    upsert(connection, scores, scored.select(scores.c.keys()).to_dicts())
+
+
+def request_rescore(connection: sa.Connection, person: int, first: int, last: int) -> None:
+    """Have a person's days from `first` to `last`, and the later ones that they affect, scored again."""
+    connection.execute(sa.insert(rescores).values(person=person, first=first, last=last))
+
+
+def rescore_outdated(connection: sa.Connection, snapshots: Mapping[int, str]) -> None:
+    """Request every day among `snapshots` whose score used another snapshot than the one given for its date."""
+    for dates in in_chunks(list(snapshots)):
+        used = connection.execute(sa.select(scores.c.day, scores.c.snapshot).where(scores.c.day.in_(dates)).distinct())
+        outdated = [(day, snapshot) for day, snapshot in used if snapshot != snapshots[day]]
+        for some in in_chunks(outdated):
+            days, digests = zip(*some, strict=True)
+            spans = sa.select(scores.c.person, sa.func.min(scores.c.day), sa.func.max(scores.c.day))
+            spans = spans.where(scores.c.day.in_(days), scores.c.snapshot.in_(digests)).group_by(scores.c.person)
+            connection.execute(sa.insert(rescores).from_select(["person", "first", "last"], spans))

@@ -1,0 +1,45 @@
+"""The command line. A command imports what it needs when it runs, so that `--help` is instant."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from feditd.cli import check, demo, rejects, replay, scan, serve, starter, train
+from feditd.errors import FeditdError, InputError
+
+# Locals in a traceback would print people's data.
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(demo.demo)
+app.command()(check.check)
+app.command()(scan.scan)
+app.command()(train.train)
+app.command()(serve.serve)
+app.command()(replay.replay)
+app.command()(rejects.rejects)
+app.command()(starter.train_starter)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"feditd {version('feditd')}")
+        raise typer.Exit
+
+
+@app.callback()
+def feditd(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Detect insider threats in logs, as they arrive or from files."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="feditd")
+    except FeditdError as error:
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        typer.echo(f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}", err=True)
+        sys.exit(2 if error.filename else 1)

@@ -1,0 +1,85 @@
+"""feditd demo"""
+
+import logging
+import tempfile
+import threading
+import time
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from feditd.cli import options
+
+if TYPE_CHECKING:
+    import httpx
+
+
+def demo(
+    seed: options.Seed = 7,
+    people: Annotated[int, typer.Option(min=10, max=5000, help="The size of the company.")] = 80,
+    seconds: Annotated[float, typer.Option(min=0.1, help="How long its last week takes to stream.")] = 30,
+) -> None:
+    """Backfill a simulated company, then stream its last week and show findings as they arise."""
+    import httpx
+
+    from feditd.cli.terminal import err, out
+    from feditd.detector.model import Model
+    from feditd.service.demo import HISTORY_DAYS, LIVE_DAYS, tell
+    from feditd.service.replaying import connect, paced
+    from feditd.service.runtime import Stores
+    from feditd.service.server import Server, configure_logging
+    from feditd.stream.identity import pseudonym
+
+    configure_logging(logging.WARNING)
+    err.print(f"Simulating a company of {people} people, and starting the service.")
+    story = tell(seed, people, date.today())
+    site = story.company.site
+    with (
+        tempfile.TemporaryDirectory(prefix="feditd-demo-") as data,
+        Server(site, Stores(Path(data)), Model.load(), "127.0.0.1", 0) as server,
+        httpx.Client(base_url=f"{server.url}/api/v1", timeout=60) as api,
+    ):
+        token = server.runtime.token()
+        api.headers["Authorization"] = f"Bearer {token}"
+        person = server.runtime.identities.person
+        truth = {(pseudonym(person(user)), str(day)): kind for user, day, kind in story.company.malicious.iter_rows()}
+        shown: set[str] = set()
+        serving = threading.Thread(target=server.run)
+        serving.start()
+        try:
+            err.print(f"Backfilling {HISTORY_DAYS} days ({story.history.height:,} events) to learn everyone's habits.")
+            with connect(server.url, token, site.kafka, backfill=True) as send:
+                send(story.history)
+            _wait_until_settled(api)
+            err.print(f"Streaming the last {LIVE_DAYS} days.\n")
+            with connect(server.url, token, site.kafka, backfill=False) as send:
+                for events in paced([story.live], LIVE_DAYS * 86_400 / seconds):
+                    send(events)
+                    _show_new(api, shown, truth)
+            _wait_until_settled(api)
+            _show_new(api, shown, truth)
+        finally:
+            server.stop()
+            serving.join()
+    out.print(f"\n{len(shown)} findings in {story.live.height:,} live events. Next: feditd scan YOUR_LOGS")
+
+
+def _wait_until_settled(api: "httpx.Client") -> None:
+    while not api.get("/status").json().get("settled"):
+        time.sleep(0.3)
+
+
+def _show_new(api: "httpx.Client", shown: set[str], truth: dict[tuple[str, str], str]) -> None:
+    from feditd.cli.terminal import out
+
+    for finding in reversed(api.get("/findings", params={"limit": 1000}).json()):
+        if finding["id"] not in shown and not finding["backfill"]:
+            shown.add(finding["id"])
+            staged = truth.get((finding["person"], finding["day"]), "nothing; this is a false flag").replace("_", " ")
+            out.print(
+                f"{finding['day']}  {finding['person']}  {finding['score']:.4f}  (staged: {staged})", style="bold"
+            )
+            for reason in finding["reasons"]:
+                out.print(f"    {reason['text']}")

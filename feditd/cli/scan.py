@@ -1,0 +1,54 @@
+"""feditd scan"""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from feditd.cli import options
+
+_FINDINGS_SHOWN = 10
+
+
+def scan(
+    logs: options.Logs,
+    site_file: options.SiteFile = None,
+    model: options.ModelFolder = None,
+    users: options.Users = None,
+    scores: Annotated[Path | None, typer.Option(help="Write user,day,score,flagged for every day to this CSV.")] = None,
+    alerts: Annotated[Path | None, typer.Option(help="Write the findings to this file, as JSON Lines.")] = None,
+    format: options.Format = None,
+    rejects: options.Rejects = None,
+) -> None:
+    """Score every person's every day in some logs, and show the findings."""
+    from feditd.cli.inputs import open_corpus, read_people
+    from feditd.cli.terminal import out, progress
+    from feditd.detector.model import Model
+    from feditd.site import load_site
+    from feditd.stream.spreadsheets import write_csv
+
+    site, chosen = load_site(site_file), Model.load(model)
+    with open_corpus(logs, site, format, rejects, scores, alerts, evidence=bool(alerts)) as (corpus, _):
+        people = read_people(users, site, corpus)
+        from feditd.alerts import scanning
+        from feditd.detector.scorer import Scorer
+
+        with progress("Scoring") as update:
+            found = scanning.scan(
+                corpus, Scorer(chosen, site.model), people, None if alerts else _FINDINGS_SHOWN, update
+            )
+    if scores:
+        write_csv(found.scores, scores)
+    if alerts:
+        alerts.write_text("".join(json.dumps(finding) + "\n" for finding in found.findings))
+
+    for finding in found.findings[:_FINDINGS_SHOWN]:
+        out.print(f"{finding['day']}  {finding['user']}  {finding['score']:.4f}", style="bold")
+        for reason in finding["reasons"]:
+            out.print(f"    {reason['text']}")
+    days, flagged = found.scores, found.scores.filter("flagged")
+    out.print(
+        f"Flagged {flagged.height:,} of {days.height:,} days, and {flagged['user'].n_unique():,} of "
+        f"{days['user'].n_unique():,} people, with {chosen.card.layer} model {chosen.version}."
+    )

@@ -1,0 +1,42 @@
+"""feditd serve"""
+
+from typing import Annotated
+
+import typer
+
+from feditd.cli import options
+from feditd.errors import InputError
+
+
+def serve(
+    site_file: options.SiteFile = None,
+    data: options.Data = options.DEFAULT_DATA,
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8470,
+    host: Annotated[str | None, typer.Option(help="The address to listen on; else the site's, or loopback.")] = None,
+    model: options.ModelFolder = None,
+    kafka: options.Kafka = None,
+    redis: options.Redis = None,
+    database: options.Database = None,
+    role: Annotated[
+        list[str] | None, typer.Option(help="In a cluster, run only these: api, intake, sequencer, scorer, feed.")
+    ] = None,
+) -> None:
+    """Run the service: embedded, or as a cluster with --kafka, --redis and --database."""
+    from feditd.detector.model import Model
+    from feditd.service.app import ROLES
+    from feditd.service.runtime import Stores
+    from feditd.service.server import Server, configure_logging
+    from feditd.site import load_site
+
+    if any([kafka, redis, database]) and not all([kafka, redis, database]):
+        raise InputError("a cluster needs all of --kafka, --redis and --database")
+    roles = [name.strip() for names in role or ROLES for name in names.split(",")]
+    if unknown := [name for name in roles if name not in ROLES]:
+        raise InputError(f"unknown role {unknown[0]!r}; choose from {', '.join(ROLES)}")
+    if role and not kafka:
+        raise InputError("--role is for a cluster; the embedded service runs every role")
+    site = load_site(site_file)
+    configure_logging()
+    stores = Stores(data, kafka, redis, database)
+    with Server(site, stores, Model.load(model), host or site.service.host, port, roles) as server:
+        server.run()

@@ -1,0 +1,47 @@
+"""feditd train"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from feditd.cli import options
+
+
+def train(
+    logs: options.Logs,
+    labels: options.Labels,
+    out: Annotated[Path, typer.Option(help="The folder to write the model to.", show_default=False)],
+    site_file: options.SiteFile = None,
+    users: options.Users = None,
+    seed: options.Seed = 0,
+    backbone: Annotated[
+        str, typer.Option(help="tiny, minilm, bert, distilbert, roberta, xlnet, a Hugging Face name or a folder.")
+    ] = "tiny",
+    encoding: Annotated[str, typer.Option(help="behaviours or events.")] = "behaviours",
+    tuning: Annotated[str, typer.Option(help="lora, lora-qv, adapter, adapter-ffn, bitfit or full.")] = "lora",
+    steps: Annotated[int | None, typer.Option(min=1, help="Gradient steps in each of the three runs.")] = None,
+    format: options.Format = None,
+    rejects: options.Rejects = None,
+) -> None:
+    """Train a model on labelled logs."""
+    from feditd.cli import terminal
+    from feditd.cli.inputs import open_corpus, read_people
+    from feditd.detector import training
+    from feditd.detector.backbones import full_name
+    from feditd.detector.fitting import Recipe
+    from feditd.detector.labels import read_labels
+    from feditd.detector.spec import Spec
+    from feditd.site import load_site
+
+    site = load_site(site_file)
+    known = read_labels(labels, site)
+    out.mkdir(parents=True, exist_ok=True)
+    with open_corpus(logs, site, format, rejects) as (corpus, _):
+        examples = training.gather(corpus, known, read_people(users, site, corpus), seed)
+    spec = Spec(backbone=full_name(backbone), encoding=encoding, tuning=tuning)
+    with terminal.progress("Training") as update:
+        plan = training.Training(spec, Recipe(steps=steps) if steps else Recipe(), seed)
+        model = training.train(examples, plan, site.model, update)
+    model.save(out)
+    terminal.out.print(f"Trained model {model.version} on {model.card.trained_on}; it is in {out}.")

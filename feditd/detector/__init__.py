@@ -1,0 +1,1 @@
+"""From days to scores: encodings, the transformer, training and explanations."""

@@ -1,0 +1,96 @@
+"""The default encoding: a token for each behaviour seen, which carries how it differs from the person's usual.
+
+Every number is scaled by a fixed rule, never by the data, so that all sites encode alike.
+"""
+
+import math
+
+import polars as pl
+import torch
+from torch import nn
+
+from feditd.detector.encodings.encoded import Encoded, Padded
+from feditd.stream.behaviours import BEHAVIOURS
+from feditd.stream.deviations import LEAD_UP, Deviations
+
+_BINS = 4
+
+
+def _log(column: str, top: float) -> pl.Expr:
+    return pl.col(column).log1p() / math.log1p(top)
+
+
+def _signed(value: pl.Expr, scale: float) -> pl.Expr:
+    return 0.5 + 0.5 * value / (value.abs() + scale)
+
+
+_level = pl.col("count").log1p()
+_c = pl.col
+
+VALUES = {
+    "count": _level / 5,
+    "known": _log("known", 90),
+    "share": _c("share").sqrt(),
+    "above_usual": _signed(_level - _c("usual"), 1),
+    "deviation": _signed((_level - _c("usual")) / (_c("spread") + 0.2), 3),
+    "above_highest": _signed(_level - _c("highest"), 0.7),
+    "percentile": _c("percentile") ** 2,
+    "since_last": _log("since_last", 91),
+    "since_first": _log("since_first", 90),
+    "settled_share": _c("settled_share").sqrt(),
+    "above_settled": _signed(_level - _c("settled_usual"), 1),
+    "above_settled_highest": _signed(_level - _c("settled_highest"), 0.7),
+    "settled_percentile": _c("settled_percentile") ** 2,
+    **{f"rise_{days}": _signed(_c(f"rise_{days}"), 0.7) for days in (2, 6, 20)},
+    "off_hours": _log("off_hours", 30),
+    "off_hours_share": _c("off_hours") / _c("count"),
+    "hour_share": _c("hour_share").sqrt(),
+    "hours": _log("hours", 16),
+    "marks": _log("marks", 12),
+    "more_marks": _signed(_c("marks") - _c("usual_marks"), 2),
+    "more_marks_than_settled": _signed(_c("marks") - _c("settled_marks"), 2),
+    "first_time": _log("first_time", 20),
+    "not_own": _log("not_own", 20),
+    "unsettled": _log("unsettled", 20),
+    "unsettled_marks": _log("unsettled_marks", 8),
+    "mark_share": _c("mark_share").sqrt(),
+    "larger": _signed(pl.when(_c("usual_size") > 0).then(_c("size") - _c("usual_size")).otherwise(0), 16),
+}
+CONTEXT = {
+    "depth": _log("depth", 90),
+    "weekday_share": (_c("weekday_share") * 5).sqrt(),
+    "hour_share": _c("hour_share").sqrt(),
+    **{f"{name}_{days}": _signed(_c(f"{name}_rise_{days}"), 0.7) for name in LEAD_UP for days in (6, 20)},
+}
+
+
+def encode(deviations: Deviations) -> Encoded:
+    seen = deviations.behaviours
+    values, context = (
+        rows.lazy().select(**columns).select(pl.all().clip(0, 1).cast(pl.Float32)).collect().to_numpy(order="c")
+        for rows, columns in ((seen, VALUES), (deviations.days, CONTEXT))
+    )
+    return Encoded.of(
+        seen["row"].cast(pl.Int64).to_numpy(), seen["behaviour"].cast(pl.Int64).to_numpy(), values, context
+    )
+
+
+class Embedding(nn.Module):
+    """Gives a day's first token its context, and each of the others a behaviour with its numbers in linear bins."""
+
+    ordered = False
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.behaviour = nn.Embedding(len(BEHAVIOURS), width)
+        self.gain = nn.Embedding(len(BEHAVIOURS), width)
+        self.values = nn.Linear(len(VALUES) * _BINS, width, bias=False)
+        self.context = nn.Linear(len(CONTEXT), width)
+        nn.init.normal_(self.behaviour.weight, std=0.3)
+        nn.init.ones_(self.gain.weight)
+
+    def forward(self, days: Padded) -> torch.Tensor:
+        edges = torch.arange(_BINS, device=days.values.device)
+        bins = (days.values[..., None] * _BINS - edges).clamp(0, 1).flatten(-2) - 0.5
+        tokens = self.behaviour(days.tokens) + self.gain(days.tokens) * self.values(bins)
+        return torch.cat([self.context(days.context * 4 - 2)[:, None], tokens], dim=1)

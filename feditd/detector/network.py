@@ -1,0 +1,137 @@
+"""The network: a small input embedding, the tuned backbone, and a head."""
+
+import inspect
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from feditd.detector.backbones import fingerprint, load_backbone, locate
+from feditd.detector.encodings import ENCODINGS
+from feditd.detector.encodings.encoded import Encoded, Padded
+from feditd.detector.model import Card, Layer, Model, Weights
+from feditd.detector.spec import Spec
+from feditd.detector.tuning import TUNINGS
+from feditd.detector.tuning.layers import finish_first_token_only
+from feditd.errors import InputError
+from feditd.site.runtime import ModelSettings
+from feditd.stream.deviations import Deviations
+
+Choice = TypeVar("Choice")
+
+_TOKENS_AT_ONCE = {"cpu": 2048, "cuda": 65_536}
+
+
+class Network(nn.Module):
+    def __init__(self, spec: Spec, settings: ModelSettings, seed: int = 0) -> None:
+        """Build it with fresh trainable parts drawn from `seed`, on the device that `settings` choose."""
+        super().__init__()
+        self.spec = spec
+        self.encoding = _choose("encoding", ENCODINGS, spec.encoding)
+        self.tuning = _choose("tuning", TUNINGS, spec.tuning)
+        self.device = choose_device(settings)
+        self.backbone = load_backbone(_folder(spec, settings))
+        self.backbone_fingerprint = fingerprint(self.backbone)
+        finish_first_token_only(self.backbone)
+        width = self.backbone.config.hidden_size
+        with torch.random.fork_rng([]):
+            torch.manual_seed(seed)
+            self.tuning.apply(self.backbone, spec.rank)
+            self.embedding = self.encoding.embedding(width)
+            self.head = nn.Linear(width, 1)
+        takes_positions = "position_ids" in inspect.signature(self.backbone.forward).parameters
+        self._same_position = takes_positions and not self.embedding.ordered
+        self.to(self.device).eval()
+
+    @staticmethod
+    def of(model: Model, settings: ModelSettings) -> "Network":
+        network = Network(model.card.spec, settings)
+        if network.backbone_fingerprint != model.card.backbone_fingerprint:
+            raise InputError(f"the model was trained on another backbone: it needs {model.card.spec.backbone}")
+        network.assign(model.weights)
+        return network
+
+    def features(self, days: Padded) -> torch.Tensor:
+        """Return the vector that the head judges each day by."""
+        vectors = self.embedding(days)
+        mask = nn.functional.pad(days.mask, (1, 0), value=True)
+        # A day's behaviours are a set: none may change its meaning because another came before it.
+        positions = {"position_ids": torch.zeros_like(mask[:1], dtype=torch.long)} if self._same_position else {}
+        hidden: torch.Tensor = self.backbone(inputs_embeds=vectors, attention_mask=mask.long(), **positions)[0]
+        return hidden[:, 0]
+
+    def forward(self, days: Padded) -> torch.Tensor:
+        """Return each day's logit."""
+        logits: torch.Tensor = self.head(self.features(days))
+        return logits[:, 0]
+
+    @torch.no_grad()
+    def logits(self, encoded: Encoded) -> NDArray[np.float64]:
+        """Run any number of days through, in batches of like length."""
+        logits = torch.empty(len(encoded), device=self.device)
+        order = np.argsort(encoded.lengths, kind="stable")
+        batch = np.cumsum(encoded.lengths[order] + 1) // _TOKENS_AT_ONCE[self.device.type]
+        for rows in np.split(order, np.flatnonzero(np.diff(batch)) + 1) if len(order) else []:
+            logits[rows] = self(encoded.pad(rows).to(self.device))
+        return logits.cpu().numpy().astype(np.float64)
+
+    def scores(self, deviations: Deviations) -> NDArray[np.float64]:
+        """Return a score between 0 and 1 for each day. None depends on the other days given."""
+        return to_score(self.logits(self.encoding.encode(deviations)))
+
+    def model(self, layer: Layer, threshold: float, trained_on: str) -> Model:
+        card = Card(
+            layer=layer,
+            spec=self.spec,
+            backbone_fingerprint=self.backbone_fingerprint,
+            threshold=threshold,
+            trained_on=trained_on,
+        )
+        return Model(card, self.weights())
+
+    def trainable(self) -> dict[str, nn.Parameter]:
+        return {name: weights for name, weights in self.named_parameters() if weights.requires_grad}
+
+    def weights(self) -> Weights:
+        return {name: weights.detach().cpu().numpy().copy() for name, weights in self.trainable().items()}
+
+    def assign(self, weights: Weights) -> None:
+        """Replace the trainable parts. Raises `InputError`, changing nothing, unless `weights` fit exactly."""
+        parts = self.trainable()
+        if {name: tuple(part.shape) for name, part in parts.items()} != {n: w.shape for n, w in weights.items()}:
+            raise InputError("the weights do not fit the model's backbone, encoding and tuning")
+        with torch.no_grad():
+            for name, part in parts.items():
+                part.copy_(torch.tensor(weights[name]))
+
+
+def to_score(logits: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray(1 / (1 + np.exp(-logits)))
+
+
+def choose_device(settings: ModelSettings) -> torch.device:
+    if settings.device == "cuda" and not torch.cuda.is_available():
+        raise InputError('model.device is "cuda", but PyTorch finds no GPU')
+    return torch.device("cuda" if settings.device != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies 16-bit numbers itself, which makes training much faster."""
+    return torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
+
+
+def _folder(spec: Spec, settings: ModelSettings) -> Path:
+    if settings.backbone is None:
+        return locate(spec.backbone)
+    if not settings.backbone.is_dir():
+        raise InputError("model.backbone is no folder", settings.backbone)
+    return settings.backbone
+
+
+def _choose(what: str, options: dict[str, Choice], name: str) -> Choice:
+    if name not in options:
+        raise InputError(f"unknown {what} {name!r}; choose from {', '.join(options)}")
+    return options[name]

@@ -1,0 +1,99 @@
+"""Adapting a model to one site: Deep CORAL on its days, its labels if it has any, and its own threshold.
+
+The source domain is the simulator, so no other site's data is needed.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import torch
+
+from feditd.detector.calibration import FALSE_FLAG_RATE, peaks
+from feditd.detector.curriculum import rehearsal
+from feditd.detector.examples import Examples
+from feditd.detector.fitting import Penalty, Progress, Recipe, fit
+from feditd.detector.gate import Verdict, judge
+from feditd.detector.model import Model
+from feditd.detector.network import Network
+from feditd.detector.scorer import Scorer
+from feditd.detector.training import describe
+from feditd.errors import InputError
+from feditd.site.runtime import ModelSettings
+
+LAMBDAS = (0.0, 1.0, 10.0)
+RECIPE = Recipe(steps=200, learning_rate=1e-3)
+FEWEST_DAYS = 100
+_ALIGNED_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class Personalised:
+    model: Model  # the best candidate, whether or not it passed
+    coral_lambda: float
+    verdict: Verdict
+
+
+def personalise(
+    start: Model,
+    current: Scorer,
+    site: Examples,
+    settings: ModelSettings,
+    *,
+    lambdas: Sequence[float] = LAMBDAS,
+    recipe: Recipe = RECIPE,
+    seed: int = 0,
+    progress: Progress = lambda done, total: None,
+) -> Personalised:
+    """Train from `start` once for each weight of the CORAL loss, and put the best through the gate against `current`.
+
+    A quarter of the site's people, and of the simulator's, are kept out of training. The threshold is set on the
+    former, and the best candidate is the one that then flags most of the malicious days among both.
+    """
+    if site.days.filter(~pl.col("partial")).height < FEWEST_DAYS:
+        raise InputError(f"personalising needs at least {FEWEST_DAYS} days of the site's people")
+    (learn, held), (source, source_held) = site.split(), rehearsal().split()
+    network = Network.of(start, settings)
+    candidates = []
+    for at, weight in enumerate(lambdas):
+        network.assign(start.weights)
+        penalty = _coral(network, source, learn, weight, seed) if weight and len(learn) else None
+        fit(
+            network,
+            [source, learn],
+            recipe,
+            seed,
+            penalty,
+            lambda done, total, at=at: progress(at * total + done, len(lambdas) * total),
+        )  # type: ignore[misc]
+        own, simulated = (peaks(part, network.scores(part.deviations)) for part in (held, source_held))
+        # A site that is quieter than the simulator is no reason to flag what is harmless there.
+        threshold = max(_quantile(own, FALSE_FLAG_RATE), _quantile(simulated, FALSE_FLAG_RATE))
+        recalls = [(days.filter("malicious")["score"] >= threshold).to_numpy() for days in (own, simulated)]
+        merit = sum(recall.mean() for recall in recalls if len(recall))
+        candidates.append((merit, weight, network.model("personal", threshold, describe(learn))))
+    _, weight, best = max(candidates, key=lambda candidate: candidate[0])
+    return Personalised(best, weight, judge(Scorer(best, settings), current, held))
+
+
+def coral_loss(source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+    """The squared distance between the covariances of two batches of features, over 4 d squared."""
+    return (torch.cov(source.T) - torch.cov(target.T)).square().mean() / 4
+
+
+def _coral(network: Network, source: Examples, target: Examples, weight: float, seed: int) -> Penalty:
+    """Attacks are rare at a site, so it is aligned with the simulator's benign days alone."""
+    rng = np.random.default_rng(seed)
+    domains = [network.encoding.encode(part.where(~pl.col("malicious")).deviations) for part in (source, target)]
+
+    def penalty() -> torch.Tensor:
+        batches = (days.pad(rng.integers(len(days), size=_ALIGNED_AT_ONCE)).to(network.device) for days in domains)
+        return weight * coral_loss(*(network.features(batch).float() for batch in batches))
+
+    return penalty
+
+
+def _quantile(days: pl.DataFrame, rate: float) -> float:
+    others = days.filter(malicious=False)["score"].to_numpy()
+    return float(np.quantile(others, 1 - rate)) if len(others) else 0

@@ -1,0 +1,38 @@
+"""Training the starter, on the simulator alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from feditd.detector.calibration import peaks
+from feditd.detector.curriculum import simulated_examples, varied_plan
+from feditd.detector.examples import Examples
+from feditd.detector.fitting import Progress, Recipe, fit
+from feditd.detector.model import Model
+from feditd.detector.network import Network
+from feditd.detector.spec import Spec
+from feditd.site.runtime import ModelSettings
+
+TRAINING_SEEDS = range(48)
+CALIBRATION_SEEDS = range(1000, 1012)
+RECIPE = Recipe(steps=5000)
+FALSE_FLAG_RATE = 0.001
+
+
+def companies(seeds: Sequence[int], cuts: int) -> Examples:
+    return simulated_examples(map(varied_plan, seeds), cuts=cuts)
+
+
+def train_starter(
+    learn_from: Examples,
+    calibrate_on: Examples,
+    spec: Spec,
+    recipe: Recipe = RECIPE,
+    progress: Progress = lambda done, total: None,
+) -> Model:
+    network = Network(spec, ModelSettings())
+    fit(network, [learn_from], recipe, progress=progress)
+    scores = network.scores(calibrate_on.deviations)
+    benign = peaks(calibrate_on, scores).filter(malicious=False)["score"].to_numpy()
+    threshold = float(np.quantile(benign, 1 - FALSE_FLAG_RATE))
+    return network.model("starter", threshold, f"{learn_from.days['company'].n_unique()} simulated companies")

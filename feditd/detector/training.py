@@ -1,0 +1,101 @@
+"""Training a model, and setting its threshold, from a site's labelled days."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from feditd.detector.calibration import FALSE_FLAG_RATE, choose_threshold, peaks
+from feditd.detector.examples import LABELS, Examples
+from feditd.detector.fitting import Progress, Recipe, fit
+from feditd.detector.labels import Labels
+from feditd.detector.model import Model
+from feditd.detector.network import Network
+from feditd.detector.spec import Spec
+from feditd.errors import InputError
+from feditd.site.runtime import ModelSettings
+from feditd.stream.baselines import Baselines
+from feditd.stream.corpus import Corpus
+from feditd.stream.records import person_frame
+
+_PARTS = 3
+_CUTS = 3
+MOST_BENIGN_DAYS = 150_000
+
+
+@dataclass(frozen=True)
+class Training:
+    spec: Spec = field(default_factory=Spec)
+    recipe: Recipe = field(default_factory=Recipe)
+    seed: int = 0
+    false_flag_rate: float = FALSE_FLAG_RATE
+
+
+def gather(corpus: Corpus, labels: Labels, people: set[int] | None = None, seed: int = 0) -> Examples:
+    """Return every labelled day of `people` and, up to a limit, the rest of their days."""
+    rng = np.random.default_rng(seed)
+    known = labels.days.select(*LABELS)
+    parts = []
+    for share in corpus:
+        days = share.days if people is None else share.days.only(person_frame(people))
+        keys = days.keys()
+        drawn = keys.filter(rng.random(keys.height) * keys.height < MOST_BENIGN_DAYS / len(corpus))
+        wanted = days.only(pl.concat([drawn, known.select(keys.columns)]))
+        parts.append(
+            Examples.of(
+                wanted, Baselines.of(days), corpus.peers, known, complete=labels.complete, cuts=_CUTS, seed=seed
+            )
+        )
+    return Examples.concat(parts)
+
+
+def starting_network(spec: Spec, settings: ModelSettings, seed: int = 0) -> Network:
+    """Return the starter's network where it has this spec and backbone, else a fresh one."""
+    network, starter = Network(spec, settings, seed), Model.load()
+    if (starter.card.spec, starter.card.backbone_fingerprint) == (spec, network.backbone_fingerprint):
+        network.assign(starter.weights)
+    return network
+
+
+def train(
+    examples: Examples, training: Training, settings: ModelSettings, progress: Progress = lambda done, total: None
+) -> Model:
+    """Train three times from one start, each time without a third of the people, and average the three.
+
+    The threshold comes from the scores that each gave to the people whom it had not seen.
+    """
+    if not examples.malicious.any() or examples.malicious.all():
+        raise InputError("training needs both malicious and other days; check that the labels match the logs")
+    network = starting_network(training.spec, settings, training.seed)
+    start, part = network.weights(), _deal(examples, training.seed)
+    scores, results = np.empty(len(examples)), []
+    for held in range(_PARTS):
+        network.assign(start)
+        fit(
+            network,
+            [examples.where(part != held)],
+            training.recipe,
+            training.seed * _PARTS + held,
+            progress=lambda done, total, before=held: progress(before * total + done, _PARTS * total),  # type: ignore[misc]
+        )
+        unseen = examples.where(part == held)
+        scores[part == held] = network.scores(unseen.deviations)
+        results.append(network.weights())
+    days = peaks(examples, scores)
+    network.assign({name: np.mean([weights[name] for weights in results], axis=0) for name in start})
+    return network.model("personal", choose_threshold(days, training.false_flag_rate), describe(examples))
+
+
+def describe(examples: Examples) -> str:
+    whole = examples.days.filter(~pl.col("partial"))
+    return f"{whole.height:,} days, {whole['malicious'].sum():,} of them malicious"
+
+
+def _deal(examples: Examples, seed: int) -> np.ndarray:
+    """Give each example a part. People stay whole and insiders are spread evenly, unless there are too few people."""
+    people = examples.days.group_by("person").agg(pl.col("malicious").sum()).sort("person")
+    if people.height < _PARTS:
+        return (examples.days["day"].rank("dense") % _PARTS).to_numpy()
+    people = people[np.random.default_rng(seed).permutation(people.height)]
+    people = people.sort(pl.col("malicious").log1p().round(), maintain_order=True).with_row_index("place")
+    return (examples.days.join(people, on="person", maintain_order="left")["place"] % _PARTS).to_numpy()

@@ -1,0 +1,43 @@
+"""Where the parts of a transformer layer are, in each family of backbone."""
+
+from dataclasses import dataclass
+
+from transformers import PreTrainedModel
+
+from feditd.errors import InputError
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Endings of module names."""
+
+    query_and_value: tuple[str, ...]
+    after_attention: str
+    after_feed_forward: str
+    mixed: str  # from this module on, a layer treats each token by itself
+    token_axis: int = 1
+
+
+_BERT = Layout(("query", "value"), r"attention\.output\.dense", r"\d+\.output\.dense", "attention.output")
+_LAYOUTS = {
+    "bert": _BERT,
+    "roberta": _BERT,
+    "xlm-roberta": _BERT,
+    "distilbert": Layout(("q_lin", "v_lin"), r"out_lin", r"ffn\.lin2", "sa_layer_norm"),
+    # XLNet holds its projections as bare tensors, which are adapted in place.
+    "xlnet": Layout(("rel_attn.q", "rel_attn.v"), r"rel_attn\.dropout", r"ff\.layer_2", "ff", 0),
+}
+
+
+def layout_of(backbone: PreTrainedModel) -> Layout:
+    family = backbone.config.model_type
+    if family not in _LAYOUTS:
+        raise InputError(f"a {family} backbone is not supported; use one of {', '.join(_LAYOUTS)}")
+    return _LAYOUTS[family]
+
+
+def finish_first_token_only(backbone: PreTrainedModel) -> None:
+    """Spare the last layer its work on the tokens that nothing reads, which is most of it."""
+    layout = layout_of(backbone)
+    last = [module for name, module in backbone.named_modules() if name.endswith(f".{layout.mixed}")][-1]
+    last.register_forward_pre_hook(lambda _, inputs: tuple(part.narrow(layout.token_axis, 0, 1) for part in inputs))

@@ -1,0 +1,25 @@
+"""Every error that feditd raises on purpose."""
+
+from pathlib import Path
+
+
+class FeditdError(Exception):
+    """The root of the tree. Its message is one line that a user can act on."""
+
+
+class InputError(FeditdError):
+    """A file, request or setting that cannot be used. Commands exit with status 2."""
+
+    def __init__(self, cause: str, source: str | Path | None = None, line: int | None = None) -> None:
+        place = [str(part) for part in (source, line and f"line {line}") if part]
+        super().__init__(f"{', '.join(place)}: {cause}" if place else cause)
+        self.cause = cause
+        self.line = line
+
+
+class UnavailableError(FeditdError):
+    """A server that the site configured does not answer. Trying again later may work."""
+
+
+class StaleOwnerError(FeditdError):
+    """A write was refused because another process owns the work now, or its state was lost."""

@@ -1,0 +1,159 @@
+"""The inference worker: scores the days that are owed a score, and records findings."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+import sqlalchemy as sa
+
+from feditd.alerts.findings import findings, incidents, record_findings
+from feditd.alerts.scores import record_scores, rescore_outdated, rescores, scores
+from feditd.detector.explaining import explain
+from feditd.detector.scorer import Scorer
+from feditd.service import metrics
+from feditd.service.runtime import Runtime
+from feditd.service.status import CHECKED, digest_of
+from feditd.storage.database import read_setting, settings, upsert
+from feditd.storage.leases import Leases
+from feditd.stream.baselines import Baselines
+from feditd.stream.days import Days
+from feditd.stream.deviations import compare
+from feditd.stream.people import in_chunks
+from feditd.stream.records import Owed, decode_owed
+from feditd.stream.shard import Shard, read_peers, require_state
+from feditd.stream.state import Table
+
+_LEASE_S = 30
+_ROUND_S = 0.5  # aimed for, so that a pressing change never waits long behind routine ones
+_FEWEST_PEOPLE, _MOST_PEOPLE = 4, 20_000
+_CHECK_WHEN_IDLE_S, _CHECK_WHEN_BUSY_S = 1, 60
+
+
+@dataclass
+class _Work:
+    """What one round takes from one shard."""
+
+    shard: Shard
+    owed: dict[int, Owed] = field(default_factory=dict)
+    entries: dict[Table, dict[str, bytes]] = field(default_factory=dict)
+    requests: list[int] = field(default_factory=list)
+
+    def add(self, person: int, span: Owed) -> None:
+        self.owed[person] = span | self.owed.get(person, span)
+
+    @property
+    def lease(self) -> str:
+        return f"scorer of shard {self.shard.number}"
+
+
+class Inference:
+    """Any number of these may run: each leases a shard for one round, and its writes fail if the lease has passed."""
+
+    def __init__(self, runtime: Runtime, scorer: Scorer, destinations: Sequence[str]) -> None:
+        self.scorer = scorer
+        self._runtime = runtime
+        self._destinations = destinations
+        self._leases = Leases(runtime.database, runtime.clock, None if runtime.broker else "embedded")
+        self._people_at_once = 16
+        self._checked: dict[int, str] = {}  # dates whose stored scores are known to have used this snapshot
+        self._checked_at = 0.0
+        self._forgotten: set[int] = set()
+
+    def step(self) -> int:
+        """Do one round, and return the number of people that it took."""
+        started = time.monotonic()
+        taken = [work for shard in self._runtime.shards if (work := self._take(shard))]
+        if taken:
+            self._score(taken)
+            elapsed = time.monotonic() - started
+            metrics.SCORING_SECONDS.observe(elapsed)
+            fitting = max(len(work.owed) for work in taken) * _ROUND_S / elapsed
+            if elapsed > _ROUND_S or fitting > self._people_at_once:
+                self._people_at_once = int(
+                    np.clip(fitting, _FEWEST_PEOPLE, min(2 * self._people_at_once, _MOST_PEOPLE))
+                )
+        if self._runtime.clock() - self._checked_at > (_CHECK_WHEN_BUSY_S if taken else _CHECK_WHEN_IDLE_S):
+            self._check_snapshots()
+            self._forget_departed()
+            self._checked_at = self._runtime.clock()
+        return sum(len(work.owed) for work in taken)
+
+    def _take(self, shard: Shard) -> _Work | None:
+        state, work = shard.state, _Work(shard)
+        here = sa.select(rescores).where(rescores.c.person % len(self._runtime.shards) == shard.number)
+        with self._runtime.database.read() as connection:
+            waiting = connection.scalar(here.limit(1)) is not None
+        if not (waiting or shard.people_owed()) or not self._leases.acquire(work.lease, _LEASE_S):
+            return None
+        soon = state.sample(shard.number, "owed_soon", self._people_at_once)
+        also = zip(soon, state.read(shard.number, "owed", list(soon)), strict=True)
+        # Routine work always gets a little room, or a busy site would never get to it.
+        room = max(self._people_at_once - len(soon), self._people_at_once // 8, 1)
+        work.entries = {
+            "owed_soon": soon,
+            "owed": state.sample(shard.number, "owed", room) | {k: v for k, v in also if v},
+        }
+        for entries in work.entries.values():
+            for name, data in entries.items():
+                work.add(int(name), decode_owed(data))
+        with self._runtime.database.read() as connection:
+            for request in connection.execute(here.order_by("id").limit(min(room, 5000))):
+                work.add(request.person, Owed(request.first, request.last))
+                work.requests.append(request.id)
+        return work
+
+    def _score(self, taken: list[_Work]) -> None:
+        runtime, scorer = self._runtime, self.scorer
+        departed = runtime.people.departed()
+        tokens = require_state(runtime.shards)
+        found = [work.shard.affected({p: span for p, span in work.owed.items() if p not in departed}) for work in taken]
+        peers = read_peers(runtime.shards, tokens)
+        deviations = compare(Days.concat([days for days, _ in found]), Baselines.concat([b for _, b in found]), peers)
+        snapshots = peers.digests()
+        scored = deviations.days.with_columns(
+            score=scorer.score(deviations),
+            threshold=scorer.threshold,
+            model=pl.lit(scorer.model.version),
+            snapshot=pl.col("day").replace_strict(snapshots, return_dtype=pl.String),
+        ).with_columns(flagged=pl.col("score") >= pl.col("threshold"))
+        flagged = deviations.take(np.flatnonzero(scored["flagged"].to_numpy()))
+        reasons = explain(scorer, flagged)
+
+        with runtime.database.write() as connection:
+            for work in taken:
+                self._leases.release(connection, work.lease)
+                connection.execute(sa.delete(rescores).where(rescores.c.id.in_(work.requests)))
+            record_scores(connection, scored)
+            raised = record_findings(connection, scored, flagged, reasons, self._destinations, runtime.clock())
+            if outdated := [day for day in scored["day"].unique() if self._checked.get(day) != snapshots[day]]:
+                connection.execute(sa.delete(settings).filter_by(name=CHECKED))
+        for work in taken:
+            for table, entries in work.entries.items():
+                runtime.state.settle(work.shard.number, table, entries)
+        for day in outdated:
+            self._checked.pop(day, None)
+        metrics.DAYS_SCORED.inc(scored.height)
+        metrics.FINDINGS.inc(raised)
+
+    def _check_snapshots(self) -> None:
+        """A late event can change the peers' snapshot of later dates, and with it other people's scores."""
+        runtime = self._runtime
+        snapshots = read_peers(runtime.shards).digests()
+        with runtime.database.read() as connection:
+            if snapshots == self._checked and read_setting(connection, CHECKED) == digest_of(snapshots):
+                return
+        with runtime.database.write() as connection:
+            rescore_outdated(connection, {day: s for day, s in snapshots.items() if self._checked.get(day) != s})
+            upsert(connection, settings, [{"name": CHECKED, "value": digest_of(snapshots)}])
+        self._checked = snapshots
+
+    def _forget_departed(self) -> None:
+        """An erased person leaves nothing behind. A merged one's days are scored again as their heir's."""
+        departed = list(self._runtime.people.departed().keys() - self._forgotten)
+        for people in in_chunks(departed):
+            with self._runtime.database.write() as connection:
+                for table in (scores, findings, incidents):
+                    connection.execute(sa.delete(table).where(table.c.person.in_(people)))
+        self._forgotten.update(departed)

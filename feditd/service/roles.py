@@ -1,0 +1,90 @@
+"""Roles run in threads of their own. One that fails starts again by itself, and says so until it works."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping
+
+from feditd.errors import FeditdError
+from feditd.service import metrics
+
+log = logging.getLogger(__name__)
+
+_STALLED_AFTER_S = 120
+_LONGEST_PAUSE_S = 5
+
+
+class Pulse:
+    """What a role is given: to tell that it works, and to learn when to stop."""
+
+    def __init__(self, role: str, stopping: threading.Event) -> None:
+        self.role = role
+        self.stopping = stopping
+        self._fault: str | None = "starting"
+        self._last_beat = time.monotonic()
+        metrics.ROLE_UP.labels(role).set_function(lambda: self.fault is None)
+
+    def beat(self) -> None:
+        if self._fault not in (None, "starting"):
+            log.info("%s works again", self.role)
+        self._fault, self._last_beat = None, time.monotonic()
+
+    def fail(self, error: Exception) -> None:
+        expected = isinstance(error, FeditdError)
+        fault = str(error) if expected else type(error).__name__
+        if fault != self._fault:
+            log.error("%s failed and will try again: %s", self.role, fault, exc_info=None if expected else error)
+        self._fault = fault
+        metrics.ROLE_FAILURES.labels(self.role).inc()
+
+    @property
+    def fault(self) -> str | None:
+        stalled = time.monotonic() - self._last_beat > _STALLED_AFTER_S
+        return self._fault or ("stalled" if stalled else None)
+
+
+# Works until `pulse.stopping` is set, beating as it goes.
+Role = Callable[[Pulse], None]
+
+
+def repeat(pulse: Pulse, step: Callable[[], object], pause_s: float) -> None:
+    """Call `step` until it is time to stop, pausing whenever it found nothing to do."""
+    while not pulse.stopping.is_set():
+        worked = step()
+        pulse.beat()
+        if not worked:
+            pulse.stopping.wait(pause_s)
+
+
+class Supervisor:
+    def __init__(self, roles: Mapping[str, Role]) -> None:
+        self._stopping = threading.Event()
+        self._pulses = [Pulse(name, self._stopping) for name in roles]
+        self._threads = [
+            threading.Thread(target=self._keep_running, args=(roles[pulse.role], pulse), name=pulse.role, daemon=True)
+            for pulse in self._pulses
+        ]
+
+    def start(self) -> None:
+        for thread in self._threads:
+            thread.start()
+
+    def faults(self) -> dict[str, str]:
+        return {pulse.role: fault for pulse in self._pulses if (fault := pulse.fault)}
+
+    def stop(self, patience_s: float = 20) -> None:
+        """Whatever a role has not finished by then is done again after the next start."""
+        self._stopping.set()
+        deadline = time.monotonic() + patience_s
+        for thread in self._threads:
+            thread.join(max(deadline - time.monotonic(), 0))
+
+    def _keep_running(self, role: Role, pulse: Pulse) -> None:
+        pause_s = 0.25
+        while not self._stopping.is_set():
+            try:
+                role(pulse)
+            except Exception as error:
+                pause_s = 0.25 if pulse.fault is None else min(pause_s * 2, _LONGEST_PAUSE_S)
+                pulse.fail(error)
+                self._stopping.wait(pause_s)

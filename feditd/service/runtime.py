@@ -1,0 +1,94 @@
+"""What all roles of one process share: the site, its stores and its keys."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from feditd.errors import InputError
+from feditd.service.broker import Broker
+from feditd.site import Site
+from feditd.storage.database import Database
+from feditd.storage.keys import Keys, create_secret, find_secret, has_key
+from feditd.stream.acts import Classifier
+from feditd.stream.archive import Archive
+from feditd.stream.identity import Identities
+from feditd.stream.intake import Intake
+from feditd.stream.people import People
+from feditd.stream.sequencer import Sequencer
+from feditd.stream.shard import Shard
+from feditd.stream.state import State
+from feditd.stream.state.redis import RedisState
+from feditd.stream.state.sqlite import SqliteState
+
+
+@dataclass(frozen=True)
+class Stores:
+    """Where a site's data is. Without `kafka`, `redis` and `database`, all of it is in the folder `data`."""
+
+    data: Path
+    kafka: str | None = None
+    redis: str | None = field(default=None, repr=False)
+    database: str | None = field(default=None, repr=False)
+
+    def existing(self) -> "Stores":
+        """For commands that look after a service, and must not create one by mistake."""
+        if not self.database and not (self.data / "feditd.db").exists():
+            raise InputError("holds no service's data; pass --data or --database", self.data)
+        return self
+
+
+class Runtime:
+    def __init__(self, site: Site, stores: Stores, clock: Callable[[], float] = time.time) -> None:
+        """Create or upgrade the database, and check the key against it."""
+        self.site = site
+        self.stores = stores
+        self.clock = clock
+        stores.data.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.database = Database(stores.database or f"sqlite:///{_private_file(stores.data / 'feditd.db')}")
+        self.database.migrate()
+        self.keys = Keys(self.database, self._key())
+        self.people = People(self.database, self.keys)
+        self.identities = Identities(site, self.keys.secret("pseudonyms"))
+        self.broker = Broker(stores.kafka, site.kafka) if stores.kafka else None
+        count = int(self.database.fixed("shards", b"%d" % (site.kafka.shards if self.broker else 1)))
+        if self.broker and "shards" in site.kafka.model_fields_set and count != site.kafka.shards:
+            raise InputError(f"kafka.shards is {site.kafka.shards}, but this site's data was created with {count}")
+        self.state: State = (
+            RedisState(stores.redis, f"{site.kafka.prefix}:{self.keys.secret('namespace').hex()[:8]}")
+            if stores.redis
+            else SqliteState(_private_file(stores.data / "state.db"))
+        )
+        self.shards = [Shard(number, self.state, Archive(self.database)) for number in range(count)]
+        self.intake = Intake(Classifier(site, self.identities), self.people, count)
+        self.people.merge_aliases(self.identities.aliases())
+
+    def sequencer(self, shard: int) -> Sequencer:
+        """Take a shard over."""
+        grace_s = self.site.service.grace_hours * 3600
+        return Sequencer(self.shards[shard], len(self.shards), self.people, grace_s, self.clock)
+
+    def token(self) -> str:
+        """The token that the HTTP API asks for."""
+        path = self.stores.data / "token"
+        return find_secret("FEDITD_TOKEN", path) or create_secret(path)
+
+    def close(self) -> None:
+        if self.broker:
+            self.broker.close()
+        self.state.close()
+        self.database.close()
+
+    def _key(self) -> str:
+        path = self.stores.data / "key"
+        in_use = has_key(self.database)
+        if key := find_secret("FEDITD_KEY", path):
+            return key
+        if in_use:
+            raise InputError("the database needs its key: restore this file, or set FEDITD_KEY", path)
+        return create_secret(path)
+
+
+def _private_file(path: Path) -> Path:
+    path.touch(mode=0o600)
+    return path

@@ -1,0 +1,81 @@
+"""The things that simulated people do, and how each looks in a log."""
+
+from dataclasses import dataclass
+
+from feditd.stream.categories import KNOWN_DOMAINS
+
+DOMAIN = "corp.example"
+COMPETITORS = tuple(f"rival-{letter}.example" for letter in "abcde")
+
+
+@dataclass(frozen=True, eq=False)
+class Activity:
+    action: str
+    source: str
+    targets: tuple[str, ...] = ()
+    category: str | None = None
+    kilobytes: int = 0
+    attachments: int | None = None
+    failed: bool = False
+
+
+def _sites(kind: str) -> tuple[str, ...]:
+    return tuple(f"https://{domain}/" for domain in KNOWN_DOMAINS[kind].split())
+
+
+def _files(*extensions: str) -> tuple[str, ...]:
+    return tuple(f"projects/{number:02}/report.{extension}" for number in range(8) for extension in extensions)
+
+
+_DOCUMENTS = _files("docx", "xlsx", "pdf", "pptx")
+_COLLEAGUES = tuple(f"team{number}@{DOMAIN}" for number in range(12))
+_PARTNERS = tuple(f"contact@partner-{number}.example" for number in range(12))
+_PRIVATE = tuple(f"home@{domain}" for domain in ("gmail.com", "outlook.com", "yahoo.com", "proton.me"))
+_RIVALS = tuple(f"contact@{domain}" for domain in COMPETITORS)
+
+LOGON = Activity("logon", "logon")
+LOGOFF = Activity("logoff", "logon")
+FAILED_LOGON = Activity("logon", "logon", failed=True)
+REMOTE_LOGON = Activity("logon", "remote", category="remote")
+MFA = Activity("mfa", "remote")
+DENIED_MFA = Activity("mfa", "remote", failed=True)
+PRIVILEGE = Activity("privilege_use", "admin")
+ACCOUNT_CHANGE = Activity("account_change", "admin")
+PERMISSION_CHANGE = Activity("permission_change", "admin")
+TAMPER = Activity("tamper", "admin", ("security log", "endpoint agent"))
+PROGRAM = Activity("process_start", "process", tuple(f"app{number}.exe" for number in range(40)))
+ODD_PROGRAM = Activity("process_start", "process", tuple(f"tool{number}.exe" for number in range(60)))
+DRIVE = Activity("drive_connect", "device")
+DRIVE_OUT = Activity("drive_disconnect", "device")
+READ = Activity("file_read", "file", _DOCUMENTS)
+WRITE = Activity("file_write", "file", _DOCUMENTS)
+DELETE = Activity("file_delete", "file", _DOCUMENTS)
+ARCHIVE = Activity("file_write", "file", _files("zip", "7z"))
+EXECUTABLE = Activity("file_write", "file", _files("exe", "ps1"))
+COPY = Activity("file_copy", "file", (*_DOCUMENTS, *_files("zip")[:2]), "to_removable")
+COPY_EXECUTABLE = Activity("file_copy", "file", _files("exe"), "to_removable")
+DOWNLOAD = Activity("download", "transfer", tuple(f"https://files.{DOMAIN}/{n}" for n in _DOCUMENTS), kilobytes=900)
+UPLOAD = Activity("upload", "transfer", tuple(f"https://partner-{n}.example/" for n in range(12)), kilobytes=900)
+CLOUD_UPLOAD = Activity("upload", "transfer", _sites("cloud_storage"), kilobytes=2000)
+LEAK_UPLOAD = Activity("upload", "transfer", _sites("leak"), kilobytes=2000)
+SHARE = Activity("share", "transfer", _DOCUMENTS)
+EXTERNAL_SHARE = Activity("share", "transfer", _DOCUMENTS, "external")
+ANONYMOUS_SHARE = Activity("share", "transfer", _DOCUMENTS, "anonymous")
+MAIL = Activity("mail_send", "mail", _COLLEAGUES, kilobytes=30, attachments=0)
+MAIL_FILES = Activity("mail_send", "mail", _COLLEAGUES, kilobytes=400, attachments=1)
+MAIL_OUT = Activity("mail_send", "mail", _PARTNERS, kilobytes=30, attachments=0)
+MAIL_FILES_OUT = Activity("mail_send", "mail", _PARTNERS, kilobytes=400, attachments=1)
+MAIL_HOME = Activity("mail_send", "mail", _PRIVATE, kilobytes=30, attachments=0)
+MAIL_FILES_HOME = Activity("mail_send", "mail", _PRIVATE, kilobytes=400, attachments=2)
+MAIL_RIVAL = Activity("mail_send", "mail", _RIVALS, kilobytes=30, attachments=0)
+MAIL_FILES_RIVAL = Activity("mail_send", "mail", _RIVALS, kilobytes=200, attachments=1)
+MASS_MAIL = Activity("mail_send", "mail", (";".join(_COLLEAGUES),), kilobytes=30, attachments=0)
+READ_MAIL = Activity("mail_read", "mail")
+MAILBOX_RULE = Activity("mailbox_rule", "mail")
+BROWSE = Activity("web_visit", "web", tuple(f"https://site-{number}.example/" for number in range(200)))
+JOB_SITE = Activity("web_visit", "web", _sites("job_search"))
+RIVAL_SITE = Activity("web_visit", "web", tuple(f"https://{domain}/" for domain in COMPETITORS))
+LEAK_SITE = Activity("web_visit", "web", _sites("leak"))
+CLOUD_SITE = Activity("web_visit", "web", _sites("cloud_storage"))
+WEBMAIL = Activity("web_visit", "web", _sites("webmail"))
+HACKING_SITE = Activity("web_visit", "web", _sites("hacking"))

@@ -1,0 +1,30 @@
+"""What every part of the site file has in common."""
+
+from pathlib import Path
+from typing import Annotated
+from zoneinfo import available_timezones
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
+
+
+class Section(BaseModel):
+    """A table of the site file. Every key has a default, and an unknown key is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+def _zone(name: str) -> str:
+    for zone in available_timezones():
+        if zone.lower() == name.strip().lower():
+            return zone
+    raise ValueError(f"{name!r} is not a time zone such as 'Europe/Berlin'")
+
+
+def _beside_site_file(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path())
+    return folder / path.expanduser()
+
+
+Zone = Annotated[str, AfterValidator(_zone)]
+Domain = Annotated[str, AfterValidator(lambda name: name.strip().lower().lstrip("*@.").removeprefix("www."))]
+SitePath = Annotated[Path, AfterValidator(_beside_site_file)]

@@ -1,0 +1,1 @@
+"""The database, in SQLite or PostgreSQL, and the keys that seal what it holds."""

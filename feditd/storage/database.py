@@ -1,0 +1,124 @@
+"""One connection pool and one way to write, for SQLite and PostgreSQL alike."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from sqlalchemy.dialects import postgresql, sqlite
+
+from feditd.errors import InputError, UnavailableError
+
+metadata = sa.MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+    }
+)
+# SQLite numbers rows itself only in a column of exactly the type INTEGER.
+Serial = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+settings = sa.Table(
+    "settings",
+    metadata,
+    sa.Column("name", sa.String, primary_key=True),
+    sa.Column("value", sa.LargeBinary, nullable=False),
+)
+
+_MIGRATION_LOCK = 0xFED17D
+_BUSY_TIMEOUT_S = 60
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        """`url` is `sqlite:///FILE` or `postgresql://…`. Nothing connects until the first use."""
+        try:
+            parsed = sa.make_url(url.replace("postgres://", "postgresql://", 1))
+        except (sa.exc.ArgumentError, ValueError):
+            raise InputError("the database is not a URL such as postgresql://user@host/feditd") from None
+        self.is_sqlite = parsed.get_backend_name() == "sqlite"
+        # Without `hide_parameters`, an error would print the row that it was about.
+        if self.is_sqlite:
+            arguments = {"timeout": _BUSY_TIMEOUT_S, "isolation_level": None}
+            self.engine = sa.create_engine(parsed, hide_parameters=True, connect_args=arguments, max_overflow=64)
+            sa.event.listen(self.engine, "connect", configure_sqlite)
+        elif parsed.get_backend_name() == "postgresql":
+            self.engine = sa.create_engine(
+                parsed.set(drivername="postgresql+psycopg"),
+                hide_parameters=True,
+                pool_pre_ping=True,
+                connect_args={"connect_timeout": 10},
+            )
+        else:
+            raise InputError("the database must be PostgreSQL or SQLite")
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        """Raises `UnavailableError` if the database cannot be reached, or cannot do its work for now."""
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except (sa.exc.OperationalError, sa.exc.InterfaceError) as error:
+            raise UnavailableError(f"the database failed: {str(error.orig).splitlines()[0]}") from error
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        """One transaction, durable when the block ends and undone if it raises."""
+        with self.read() as connection, connection.begin():
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def migrate(self) -> None:
+        """Create or upgrade the tables. Several processes may call this at once."""
+        with self.write() as connection:
+            if not self.is_sqlite:
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            try:
+                command.upgrade(alembic_config(connection), "heads")
+            except CommandError:
+                raise InputError("the database was written by a newer feditd; upgrade this one") from None
+
+    def fixed(self, name: str, proposal: bytes) -> bytes:
+        """Return the setting `name`, which becomes `proposal` for good if it has no value yet."""
+        with self.write() as connection:
+            connection.execute(insert(connection, settings).on_conflict_do_nothing(), {"name": name, "value": proposal})
+            return read_setting(connection, name) or b""
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def insert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+    """An INSERT that can say what to do on a conflict."""
+    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def upsert(connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]]) -> None:
+    """Insert rows; where one has the primary key of a stored row, overwrite the columns that it gives."""
+    if rows:
+        statement = insert(connection, table)
+        changed = {name: statement.excluded[name] for name in rows[0] if not table.c[name].primary_key}
+        connection.execute(statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed), rows)
+
+
+def read_setting(connection: sa.Connection, name: str) -> bytes | None:
+    value: bytes | None = connection.scalar(sa.select(settings.c.value).where(settings.c.name == name))
+    return value
+
+
+def configure_sqlite(connection: Any, _: object = None) -> None:
+    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = FAST"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def alembic_config(connection: sa.Connection) -> Config:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+    return config

@@ -1,0 +1,1 @@
+"""From log lines to people's days and baselines."""

@@ -1,0 +1,114 @@
+"""Closing days into the archive, and rebuilding hot state from it."""
+
+from collections.abc import Iterable, Mapping
+
+import msgspec
+import polars as pl
+
+from feditd.stream.archive import Checkpoint
+from feditd.stream.baselines import Baselines
+from feditd.stream.peers import Tally, add_tallies, tally
+from feditd.stream.records import (
+    DayKey,
+    Progress,
+    decode_day,
+    decode_owed,
+    decode_position,
+    encode,
+    hot_key,
+    key_frame,
+    pack_tallies,
+    parse_hot_key,
+    person_frame,
+    unpack_days,
+)
+from feditd.stream.shard import PROGRESS, Shard
+from feditd.stream.state import Table
+
+LAST_DAY = 1 << 20
+
+
+def take_checkpoint(shard: Shard, token: int, progress: Progress, close_through: int, now: float) -> Progress:
+    """Archive every day that changed, then drop those up to `close_through` from hot state into their baselines.
+
+    If the process dies between the two, the checkpoint numbers differ and the next owner rebuilds.
+    """
+    state, number = shard.state, shard.number
+    hot = {parse_hot_key(name): data for name, data in state.read_all(number, "days").items()}
+    records = {key: decode_day(data) for key, data in hot.items()}
+    changed = [key for key, record in records.items() if record.revision > progress.checkpoint_revision]
+    evidence = shard.fetch("evidence", changed)
+    positions = state.read_all(number, "positions")
+    expired = {origin for origin, data in positions.items() if (decode_position(data).expires or now) < now}
+    progress = msgspec.structs.replace(
+        progress,
+        checkpoint=progress.checkpoint + 1,
+        checkpoint_revision=progress.revision,
+        closed_through=max(close_through, progress.closed_through),
+    )
+    kept = {origin: data for origin, data in positions.items() if origin not in expired}
+    checkpoint = Checkpoint(progress, kept, _all_owed(shard))
+    with shard.archive.database.write() as connection:
+        shard.archive.mark(connection, number, token, checkpoint)
+        shard.archive.store(connection, number, {k: (hot[k], e) for k, e in zip(changed, evidence, strict=True)})
+
+    closed = {key: record for key, record in records.items() if key[1] <= progress.closed_through}
+    people = person_frame({person for person, _ in closed})
+    names = people["person"].cast(pl.String).to_list()
+    baselines = Baselines.unpack(people, state.read(number, "baselines", names))
+    baselines = baselines.updated(Baselines.of(unpack_days(key_frame(closed), list(closed.values()))))
+    still_open = _open_by_person(records.keys() - closed.keys())
+    gone = dict.fromkeys(map(hot_key, closed))
+    state.commit(
+        number,
+        token,
+        {
+            "progress": {PROGRESS: encode(progress)},
+            "positions": dict.fromkeys(expired),
+            "days": gone,
+            "evidence": gone,
+            "open": {name: still_open.get(name) for name in names},
+            "baselines": dict(zip(names, baselines.pack(people), strict=True)),
+        },
+    )
+    return progress
+
+
+def rebuild(shard: Shard, token: int, checkpoint: Checkpoint) -> None:
+    """Replace the shard's hot state, all at once, with what the archive holds."""
+    through = checkpoint.progress.closed_through
+    tallies: dict[int, Tally] = {}
+    baselines: dict[str, bytes] = {}
+    still_open: dict[DayKey, bytes] = {}
+    for some in shard.archive.everyone(shard.number):
+        records = shard.archive.between(some, 0, LAST_DAY)
+        keys, people = key_frame(records), person_frame(some)
+        days = unpack_days(keys, list(records.values()))
+        tallies = add_tallies(tallies, tally(days))
+        closed = Baselines.of(days.only(keys.filter(pl.col("day") <= through)))
+        baselines |= zip(map(str, some), closed.pack(people), strict=True)
+        still_open |= {key: encode(record) for key, record in records.items() if key[1] > through}
+    writes: dict[Table, Mapping[str, bytes]] = {
+        "progress": {PROGRESS: encode(checkpoint.progress)},
+        "positions": checkpoint.positions,
+        "owed": checkpoint.owed,
+        "days": {hot_key(key): data for key, data in still_open.items()},
+        "open": _open_by_person(still_open),
+        "baselines": baselines,
+        "tallies": pack_tallies(tallies),
+    }
+    shard.state.commit(shard.number, token, writes, replace=True)
+
+
+def _all_owed(shard: Shard) -> dict[str, bytes]:
+    owed = shard.state.read_all(shard.number, "owed")
+    for name, data in shard.state.read_all(shard.number, "owed_soon").items():
+        owed[name] = encode(decode_owed(data) | decode_owed(owed.get(name, data)))
+    return owed
+
+
+def _open_by_person(keys: Iterable[DayKey]) -> dict[str, bytes]:
+    days: dict[str, list[int]] = {}
+    for person, day in keys:
+        days.setdefault(str(person), []).append(day)
+    return {name: encode(theirs) for name, theirs in days.items()}

@@ -1,0 +1,90 @@
+"""The event: the one shape that every log format is read into."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+ACTIONS = (
+    "logon",
+    "logoff",
+    "mfa",
+    "privilege_use",
+    "account_change",
+    "permission_change",
+    "tamper",
+    "process_start",
+    "drive_connect",
+    "drive_disconnect",
+    "file_read",
+    "file_write",
+    "file_delete",
+    "file_copy",
+    "download",
+    "upload",
+    "share",
+    "mail_send",
+    "mail_read",
+    "mailbox_rule",
+    "web_visit",
+)
+Action: Any = pl.Enum(ACTIONS)
+
+EVENT = pl.Schema(
+    {
+        "line": pl.Int64,
+        "time": pl.Int64,  # seconds since 1970
+        "zoned": pl.Boolean,  # whether `time` is UTC; if not, it is what the site's wall clock showed
+        "user": pl.String,
+        "action": Action,
+        "id": pl.String,
+        "host": pl.String,
+        "address": pl.String,
+        "target": pl.String,
+        "size": pl.Int64,
+        "attachments": pl.Int64,
+        "failed": pl.Boolean,
+        "category": pl.String,
+    }
+)
+LINES = pl.Schema({"line": pl.Int64, "text": pl.String})
+REJECTED = pl.Schema({"line": pl.Int64, "text": pl.String, "reason": pl.String})
+IGNORED = pl.Schema({"line": pl.Int64, "reason": pl.String})
+
+MAX_LINE_CHARS = 1 << 20
+MAX_FIELD_CHARS = {"user": 256, "id": 1024, "host": 1024, "address": 1024, "category": 1024, "target": 65_536}
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What became of some lines. Each line that is neither blank nor a header is in one of the three."""
+
+    events: pl.DataFrame = field(default_factory=EVENT.to_frame)
+    rejected: pl.DataFrame = field(default_factory=REJECTED.to_frame)
+    ignored: pl.DataFrame = field(default_factory=IGNORED.to_frame)
+
+    @staticmethod
+    def join(batches: "list[Batch]") -> "Batch":
+        """Put batches together, each part in the order of its lines."""
+        if len(batches) == 1:
+            return batches[0]
+        parts = zip(*((b.events, b.rejected, b.ignored) for b in [Batch(), *batches]), strict=True)
+        return Batch(*(pl.concat(frames).sort("line", maintain_order=True) for frames in parts))
+
+
+def reject(lines: pl.DataFrame, reason: str) -> pl.DataFrame:
+    """Give all of `lines` one reason for rejection."""
+    return lines.select("line", "text", reason=pl.lit(reason, pl.String))
+
+
+def as_json_lines(events: pl.DataFrame) -> pl.Series:
+    """Spell events in the documented JSON form, so that reading them again gives the same events."""
+    wall = pl.from_epoch("time").dt.to_string("%Y-%m-%dT%H:%M:%S")
+    fields = events.select(
+        pl.when("zoned").then(wall + "Z").otherwise(wall).alias("time"),
+        pl.exclude("line", "time", "zoned", "failed"),
+        outcome=pl.when("failed").then(pl.lit("failure")),
+    )
+    text = fields.select(pl.struct(pl.all()).struct.json_encode()).to_series()
+    # Inside a JSON string every quote is escaped, so this can only match a whole member.
+    return text.str.replace_all(r',"[a-z]+":null', "")

@@ -1,0 +1,47 @@
+"""Frames: the acts of one shard from one origin, packed together on their way to the sequencer."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import msgspec
+import polars as pl
+
+from feditd.errors import InputError
+from feditd.storage.keys import Seal
+from feditd.stream.behaviours import VOCABULARY_VERSION
+
+FORMAT_VERSION = 1
+MAX_FRAME_BYTES = 900_000  # a Kafka broker takes records of 1 MB by default
+_decode = msgspec.msgpack.Decoder(tuple[int, int, str | None, bool, bytes]).decode
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Positions rise within an origin, so an act at or below the highest one counted is a repeat.
+
+    A `passing` origin, such as one request, is forgotten after a day. Acts without an origin always count.
+    """
+
+    acts: pl.DataFrame
+    origin: str | None = None
+    passing: bool = False
+
+    def to_bytes(self, seal: Seal) -> Iterator[bytes]:
+        """Yield the frame sealed, in as many parts as it takes to keep each within the size limit."""
+        buffer = io.BytesIO()
+        self.acts.write_parquet(buffer, compression="lz4", statistics=False)
+        if buffer.tell() <= MAX_FRAME_BYTES:
+            fields = FORMAT_VERSION, VOCABULARY_VERSION, self.origin, self.passing, buffer.getvalue()
+            yield seal.seal(msgspec.msgpack.encode(fields))
+            return
+        for part in self.acts.iter_slices(max(self.acts.height * MAX_FRAME_BYTES * 3 // (4 * buffer.tell()), 1)):
+            yield from Frame(part, self.origin, self.passing).to_bytes(seal)
+
+    @staticmethod
+    def from_bytes(sealed: bytes, seal: Seal) -> "Frame":
+        """Raises `BrokenSealError` for bytes that intake did not write, and `InputError` for a newer format."""
+        version, vocabulary, origin, passing, acts = _decode(seal.open(sealed))
+        if (version, vocabulary) != (FORMAT_VERSION, VOCABULARY_VERSION):
+            raise InputError(f"a frame has format {version} and vocabulary {vocabulary}; upgrade this feditd")
+        return Frame(pl.read_parquet(io.BytesIO(acts)), origin, passing)

@@ -1,0 +1,1 @@
+"""From bytes to events: the same code for files, HTTP bodies and Kafka records."""

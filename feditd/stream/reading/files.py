@@ -1,0 +1,118 @@
+"""Log files and folders, read as a stream."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import polars as pl
+
+from feditd.errors import InputError
+from feditd.site import Site
+from feditd.stream.events import Batch
+from feditd.stream.formats import cert
+from feditd.stream.reading.delimited import find_header
+from feditd.stream.reading.lines import BLOCK_CHARS, file_blocks
+from feditd.stream.reading.parser import Parser, UnknownFormatError
+
+_LOG_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".log"}
+
+
+@dataclass
+class FileReport:
+    """What was found in one file so far."""
+
+    path: Path
+    formats: set[str] = field(default_factory=set)
+    events: int = 0
+    ignored: int = 0
+    rejected: int = 0
+    first_rejected: tuple[int, str] | None = None
+    skipped: str | None = None  # why a file found in a folder was passed over
+
+
+class Logs:
+    """The files that a command was given. `watch` sees every batch, to show progress and keep rejected lines."""
+
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        site: Site,
+        format: str | None = None,
+        watch: Callable[[Path, Batch], None] = lambda path, batch: None,
+    ) -> None:
+        self.site = site
+        self._paths = paths
+        self._format = format
+        self._watch = watch
+        files = {file.resolve(): file for path in paths for file in _files_in(path)}
+        self.reports = [FileReport(file) for file in files.values()]
+
+    def batches(self) -> Iterator[Batch]:
+        """Yield file after file. Raises `InputError` for a file in which nothing can be read."""
+        for report in self.reports:
+            yield from self._read(report, BLOCK_CHARS)
+        self._require_some()
+
+    def in_time_order(self) -> Iterator[pl.DataFrame]:
+        """Yield the events of all files merged by time, as far as each file is itself in order."""
+        block_chars = max(BLOCK_CHARS // max(len(self.reports), 1), 1 << 16)
+        sources = [(b.events for b in self._read(report, block_chars) if b.events.height) for report in self.reports]
+        waiting = {source: events for source in sources if (events := next(source, None)) is not None}
+        while waiting:
+            horizon = min(events.select(pl.col("time").max()).item() for events in waiting.values())
+            due = pl.col("time") <= horizon
+            yield pl.concat(events.filter(due) for events in waiting.values()).sort("time", maintain_order=True)
+            for source, events in list(waiting.items()):
+                rest = events.filter(~due)
+                if (following := rest if rest.height else next(source, None)) is None:
+                    del waiting[source]
+                else:
+                    waiting[source] = following
+        self._require_some()
+
+    def _read(self, report: FileReport, block_chars: int) -> Iterator[Batch]:
+        path = report.path
+        parser = Parser(self.site, self._format)
+        report.formats = parser.recognised
+        try:
+            for batch in parser.read(file_blocks(path, self.site.encoding, block_chars)):
+                report.events += batch.events.height
+                report.ignored += batch.ignored.height
+                report.rejected += batch.rejected.height
+                if batch.rejected.height and not report.first_rejected:
+                    report.first_rejected = batch.rejected.sort("line").select("line", "reason").row(0)
+                self._watch(path, batch)
+                yield batch
+        except InputError as error:
+            if isinstance(error, UnknownFormatError) and self._is_no_log(path):
+                report.skipped = "not a log"
+                return
+            raise InputError(error.cause, path, error.line) from None
+        if not report.events + report.ignored:
+            if report.first_rejected:
+                raise InputError(report.first_rejected[1], path, report.first_rejected[0])
+            report.skipped = "holds no events"
+
+    def _is_no_log(self, path: Path) -> bool:
+        if path not in self._paths and not _LOG_SUFFIXES.intersection(s.lower() for s in path.suffixes):
+            return True
+        with closing(file_blocks(path, self.site.encoding, 1 << 16)) as start:
+            return find_header(next(start), lambda names: any(c <= {*names} for c in cert.COMPANIONS)) is not None
+
+    def _require_some(self) -> None:
+        if all(report.skipped for report in self.reports):
+            alone = self.reports[0].skipped if self._paths[0].is_file() else "holds no log files"
+            raise InputError(alone or "", self._paths[0])
+
+
+def _files_in(path: Path) -> Iterator[Path]:
+    if not path.exists():
+        raise InputError("no such file or folder", path)
+    if not path.is_dir():
+        yield path
+        return
+    for child in sorted(path.iterdir()):
+        is_answer_key = (child / "insiders.csv").is_file()
+        if not (child.name.startswith((".", "~$")) or is_answer_key or (child.is_symlink() and child.is_dir())):
+            yield from _files_in(child)

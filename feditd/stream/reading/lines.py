@@ -1,0 +1,40 @@
+"""Numbered lines, a block at a time, in bounded memory."""
+
+import io
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+from xopen import xopen
+
+from feditd.errors import InputError
+from feditd.stream.events import MAX_LINE_CHARS
+
+BLOCK_CHARS = 8 << 20
+
+
+def blocks(stream: IO[bytes], encoding: str = "utf-8-sig", block_chars: int = BLOCK_CHARS) -> Iterator[pl.DataFrame]:
+    """Yield frames of `line` (from 1) and `text`. A line past the limit is cut short, but still past the limit."""
+    first = 1
+    with io.TextIOWrapper(stream, encoding, errors="replace") as text:
+        while block := text.read(block_chars):
+            if not block.endswith("\n"):
+                rest = text.readline(MAX_LINE_CHARS + 1)
+                block += rest
+                while rest and not rest.endswith("\n"):
+                    rest = text.readline(MAX_LINE_CHARS)
+            lines = pl.Series("text", [block.removesuffix("\n")]).str.split("\n").explode()
+            yield pl.DataFrame([pl.int_range(first, first + len(lines), eager=True).alias("line"), lines])
+            first += len(lines)
+
+
+def file_blocks(
+    path: Path, encoding: str = "utf-8-sig", block_chars: int = BLOCK_CHARS
+) -> Generator[pl.DataFrame, None, None]:
+    """Yield the blocks of a plain or compressed file. Raises `InputError` if it cannot be read to its end."""
+    try:
+        with xopen(path, "rb", threads=0) as stream:
+            yield from blocks(stream, encoding, block_chars)
+    except Exception as error:  # each decompressor has an error class of its own
+        raise InputError(getattr(error, "strerror", None) or f"cannot be read: {error}", path) from None

@@ -1,0 +1,140 @@
+"""Dates and times, as logs and people spell them."""
+
+import calendar
+
+import polars as pl
+
+from feditd.errors import InputError
+from feditd.site import DateOrder
+
+_EARLIEST, _LATEST = 631_152_000, 7_258_118_400  # the years 1990 and 2200
+_SPREADSHEET_DAYS_BEFORE_1970 = 25_569
+_MONTHS = {name.lower(): number for number, name in enumerate(calendar.month_abbr) if name}
+_MONTHS |= {name.lower(): number for number, name in enumerate(calendar.month_name) if name} | {"sept": 9}
+_COMPACT = r"^((?:19|20|21)\d\d)(\d\d)(\d\d)(?:[t _]?(\d\d):?(\d\d):?(\d\d))?($|[z+.-])"
+_PARTS = (
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?"
+    r"(?P<a>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<mark>[-/.\s])\s*(?P<b>\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.,\s]+"
+    r"(?P<c>\d{1,4})(?:(?:[t_:,\s]+|\s+at\s+)(?P<hour>\d{1,2})[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,]\d+)?)?"
+    r"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<utc>z|utc|gmt)?\s*(?:(?P<sign>[+-])(?P<east_hours>\d\d):?(?P<east_minutes>\d\d)?)?)?$"
+)
+_COMMON = ("%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S%.f%#z")
+_SLASHED = {"month-first": "%m/%d/%Y %H:%M:%S", "day-first": "%d/%m/%Y %H:%M:%S"}
+_ASK = 'set date_order = "month-first" or "day-first" in the site file'
+
+
+class Times:
+    """Reads the times of one source, and remembers whether its dates put the month or the day first."""
+
+    def __init__(
+        self, configured: DateOrder | None, usual: DateOrder | None = None, *, clock: bool = True, learn: bool = True
+    ) -> None:
+        """`usual` is the format's own order, which holds unless the dates show otherwise.
+
+        In a stream, where no record may change how another is read, pass `learn=False`.
+        """
+        self._learns = learn and not configured
+        self._usual = usual
+        self._order = configured if learn else configured or usual
+        self._clock = clock
+
+    def read(self, text: pl.Series) -> pl.DataFrame:
+        """Return `time` in seconds and `zoned`, or a `fault` that follows the value in a message.
+
+        Raises `InputError` if these dates contradict the order in which earlier ones were read.
+        """
+        order = self._order or self._usual
+        for spelling in (*([_SLASHED[order]] if order else []), *_COMMON):
+            if _strptime(text.head(1), spelling).null_count() == 0:
+                time = _strptime(text, spelling)
+                if time.is_between(_EARLIEST, _LATEST).all(ignore_nulls=False):
+                    self._order = self._order if spelling in _COMMON else order
+                    return time.to_frame("time").with_columns(zoned=spelling[-1] in "Zz", fault=pl.lit(None, pl.String))
+        return self._read_any(text)
+
+    def _read_any(self, text: pl.Series) -> pl.DataFrame:
+        tidy = pl.col("text").str.to_lowercase().str.replace(_COMPACT, "${1}-${2}-${3} ${4}:${5}:${6}${7}")
+        parts = (
+            text.to_frame("text")
+            .with_columns(text=tidy.str.strip_suffix(" ::"))
+            .with_columns(pl.col("text").str.extract_groups(_PARTS).struct.unnest())
+            .with_columns(
+                number=pl.col("text").str.replace(",", ".", literal=True).cast(pl.Float64, strict=False),
+                either_way=pl.col("a").str.contains(r"^\d\d?$") & pl.col("b").str.contains(r"^\d+$"),
+            )
+            .with_columns(month_first=_date("a", "b", "c"), day_first=_date("b", "a", "c"))
+        )
+        self._learn_order(parts.filter("either_way"))
+
+        month_first, day_first = pl.col("month_first"), pl.col("day_first")
+        either = {"month-first": month_first, "day-first": day_first}.get(
+            self._order or "",
+            pl.when((month_first == day_first).fill_null(True)).then(pl.coalesce(month_first, day_first)),
+        )
+        date = (
+            pl.when("either_way")
+            .then(either)
+            .when(pl.col("a").str.contains(r"^\d{4}$"))
+            .then(_date("b", "c", "a"))
+            .otherwise(pl.coalesce(month_first, day_first))
+        )
+        number = pl.col("number")
+        serial = ((number - _SPREADSHEET_DAYS_BEFORE_1970) * 86_400).round()
+        epoch = pl.coalesce(_plausible((number / 1000**unit).floor()) for unit in range(4))
+        midnight = date.cast(pl.Int64) * 86_400
+        written = midnight + (_seconds() if self._clock else pl.lit(0))
+        times = parts.with_columns(time=pl.coalesce(_plausible(written), epoch, _plausible(serial)).cast(pl.Int64))
+        ambiguous = pl.col("either_way") & date.is_null() & month_first.is_not_null() & day_first.is_not_null()
+        return times.select(
+            "time",
+            zoned=pl.any_horizontal(pl.col("utc", "sign").is_not_null(), epoch.is_not_null()),
+            fault=pl.when(pl.col("time").is_not_null())
+            .then(None)
+            .when(ambiguous)
+            .then(pl.lit(f"could be month first or day first; {_ASK}"))
+            .when(_plausible(midnight).is_not_null() & pl.col("hour").is_null())
+            .then(pl.lit("has no time of day"))
+            .otherwise(pl.lit("is not a date")),
+        )
+
+    def _learn_order(self, dates: pl.DataFrame) -> None:
+        if not self._learns or dates.is_empty():
+            return
+        lead = (dates["day_first"].null_count() - dates["month_first"].null_count()) / dates.height
+        # A few odd rows are mistakes; only a good share overrules the format or the rows before.
+        margin = 0.1 if self._order or self._usual else 0
+        shown: DateOrder | None = "month-first" if lead > margin else "day-first" if lead < -margin else None
+        if self._order and shown and shown != self._order:
+            raise InputError(f"earlier dates were read {self._order}, but later ones are {shown}; {_ASK}")
+        dotted: DateOrder | None = "day-first" if (dates["mark"] == ".").all() else None
+        self._order = self._order or shown or dotted or self._usual
+
+
+def _strptime(text: pl.Series, spelling: str) -> pl.Series:
+    return text.str.to_datetime(spelling, time_unit="ms", strict=False, cache=False).dt.epoch("s")
+
+
+def _plausible(seconds: pl.Expr) -> pl.Expr:
+    return pl.when(seconds.is_between(_EARLIEST, _LATEST)).then(seconds)
+
+
+def _number(part: str) -> pl.Expr:
+    return pl.col(part).cast(pl.Int64, strict=False)
+
+
+def _date(month: str, day: str, year: str) -> pl.Expr:
+    month_number = pl.col(month).replace_strict(_MONTHS, default=_number(month), return_dtype=pl.Int64)
+    century = pl.when(_number(year) >= 100).then(0).when(_number(year) >= 90).then(1900).otherwise(2000)
+    spelt = pl.format("{}-{}-{}", _number(year) + century, month_number, _number(day))
+    return spelt.str.to_date("%Y-%m-%d", strict=False)
+
+
+def _seconds() -> pl.Expr:
+    """Seconds from the date's midnight in UTC, or on the wall clock where no offset is written."""
+    hour, minute, second = _number("hour"), _number("minute"), _number("second").fill_null(0)
+    half = pl.col("half")
+    real = (hour <= pl.when(half.is_null()).then(23).otherwise(12)) & (minute <= 59) & (second <= 60)
+    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "p").cast(pl.Int64))
+    east = (_number("east_hours") * 3600 + _number("east_minutes").fill_null(0) * 60).fill_null(0)
+    east = pl.when(pl.col("sign") == "-").then(-east).otherwise(east)
+    return pl.when(real & (east.abs() <= 18 * 3600)).then(hour * 3600 + minute * 60 + second.clip(0, 59) - east)

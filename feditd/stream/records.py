@@ -1,0 +1,100 @@
+"""Days and a shard's bookkeeping as bytes: the same in hot state and in the archive."""
+
+from collections.abc import Iterable, Sequence
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from feditd.storage.keys import Seal
+from feditd.stream.days import CELL, KEY, MARK, Days
+from feditd.stream.evidence import Evidence
+from feditd.stream.packing import pack, unpack
+from feditd.stream.peers import Tally
+
+DayKey = tuple[int, int]  # person and day
+
+encode = msgspec.msgpack.encode
+
+
+class DayRecord(msgspec.Struct, array_like=True, gc=False):
+    cells: bytes = b""
+    marks: bytes = b""
+    fingerprints: bytes = b""  # of its latest events, oldest first
+    revision: int = 0  # the shard's, when the day last changed
+
+
+class Progress(msgspec.Struct, frozen=True):
+    revision: int = 0  # rises with every commit
+    offset: int = -1  # of the last frame counted
+    topic: str = ""  # the id of the topic that `offset` is in
+    checkpoint: int = 0  # the number of the checkpoint that this state continues from
+    checkpoint_revision: int = 0
+    watermark: int = 0  # event time, as wall-clock seconds since 1970
+    closed_through: int = -1  # days up to this one are in the archive, unless a late event has reopened them
+
+
+class Owed(msgspec.Struct, array_like=True, gc=False):
+    """A person's days from `first` to `last` have changed, so those and the later ones in reach need scoring."""
+
+    first: int
+    last: int
+    revision: int = 0
+
+    def __or__(self, other: "Owed") -> "Owed":
+        return Owed(min(self.first, other.first), max(self.last, other.last), max(self.revision, other.revision))
+
+
+class Position(msgspec.Struct, array_like=True):
+    highest: int
+    expires: float | None  # for an origin that is never used again, such as a request
+
+
+decode_day = msgspec.msgpack.Decoder(DayRecord).decode
+decode_progress = msgspec.msgpack.Decoder(Progress).decode
+decode_owed = msgspec.msgpack.Decoder(Owed).decode
+decode_position = msgspec.msgpack.Decoder(Position).decode
+decode_open = msgspec.msgpack.Decoder(list[int]).decode
+_decode_evidence = msgspec.msgpack.Decoder(list[Evidence]).decode
+
+
+def hot_key(key: DayKey) -> str:
+    return f"{key[0]}:{key[1]}"
+
+
+def parse_hot_key(text: str) -> DayKey:
+    person, _, day = text.partition(":")
+    return int(person), int(day)
+
+
+def key_frame(keys: Iterable[DayKey]) -> pl.DataFrame:
+    pairs = np.array(list(keys), np.int64).reshape(-1, 2)
+    return pl.DataFrame({"person": pairs[:, 0], "day": pairs[:, 1]}, KEY)
+
+
+def person_frame(people: Iterable[int]) -> pl.DataFrame:
+    return pl.DataFrame({"person": list(people)}, {"person": pl.Int64})
+
+
+def unpack_days(keys: pl.DataFrame, records: Sequence[DayRecord]) -> Days:
+    return Days(unpack(keys, [r.cells for r in records], CELL), unpack(keys, [r.marks for r in records], MARK))
+
+
+def pack_days(keys: pl.DataFrame, days: Days) -> list[DayRecord]:
+    return list(map(DayRecord, pack(keys, days.cells, CELL), pack(keys, days.marks, MARK)))
+
+
+def seal_evidence(seal: Seal, evidence: list[Evidence]) -> bytes:
+    return seal.seal(encode(evidence))
+
+
+def open_evidence(seal: Seal, sealed: bytes | None) -> list[Evidence]:
+    return _decode_evidence(seal.open(sealed)) if sealed else []
+
+
+def pack_tallies(tallies: dict[int, Tally]) -> dict[str, bytes]:
+    return {str(day): row.astype("<i8").tobytes() for day, row in tallies.items()}
+
+
+def unpack_tallies(packed: Iterable[tuple[str, bytes | None]]) -> dict[int, Tally]:
+    return {int(day): np.frombuffer(row, "<i8") for day, row in packed if row}

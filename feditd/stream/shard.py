@@ -1,0 +1,104 @@
+"""Reading one shard: its hot state, with the archive behind it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from feditd.errors import UnavailableError
+from feditd.stream.archive import Archive
+from feditd.stream.baselines import Baselines
+from feditd.stream.days import Days
+from feditd.stream.peers import HORIZON_DAYS, Peers, add_tallies
+from feditd.stream.records import (
+    DayKey,
+    DayRecord,
+    Owed,
+    Progress,
+    decode_day,
+    decode_open,
+    decode_progress,
+    hot_key,
+    key_frame,
+    person_frame,
+    unpack_days,
+    unpack_tallies,
+)
+from feditd.stream.state import State
+
+PROGRESS = "progress"
+
+
+@dataclass(frozen=True)
+class Shard:
+    number: int
+    state: State
+    archive: Archive
+
+    def progress(self) -> Progress | None:
+        """Return `None` if the hot state is lost and not yet rebuilt."""
+        (found,) = self.state.read(self.number, "progress", [PROGRESS])
+        return decode_progress(found) if found else None
+
+    def people_owed(self) -> int:
+        return self.state.count(self.number, "owed_soon") + self.state.count(self.number, "owed")
+
+    def fetch(self, table: Literal["days", "evidence"], keys: Sequence[DayKey]) -> list[bytes | None]:
+        """Return each day's record or sealed evidence, whether the day is open or closed."""
+        hot = self.state.read(self.number, table, [hot_key(key) for key in keys])
+        missing = [key for key, value in zip(keys, hot, strict=True) if value is None]
+        archived = self.archive.fetch(missing, "record" if table == "days" else "evidence") if missing else {}
+        return [value or archived.get(key) for key, value in zip(keys, hot, strict=True)]
+
+    def affected(self, owed: Mapping[int, Owed]) -> tuple[Days, Baselines]:
+        """Return the days whose scores the changes in `owed` may alter, and baselines that reach back from them.
+
+        Hot state is read before the archive. A day leaves the one only after it is in the other, so none is missed.
+        """
+        names = [str(person) for person in owed]
+        opened = zip(owed, self.state.read(self.number, "open", names), strict=True)
+        keys = [(person, day) for person, days in opened if days for day in decode_open(days)]
+        records = {key: decode_day(data) for key, data in zip(keys, self.fetch("days", keys), strict=True) if data}
+        baselines = Baselines.unpack(person_frame(owed), self.state.read(self.number, "baselines", names))
+
+        # Hot state is enough unless a closed day is among those to score.
+        closed = baselines.habits.group_by("person").agg(pl.col("day").max())
+        late = [person for person, newest in closed.iter_rows() if newest >= owed[person].first]
+        if late:
+            records = self._archived({person: owed[person] for person in late}) | records
+        days = unpack_days(key_frame(records), list(records.values()))
+        wanted = ((p, day) for p, day in records if owed[p].first <= day <= owed[p].last + HORIZON_DAYS)
+        return days.only(key_frame(wanted)), baselines.updated(Baselines.of(days))
+
+    def _archived(self, owed: Mapping[int, Owed]) -> dict[DayKey, DayRecord]:
+        # People whose changes lie in the same months share a query.
+        groups: dict[tuple[int, int], list[int]] = {}
+        for person, span in owed.items():
+            groups.setdefault((span.first // 32 * 32, span.last // 32 * 32 + 31), []).append(person)
+        found: dict[DayKey, DayRecord] = {}
+        for (first, last), people in groups.items():
+            found |= self.archive.between(people, first - HORIZON_DAYS, last + HORIZON_DAYS)
+        return found
+
+
+def read_peers(shards: Sequence[Shard], since: list[int] | None = None) -> Peers:
+    """Add up the whole site. Raises `UnavailableError` if any shard's state is lost, or was rebuilt meanwhile.
+
+    Pass what `require_state` returned earlier as `since` to have that hold for all that was read since then.
+    """
+    tokens = since or require_state(shards)
+    parts = [unpack_tallies(shard.state.read_all(shard.number, "tallies").items()) for shard in shards]
+    if require_state(shards) != tokens:
+        raise UnavailableError("a shard changed hands while it was being read")
+    return Peers(add_tallies(*parts))
+
+
+def require_state(shards: Sequence[Shard]) -> list[int]:
+    """Return the tokens of the shards' owners. Raises `UnavailableError` while any shard's state is lost."""
+    tokens = []
+    for shard in shards:
+        if (progress := shard.progress()) is None:
+            raise UnavailableError(f"shard {shard.number} is waiting for a sequencer to build its state")
+        tokens.append(progress.revision >> 32)
+    return tokens

@@ -1,0 +1,92 @@
+"""Hot state in Redis, for a cluster: one hash for each shard and table."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from feditd.errors import InputError, StaleOwnerError, UnavailableError
+from feditd.stream.state import TABLES, Table, Writes
+
+_CLAIM = """
+if tonumber(redis.call('GET', KEYS[1]) or 0) > tonumber(ARGV[1]) then return 0 end
+redis.call('SET', KEYS[1], ARGV[1])
+return 1
+"""
+_SETTLE = """
+for i = 1, #ARGV, 2 do
+    if redis.call('HGET', KEYS[1], ARGV[i]) == ARGV[i + 1] then redis.call('HDEL', KEYS[1], ARGV[i]) end
+end
+"""
+
+
+class RedisState:
+    def __init__(self, url: str, namespace: str) -> None:
+        """Sites that share a server must differ in `namespace`."""
+        self._namespace = namespace
+        try:
+            # A transaction is never sent twice: whoever sent it reads back how far it got.
+            self._client: Any = redis.Redis.from_url(
+                url, socket_timeout=20, socket_connect_timeout=5, retry=Retry(NoBackoff(), 0), protocol=2
+            )
+        except ValueError:
+            raise InputError("Redis is not a URL such as redis://host:6379/0") from None
+
+    def claim(self, shard: int, token: int) -> None:
+        with _reaching():
+            if not self._client.eval(_CLAIM, 1, self._key(shard, "owner"), token):
+                raise StaleOwnerError(f"shard {shard} has a newer owner")
+
+    def commit(self, shard: int, token: int, writes: Writes, *, replace: bool = False) -> None:
+        with _reaching(), self._client.pipeline() as transaction:
+            transaction.watch(self._key(shard, "owner"))
+            if int(transaction.get(self._key(shard, "owner")) or 0) != token:
+                raise StaleOwnerError(f"shard {shard} has another owner, or Redis lost its state")
+            transaction.multi()
+            if replace:
+                transaction.unlink(*(self._key(shard, table) for table in TABLES))
+            for table, entries in writes.items():
+                if kept := {key: value for key, value in entries.items() if value is not None}:
+                    transaction.hset(self._key(shard, table), mapping=kept)
+                if len(kept) < len(entries):
+                    transaction.hdel(self._key(shard, table), *(entries.keys() - kept.keys()))
+            transaction.execute()
+
+    def read(self, shard: int, table: Table, keys: Sequence[str]) -> list[bytes | None]:
+        with _reaching():
+            return list(self._client.hmget(self._key(shard, table), keys)) if keys else []
+
+    def read_all(self, shard: int, table: Table) -> dict[str, bytes]:
+        with _reaching():
+            return {key.decode(): value for key, value in self._client.hgetall(self._key(shard, table)).items()}
+
+    def sample(self, shard: int, table: Table, most: int) -> dict[str, bytes]:
+        with _reaching():
+            flat = self._client.hrandfield(self._key(shard, table), most, withvalues=True)
+        return {key.decode(): value for key, value in zip(flat[::2], flat[1::2], strict=True)}
+
+    def count(self, shard: int, table: Table) -> int:
+        with _reaching():
+            return int(self._client.hlen(self._key(shard, table)))
+
+    def settle(self, shard: int, table: Table, entries: Mapping[str, bytes]) -> None:
+        with _reaching():
+            self._client.eval(_SETTLE, 1, self._key(shard, table), *(part for pair in entries.items() for part in pair))
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _key(self, shard: int, name: str) -> str:
+        return f"{self._namespace}:{{{shard}}}:{name}"
+
+
+@contextmanager
+def _reaching() -> Iterator[None]:
+    try:
+        yield
+    except redis.RedisError as error:
+        # A failed transaction's message quotes its command, values and all.
+        raise UnavailableError(f"Redis failed: {str(error).rpartition('caused error: ')[2][:200]}") from None

@@ -1,0 +1,58 @@
+import hashlib
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tests.servers.process import MissingServerError, Server, free_port, program
+
+POM = Path(__file__).with_name("pom.xml")
+
+
+def jars():
+    """Fetch the broker from Maven Central, once."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "feditd")
+    folder = cache / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
+    if not folder.exists():
+        maven = program("mvn", "Maven and Java 17 (Debian: maven default-jre-headless)")
+        cache.mkdir(parents=True, exist_ok=True)
+        draft = Path(tempfile.mkdtemp(dir=cache))
+        fetch = [maven, "-q", "-B", "-f", POM, "dependency:copy-dependencies", f"-DoutputDirectory={draft}"]
+        result = subprocess.run(fetch, capture_output=True, text=True)
+        if result.returncode:
+            raise MissingServerError(f"Maven could not fetch Kafka: {result.stdout[-500:]}")
+        draft.rename(folder)
+    return folder
+
+
+class Kafka(Server):
+    """One KRaft node. `settings` are added to its server.properties."""
+
+    def __init__(self, settings=None):
+        self.settings = settings or {}
+
+    def prepare(self):
+        java = [program("java", "Java 17 (Debian: default-jre-headless)"), "-Xmx768m", "-XX:+UseSerialGC"]
+        java += ["-XX:TieredStopAtLevel=1", "-cp", f"{jars()}/*"]
+        self.servers, controller = f"127.0.0.1:{self.port}", f"127.0.0.1:{free_port()}"
+        settings = {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"PLAINTEXT://{self.servers},CONTROLLER://{controller}",
+            "log.dirs": self.folder / "data",
+            "num.partitions": 2,
+            "auto.create.topics.enable": "false",
+            "offsets.topic.replication.factor": 1,
+            "offsets.topic.num.partitions": 1,
+            "group.initial.rebalance.delay.ms": 0,
+            "log.cleaner.dedupe.buffer.size": 1 << 21,
+        }
+        properties = self.folder / "server.properties"
+        properties.write_text("".join(f"{key}={value}\n" for key, value in (settings | self.settings).items()))
+        cluster = ["--cluster-id", "ZmVkaXRkLXRlc3Qta2Fmaw", "--config", properties]
+        result = subprocess.run([*java, "kafka.tools.StorageTool", "format", *cluster], capture_output=True, text=True)
+        if result.returncode:
+            raise MissingServerError(f"Kafka 4 needs Java 17 or later: {(result.stdout + result.stderr)[-500:]}")
+        return [*java, "kafka.Kafka", properties]

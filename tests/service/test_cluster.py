@@ -1,0 +1,101 @@
+"""Real Kafka, Faust, Redis and PostgreSQL."""
+
+import json
+from contextlib import ExitStack, closing
+
+import polars as pl
+import pytest
+
+from feditd.service.broker import Broker
+from feditd.service.replaying import connect
+from feditd.site import load_site
+from feditd.site.runtime import KafkaSettings
+from tests.harness import TOKEN, Cluster, Service
+from tests.logs import event, jsonl, night_leak, office_weeks, scan_scores, write_company
+from tests.servers import wait_for
+
+
+def test_cert_scores_are_the_same_through_kafka_embedded_and_scan(tmp_path, kafka, redis, postgres, outside_data, cli):
+    cert = outside_data / "cert-r4.2"
+    site_file, logs = cert / "site.toml", tmp_path / "logs"
+    logs.mkdir()
+    accounts = (cert / "folds" / "test-0.txt").read_text().split()[:8]
+    for path in (cert / "varied").iterdir():
+        rows = pl.read_csv(path, infer_schema=False).filter(pl.col("user").is_in(accounts))
+        rows.write_csv(logs / path.stem)
+    cluster = Cluster(tmp_path, kafka, redis, postgres, site_file.read_text())
+    (tmp_path / "embedded").mkdir()
+
+    with cluster.service() as clustered, Service(tmp_path / "embedded", "--site", site_file) as embedded:
+        assert cli("scan", logs, "--site", site_file, "--scores", tmp_path / "scores.csv")[0] == 0
+        scanned = {(user.lower(), day): score for user, day, score, _ in pl.read_csv(tmp_path / "scores.csv").rows()}
+        clustered.wait_until_ready()
+        embedded.wait_until_ready()
+        assert cli("replay", logs, "--to", cluster.url)[0] == 0
+        assert cli("replay", logs, "--to", embedded.url, "--token", TOKEN)[0] == 0
+
+        assert len(scanned) > 1500
+        assert embedded.scores(accounts) == pytest.approx(scanned, abs=1e-4)
+        assert clustered.scores(accounts, database=cluster.database) == pytest.approx(scanned, abs=1e-4)
+
+
+def test_roles_in_their_own_processes_survive_kills_and_an_empty_redis(
+    tmp_path, kafka, redis, postgres, company, starter
+):
+    _, site_file, _ = write_company(company, tmp_path)
+    cluster = Cluster(tmp_path, kafka, redis, postgres, site_file.read_text())
+    # Without ids, only positions stand between a repeated record and a double count.
+    events = company.events.with_columns(id=pl.lit(None, pl.String))
+    first, second, third = events.iter_slices(events.height // 3 + 1)
+    with ExitStack() as stack:
+        roles = {
+            role: stack.enter_context(cluster.service(role))
+            for role in ("api", "intake", "sequencer", "scorer", "feed")
+        }
+        send = stack.enter_context(connect(cluster.url, None, KafkaSettings(), backfill=False))
+        for role in roles.values():
+            role.wait_until_ready()
+        send(first)
+        roles["api"].settle()
+
+        send(second)
+        for role in ("intake", "sequencer"):
+            roles[role].kill()
+            roles[role].start()
+        roles["api"].settle()
+        redis.stop()
+        wait_for(lambda: not roles["scorer"].readiness()["ready"])
+        send(third)
+        redis.start()
+
+        stored = roles["api"].scores(events["user"].unique(), load_site(site_file), cluster.database)
+        assert stored == pytest.approx(scan_scores(events, company.site, starter), abs=1e-4)
+        wait_for(lambda: roles["api"].api.get("/status").json()["messages_waiting"] == 0)
+        listed = roles["api"].api.get("/findings").json()
+        assert listed
+        assert {json.loads(record)["id"] for record in cluster.records("findings")} == {f["id"] for f in listed}
+
+
+def test_attack_reaches_the_findings_topic_and_a_bad_record_the_dead_letters(
+    tmp_path, kafka, redis, postgres, cli, monkeypatch
+):
+    cluster = Cluster(tmp_path, kafka, redis, postgres)
+    with cluster.service() as service, closing(Broker(kafka.servers, KafkaSettings())) as broker:
+        service.wait_until_ready()
+        service.send([*office_weeks("ana.silva"), *night_leak("ana.silva", "2026-02-02")], backfill=True)
+        service.send(office_weeks("bo.chen"), backfill=True)
+        service.settle()
+        bad = [b"\xff not json", jsonl([event("bo.chen", "31/02/2026 08:00")]), b""]
+        laid_out = [json.dumps(one, indent=2).encode() for one in night_leak("bo.chen")]
+        broker.send(cluster.topic, [(0, None, value) for value in (*bad, *laid_out)])
+        broker.send(f"{cluster.prefix}.frames", [(0, None, b"no frame")])
+
+        finding = json.loads(wait_for(lambda: cluster.records("findings"))[0])
+        service.settle()
+
+        assert (finding["day"], finding["status"]) == ("2026-03-02", "raised")
+        assert {json.loads(record)["id"] for record in cluster.records("findings")} == {finding["id"]}
+        reasons = sorted(json.loads(record)["reason"][:11] for record in cluster.records("rejected"))
+        assert reasons == ["is no frame", "is not JSON", "… is not a "]
+        internal = [value for topic in ("frames", "findings", "rejected") for value in cluster.records(topic)]
+        assert not any(b"bo.chen" in value for value in internal)
