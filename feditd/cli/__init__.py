@@ -1,5 +1,7 @@
 """The command line. A command imports what it needs when it runs, so that `--help` is instant."""
 
+import importlib
+import pkgutil
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -19,6 +21,9 @@ app.command()(serve.serve)
 app.command()(replay.replay)
 app.command()(rejects.rejects)
 app.command()(starter.train_starter)
+for module in pkgutil.iter_modules(__path__, f"{__name__}."):
+    if module.name.endswith("_commands"):
+        importlib.import_module(module.name).register(app)
 
 
 def _print_version(wanted: bool) -> None:

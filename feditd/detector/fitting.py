@@ -19,6 +19,11 @@ Progress = Callable[[int, int], None]
 Penalty = Callable[[], torch.Tensor]
 
 
+def stage(progress: Progress, number: int, stages: int) -> Progress:
+    """Report one of several equal stages as part of the whole."""
+    return lambda done, total: progress(number * total + done, stages * total)
+
+
 @dataclass(frozen=True)
 class Recipe:
     steps: int = 600
@@ -89,7 +94,7 @@ def _chances(sets: Sequence[Examples], recipe: Recipe) -> np.ndarray:
     for weigh, share in ((_benign_weights, 1 - recipe.malicious_share), (_malicious_weights, recipe.malicious_share)):
         weights = np.concatenate([weigh(examples, recipe) for examples in sets])
         chances += share * weights / (weights.sum() or 1)
-    return chances / chances.sum()
+    return np.asarray(chances / chances.sum())
 
 
 def _benign_weights(examples: Examples, recipe: Recipe) -> np.ndarray:

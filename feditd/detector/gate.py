@@ -70,7 +70,7 @@ def _flag_rate(*flags: pl.DataFrame) -> Check:
         passed=after <= max(before, _FLAG_RATE_ALWAYS_ALLOWED),
         current=before,
         candidate=after,
-        detail=f"on {len(others[0]):,} days not labelled malicious; may not rise, except up to {_FLAG_RATE_ALWAYS_ALLOWED:.1%}",
+        detail=f"on {len(others[0]):,} days; may not rise, except up to {_FLAG_RATE_ALWAYS_ALLOWED:.1%}",
     )
 
 

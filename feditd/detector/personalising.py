@@ -13,7 +13,7 @@ import torch
 from feditd.detector.calibration import FALSE_FLAG_RATE, peaks
 from feditd.detector.curriculum import rehearsal
 from feditd.detector.examples import Examples
-from feditd.detector.fitting import Penalty, Progress, Recipe, fit
+from feditd.detector.fitting import Penalty, Progress, Recipe, fit, stage
 from feditd.detector.gate import Verdict, judge
 from feditd.detector.model import Model
 from feditd.detector.network import Network
@@ -59,14 +59,7 @@ def personalise(
     for at, weight in enumerate(lambdas):
         network.assign(start.weights)
         penalty = _coral(network, source, learn, weight, seed) if weight and len(learn) else None
-        fit(
-            network,
-            [source, learn],
-            recipe,
-            seed,
-            penalty,
-            lambda done, total, at=at: progress(at * total + done, len(lambdas) * total),
-        )  # type: ignore[misc]
+        fit(network, [source, learn], recipe, seed, penalty, stage(progress, at, len(lambdas)))
         own, simulated = (peaks(part, network.scores(part.deviations)) for part in (held, source_held))
         # A site that is quieter than the simulator is no reason to flag what is harmless there.
         threshold = max(_quantile(own, FALSE_FLAG_RATE), _quantile(simulated, FALSE_FLAG_RATE))

@@ -7,7 +7,7 @@ import polars as pl
 
 from feditd.detector.calibration import FALSE_FLAG_RATE, choose_threshold, peaks
 from feditd.detector.examples import LABELS, Examples
-from feditd.detector.fitting import Progress, Recipe, fit
+from feditd.detector.fitting import Progress, Recipe, fit, stage
 from feditd.detector.labels import Labels
 from feditd.detector.model import Model
 from feditd.detector.network import Network
@@ -76,7 +76,7 @@ def train(
             [examples.where(part != held)],
             training.recipe,
             training.seed * _PARTS + held,
-            progress=lambda done, total, before=held: progress(before * total + done, _PARTS * total),  # type: ignore[misc]
+            progress=stage(progress, held, _PARTS),
         )
         unseen = examples.where(part == held)
         scores[part == held] = network.scores(unseen.deviations)

@@ -1,25 +1,23 @@
 """Wires the chosen roles, their health and the HTTP API into one application."""
 
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from collections.abc import Collection
 from functools import partial
 
-from fastapi import FastAPI, Request, Response
-from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import JSONResponse
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from fastapi import FastAPI
 
 from feditd.alerts.outbox import Message, deliver
 from feditd.detector.model import Model
-from feditd.errors import FeditdError, InputError
-from feditd.service.api import api_router
 from feditd.service.broker import Broker
+from feditd.service.federating import federation_roles
+from feditd.service.flows import flow_roles
+from feditd.service.housekeeping import housekeeping_roles
 from feditd.service.receiving import KafkaSink, LocalSink, Sink
 from feditd.service.roles import Pulse, Role, Supervisor, repeat
 from feditd.service.runtime import Runtime
+from feditd.service.web import web_app
 from feditd.storage.leases import Leases
 
-ROLES = ("api", "intake", "sequencer", "scorer", "feed")
+ROLES = ("api", "intake", "sequencer", "scorer", "feed", "trainer", "housekeeping", "federation", "flows")
 _KAFKA_FEED = "kafka"
 
 
@@ -45,39 +43,9 @@ def build_app(runtime: Runtime, model: Model, chosen: Collection[str] = ROLES) -
 
         inference = Inference(runtime, Scorer(model, runtime.site.model), [_KAFKA_FEED] if broker else [])
         roles["scorer"] = lambda pulse: repeat(pulse, inference.step, 0.1)
+    roles |= housekeeping_roles(runtime) | federation_roles(runtime) | flow_roles(runtime)
     supervisor = Supervisor({name: role for name, role in roles.items() if name in chosen})
-
-    @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        supervisor.start()
-        yield
-        await run_in_threadpool(supervisor.stop)
-
-    # The interactive documentation pages load their scripts from a CDN.
-    app = FastAPI(title="feditd", lifespan=lifespan, docs_url=None, redoc_url=None, openapi_url="/api/v1/openapi.json")
-    if "api" in chosen:
-        app.include_router(api_router(runtime, sink))
-
-    @app.exception_handler(FeditdError)
-    def refuse(_: Request, error: FeditdError) -> JSONResponse:
-        if isinstance(error, InputError):
-            return JSONResponse({"detail": str(error)}, 400)
-        return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "2"})
-
-    @app.get("/healthz", include_in_schema=False)
-    async def healthz() -> dict[str, str]:
-        return {"status": "alive"}
-
-    @app.get("/readyz", include_in_schema=False)
-    async def readyz() -> JSONResponse:
-        faults = supervisor.faults()
-        return JSONResponse({"ready": not faults, "faults": faults}, 503 if faults else 200)
-
-    @app.get("/metrics", include_in_schema=False)
-    def metrics() -> Response:
-        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
-
-    return app
+    return web_app(runtime, sink, supervisor, api="api" in chosen)
 
 
 def _feed(runtime: Runtime, broker: Broker, pulse: Pulse) -> None:

@@ -8,8 +8,14 @@ from typing import Literal
 from pydantic import Field, ValidationError, field_validator
 
 from feditd.errors import InputError
+from feditd.site.cases import CaseKeys
+from feditd.site.federation import FederationKeys
+from feditd.site.feeds import FeedKeys
+from feditd.site.flows import FlowKeys
+from feditd.site.learning import LearningKeys
 from feditd.site.runtime import KafkaSettings, ModelSettings, ServiceSettings
 from feditd.site.section import Domain, Section, Zone
+from feditd.site.sources import SourceKeys
 
 DateOrder = Literal["month-first", "day-first"]
 WebCategory = Literal["job_search", "leak", "cloud_storage", "webmail", "hacking"]
@@ -20,7 +26,7 @@ class PersonSettings(Section):
     aliases: tuple[str, ...] = ()
 
 
-class Site(Section):
+class Site(CaseKeys, FeedKeys, LearningKeys, FederationKeys, SourceKeys, FlowKeys):
     timezone: Zone = "UTC"
     date_order: DateOrder | None = None
     encoding: str = "utf-8-sig"
