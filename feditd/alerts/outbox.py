@@ -1,5 +1,6 @@
 """The outbox: messages are queued in the transaction that causes them, and stay until they are delivered."""
 
+import time
 from collections.abc import Callable, Sequence
 
 import sqlalchemy as sa
@@ -13,6 +14,9 @@ outbox = sa.Table(
     sa.Column("destination", sa.String, nullable=False, index=True),
     sa.Column("key", sa.String, nullable=False),
     sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Column("queued_at", sa.Double, default=time.time),
+    sa.Column("fault", sa.String),  # why the last attempt failed
+    sa.Column("refused", sa.Boolean, default=False),  # for good: it waits for an operator, and holds nothing up
 )
 
 Message = tuple[str, bytes]  # key and body

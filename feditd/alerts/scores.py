@@ -46,6 +46,13 @@ def rescore_outdated(connection: sa.Connection, snapshots: Mapping[int, str]) ->
         outdated = [(day, snapshot) for day, snapshot in used if snapshot != snapshots[day]]
         for some in in_chunks(outdated):
             days, digests = zip(*some, strict=True)
-            spans = sa.select(scores.c.person, sa.func.min(scores.c.day), sa.func.max(scores.c.day))
-            spans = spans.where(scores.c.day.in_(days), scores.c.snapshot.in_(digests)).group_by(scores.c.person)
-            connection.execute(sa.insert(rescores).from_select(["person", "first", "last"], spans))
+            _rescore_where(connection, scores.c.day.in_(days), scores.c.snapshot.in_(digests))
+
+
+def rescore_scored_by(connection: sa.Connection, version: str) -> None:
+    _rescore_where(connection, scores.c.model == version)
+
+
+def _rescore_where(connection: sa.Connection, *tests: sa.ColumnElement[bool]) -> None:
+    spans = sa.select(scores.c.person, sa.func.min(scores.c.day), sa.func.max(scores.c.day)).where(*tests)
+    connection.execute(sa.insert(rescores).from_select(["person", "first", "last"], spans.group_by(scores.c.person)))

@@ -23,6 +23,7 @@ _KAFKA_FEED = "kafka"
 
 def build_app(runtime: Runtime, model: Model, chosen: Collection[str] = ROLES) -> FastAPI:
     """The roles start and stop with the application. Only a process that scores imports torch."""
+    runtime.registry.adopt(model)
     roles: dict[str, Role] = {}
     sink: Sink
     if broker := runtime.broker:
@@ -41,7 +42,7 @@ def build_app(runtime: Runtime, model: Model, chosen: Collection[str] = ROLES) -
         from feditd.detector.scorer import Scorer
         from feditd.service.inference import Inference
 
-        inference = Inference(runtime, Scorer(model, runtime.site.model), [_KAFKA_FEED] if broker else [])
+        inference = Inference(runtime, Scorer(model, runtime.site.model), runtime.destinations)
         roles["scorer"] = lambda pulse: repeat(pulse, inference.step, 0.1)
     roles |= housekeeping_roles(runtime) | federation_roles(runtime) | flow_roles(runtime)
     supervisor = Supervisor({name: role for name, role in roles.items() if name in chosen})

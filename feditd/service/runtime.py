@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from feditd.errors import InputError
+from feditd.learning.registry import Registry
 from feditd.service.broker import Broker
 from feditd.site import Site
+from feditd.site.feeds import KAFKA_FEED
 from feditd.storage.database import Database
 from feditd.storage.keys import Keys, create_secret, find_secret, has_key
 from feditd.stream.acts import Classifier
@@ -51,6 +53,8 @@ class Runtime:
         self.people = People(self.database, self.keys)
         self.identities = Identities(site, self.keys.secret("pseudonyms"))
         self.broker = Broker(stores.kafka, site.kafka) if stores.kafka else None
+        self.registry = Registry(self.database, clock)
+        self.destinations = [*([KAFKA_FEED] if self.broker else []), *site.feeds]  # of the SOC's feed
         count = int(self.database.fixed("shards", b"%d" % (site.kafka.shards if self.broker else 1)))
         if self.broker and "shards" in site.kafka.model_fields_set and count != site.kafka.shards:
             raise InputError(f"kafka.shards is {site.kafka.shards}, but this site's data was created with {count}")

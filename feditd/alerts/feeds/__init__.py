@@ -1,0 +1,1 @@
+"""The SOC's feeds: what each kind of receiver is sent, and how."""

@@ -1,0 +1,1 @@
+"""The feedback loop: the registry of models, the trainer that fills it, and drift."""
