@@ -1,0 +1,36 @@
+"""Exceptions: a behaviour or a rule that is expected for a while, of one person or of everyone."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from feditd.storage.database import Serial, metadata
+
+exceptions = sa.Table(
+    "exceptions",
+    metadata,
+    sa.Column("id", Serial, primary_key=True),
+    sa.Column("person", sa.BigInteger, index=True),  # null for everyone
+    sa.Column("sign", sa.String, nullable=False),  # a behaviour, or "rule:" and a rule's name
+    sa.Column("owner", sa.String, nullable=False),
+    sa.Column("reason", sa.LargeBinary, nullable=False),  # sealed
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("expires_at", sa.Double, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+_MINOR_WEIGHT = 0.2
+
+
+def excepted_signs(connection: sa.Connection, person: int, raised_at: float) -> set[str]:
+    """Return what was expected of a person when a finding was first raised, so a rescore never changes that."""
+    theirs = (exceptions.c.person == person) | exceptions.c.person.is_(None)
+    in_force = (exceptions.c.created_at <= raised_at) & (exceptions.c.expires_at > raised_at)
+    return set(connection.scalars(sa.select(exceptions.c.sign).where(theirs, in_force)))
+
+
+def explained(reasons: Sequence[dict[str, Any]], signs: set[str]) -> bool:
+    """Whether expected behaviours account for a flag: what the other reasons add must be minor."""
+    others = [reason["weight"] for reason in reasons if reason["behaviour"] not in signs]
+    return len(others) < len(reasons) and sum(others) < _MINOR_WEIGHT

@@ -1,0 +1,78 @@
+"""Hostile flows as findings. A pair of addresses stands where a person would, and is sealed as a name is."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from feditd.alerts.findings import finding_id, findings
+from feditd.alerts.notices import Endpoint
+from feditd.alerts.policy import Policy, Row
+from feditd.detector.reasons import Reason
+from feditd.storage.keys import Keys
+from feditd.stream.people import People
+
+
+@dataclass(frozen=True)
+class FlowAlert:
+    source: str
+    target: str
+    day: int
+    flows: int  # how many hostile ones this alert adds
+    score: float
+    threshold: float
+    model: str
+    reasons: list[Reason]  # without any address
+    live: bool = True
+    ends: tuple[Endpoint, Endpoint] | None = None  # source and target, as the feeds may show them
+
+    @property
+    def pair(self) -> str:
+        return f"{self.source} > {self.target}"
+
+
+def enrol_pairs(people: People, keys: Keys, alerts: Sequence[FlowAlert]) -> dict[str, int]:
+    """Give each pair of addresses an id and a key. Call it before the transaction that records the alerts."""
+    secret = keys.secret("flow pairs")
+    subjects = {
+        alert.pair: int.from_bytes(hashlib.blake2b(alert.pair.encode(), digest_size=8, key=secret).digest()) >> 1
+        for alert in alerts
+    }
+    people.enrol({subject: pair for pair, subject in subjects.items()})
+    erased = people.departed()
+    return {pair: subject for pair, subject in subjects.items() if subject not in erased}
+
+
+def record_flows(
+    connection: sa.Connection, policy: Policy, subjects: Mapping[str, int], alerts: Sequence[FlowAlert], now: float
+) -> int:
+    """Add alerts to their pair's finding for the day, which keeps its highest score. Return how many are new."""
+    raised = 0
+    for alert in alerts:
+        if (subject := subjects.get(alert.pair)) is not None:
+            query = sa.select(findings).filter_by(id=finding_id(subject, alert.day)).with_for_update()
+            found = connection.execute(query).mappings().first()
+            before = dict(found) if found else None
+            raised += policy.record(connection, [(before, _change(subject, alert, before))], now)
+    return raised
+
+
+def _change(subject: int, alert: FlowAlert, before: Row | None) -> Row:
+    best: Row = {"score": alert.score, "threshold": alert.threshold, "model": alert.model}
+    best["reasons"] = [reason.model_dump() for reason in alert.reasons]
+    if before and before["score"] >= alert.score:
+        best = {name: before[name] for name in best}
+    seen = before["seen"] if before else {"flows": {"count": 0}}
+    seen = seen | {reason["behaviour"]: {"count": reason["count"]} for reason in best["reasons"]}
+    return best | {
+        "kind": "flow",
+        "person": subject,
+        "day": alert.day,
+        "rules": [],
+        "ends": dict(zip(("source", "target"), alert.ends or (), strict=False)),
+        "seen": seen | {"flows": {"count": (before["seen"]["flows"]["count"] if before else 0) + alert.flows}},
+        "learning": False,
+        "backfill": not alert.live and (before is None or before["backfill"]),
+        "raised_on": {"score": alert.score, "model": alert.model},
+    }

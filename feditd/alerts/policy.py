@@ -1,0 +1,216 @@
+"""The alert policy: from scores and rules to findings, and from those to incidents and the feeds."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+import sqlalchemy as sa
+
+from feditd.alerts.exceptions import excepted_signs, explained
+from feditd.alerts.findings import finding_id, findings
+from feditd.alerts.incidents import add_history, incidents
+from feditd.alerts.notices import Notice, announce
+from feditd.alerts.risk import POINTS, SEVERITIES, model_severity, points_on, to_rank, worst
+from feditd.alerts.rules import Rule, Rules
+from feditd.alerts.watchlists import watchlists_of
+from feditd.detector.reasons import Reason, seen_today
+from feditd.site import Site
+from feditd.stream.behaviours import BEHAVIOURS, NUMBER
+from feditd.stream.days import KEY, to_date
+from feditd.stream.deviations import Deviations
+from feditd.stream.people import in_chunks
+
+Row = dict[str, Any]
+
+
+class Policy:
+    def __init__(self, site: Site, destinations: Sequence[str]) -> None:
+        """Raises `InputError` if one of the site's rules cannot run."""
+        self._site = site
+        self._rules = Rules(site.rules)
+        self._destinations = destinations
+
+    def record_days(
+        self,
+        connection: sa.Connection,
+        scored: pl.DataFrame,
+        deviations: Deviations,
+        reasons: list[list[Reason]],
+        now: float,
+    ) -> int:
+        """Raise, update or clear the findings of `scored` days, and return how many are new.
+
+        `deviations` holds those days, and `reasons` are those of the flagged ones, in order.
+        """
+        stored, hits = _stored(connection, scored), self._rules.match(deviations)
+        why = dict(zip(scored.filter("flagged").select(*KEY).iter_rows(), reasons, strict=True))
+        keys = stored.keys() | hits.keys() | why.keys()
+        wanted = pl.DataFrame(list(keys), KEY, orient="row")
+        places = deviations.days.with_row_index("row").join(wanted, on=[*KEY], how="semi")
+        inputs = {(day.pop("person"), day["day"]): day for day in places.to_dicts()}
+        seen = deviations.behaviours.join(places, on="row", how="semi").rows_by_key("row", named=True)
+        changes = []
+        for day in scored.join(wanted, on=[*KEY], how="semi").sort(*KEY).iter_rows(named=True):
+            key = day["person"], day["day"]
+            row = {name: day[name] for name in (*KEY, "score", "threshold", "model", "learning")}
+            row |= {"kind": "person", "backfill": not day["live"]}
+            if key in why or key in hits:
+                row |= _described(day, inputs[key], seen[inputs[key].pop("row")], why.get(key, []), hits.get(key, []))
+            changes.append((stored.get(key), row))
+        return self.record(connection, changes, now)
+
+    def record(self, connection: sa.Connection, changes: Sequence[tuple[Row | None, Row]], now: float) -> int:
+        """Store findings, each given as it was and as it is now; one that comes without `reasons` is cleared.
+
+        A change of status, of severity or of what is named is announced, unless the whole day was backfilled.
+        """
+        notices, touched, raised = [], set(), 0
+        for before, change in changes:
+            row = (before or _first(change, now)) | {k: v for k, v in change.items() if k not in ("raised_on", "ends")}
+            row |= _judged(connection, row) if "reasons" in change else {"status": "cleared"}
+            if row["status"] == "raised" and _is_new(before, row):
+                raised += before is None
+                row |= {"incident": _open_incident(connection, row, now), "dismissed": False}
+            if before is None or _gist(row) != _gist(before):
+                row |= {"revision": row["revision"] + 1, "updated_at": now}
+                touched.add(row["person"])
+                if not row["backfill"] and row["incident"]:
+                    notices.append(_notice(row, change.get("ends", {})))
+            if before is None:
+                connection.execute(sa.insert(findings), row)
+            elif row != before:
+                connection.execute(sa.update(findings).filter_by(id=row["id"]), row)
+        for person in sorted(touched):
+            reassess(connection, self._site, person, now)
+        announce(connection, self._destinations, notices)
+        return raised
+
+
+def reassess(connection: sa.Connection, site: Site, person: int, now: float) -> None:
+    """Work out the severity and risk of a person's incident anew, from their findings and watchlists."""
+    c = findings.c
+    query = sa.select(c.day, c.severity, c.title, c.reasons, c.rules, c.backfill, c.raised_at).order_by(c.day)
+    counted = connection.execute(query.where(c.person == person, c.status == "raised", ~c.dismissed)).all()
+    lists = watchlists_of(connection, site, person, now)
+    values: Row = {"findings": len(counted), "watchlists": lists, "rank": 0, "severity": "low", "updated_at": now}
+    if counted:
+        last = counted[-1]
+        points = points_on(last.day, [(f.day, f.severity) for f in counted]) * max(lists.values(), default=1)
+        # News fades from when it arrived, and history from when it happened.
+        since = min((last.day + 1) * 86_400, last.raised_at) if last.backfill else last.raised_at
+        words = {_words(reason["behaviour"]) for f in counted for reason in f.reasons}
+        words |= {rule["title"] for f in counted for rule in f.rules} | {f.title for f in counted} | set(lists)
+        values |= {
+            "rank": to_rank(points, since),
+            "severity": worst(f.severity for f in counted),
+            "title": max(counted, key=lambda f: (POINTS[f.severity], f.day)).title,
+            "words": " ".join(sorted(words)).lower(),
+            "last_day": last.day,
+        }
+    connection.execute(sa.update(incidents).filter_by(person=person).values(values))
+
+
+def rule_reasons(seen: Sequence[Row], reasons: Sequence[Reason], rules: Sequence[Rule]) -> list[Reason]:
+    """Describe the behaviours that rules looked at, where the model's reasons do not."""
+    named = {name for rule in rules for name in rule.behaviours} - {reason.behaviour for reason in reasons}
+    return [seen_today(row, 0) for row in seen if BEHAVIOURS[row["behaviour"]].name in named]
+
+
+def _described(day: Row, inputs: Row, seen: list[Row], reasons: list[Reason], rules: list[Rule]) -> Row:
+    by_name = {BEHAVIOURS[row["behaviour"]].name: row for row in seen}
+    return {
+        "reasons": [reason.model_dump() for reason in (*reasons, *rule_reasons(seen, reasons, rules))],
+        "rules": [rule.hit.model_dump() for rule in rules],
+        "seen": {
+            name: {"count": row["count"], "usual": round(math.expm1(row["usual"]) * row["share"], 1)}
+            for name, row in by_name.items()
+        },
+        "raised_on": {"score": day["score"], "model": day["model"], "day": inputs, "behaviours": by_name},
+    }
+
+
+def _judged(connection: sa.Connection, row: Row) -> Row:
+    """Give the status, severity and title of a flagged day, leaving out whatever an exception covers."""
+    signs = excepted_signs(connection, row["person"], row["raised_at"])
+    rules = [rule for rule in row["rules"] if f"rule:{rule['name']}" not in signs]
+    severities = [rule["severity"] for rule in rules]
+    if row["score"] >= row["threshold"] and not explained(row["reasons"], signs):
+        agreed = "high" in severities
+        severities.append("critical" if agreed else model_severity(row["score"], row["threshold"], row["learning"]))
+    if rules:
+        title = max(rules, key=lambda rule: SEVERITIES.index(rule["severity"]))["title"]
+    else:
+        title = " and ".join(_words(reason["behaviour"]) for reason in row["reasons"][:2]) or "an unusual day"
+    if row["kind"] == "flow":
+        title = f"Hostile network flows: {title}" if row["reasons"] else "Hostile network flows"
+    status = "raised" if severities else "excepted"
+    return {"status": status, "severity": worst(severities), "title": title[0].upper() + title[1:]}
+
+
+def _is_new(before: Row | None, row: Row) -> bool:
+    """Another score for the same acts is not new, and neither is more of them."""
+    if before is None or before["incident"] is None or before["status"] == "excepted":
+        return True
+    fresh = {reason["behaviour"] for reason in row["reasons"] if reason["count"]} - before["seen"].keys()
+    return bool(fresh or _rule_names(row) - _rule_names(before))
+
+
+def _open_incident(connection: sa.Connection, row: Row, now: float) -> int:
+    found = connection.execute(sa.select(incidents).filter_by(person=row["person"]).with_for_update()).first()
+    what = f"a finding on {to_date(row['day'])}"
+    if found is None:
+        first = {"kind": row["kind"], "person": row["person"], "status": "open", "opened_at": now, "updated_at": now}
+        number: int = connection.execute(sa.insert(incidents).values(first).returning(incidents.c.id)).scalar_one()
+        add_history(connection, number, now, "feditd", f"opened the incident for {what}")
+        return number
+    if found.status == "closed" and not row["backfill"]:
+        reopened = {"status": "open", "resolution": None, "closed_at": None}
+        connection.execute(sa.update(incidents).filter_by(id=found.id).values(reopened))
+        add_history(connection, found.id, now, "feditd", f"reopened the incident for {what}")
+    return int(found.id)
+
+
+def _notice(row: Row, ends: Row) -> Notice:
+    by_model, flow = row["score"] >= row["threshold"], row["kind"] == "flow"
+    return Notice(
+        **{name: row[name] for name in ("id", "revision", "title", "severity", "score", "threshold", "model")},
+        **ends,
+        kind="network" if flow else "insider" if by_model else "rule",
+        status="raised" if row["status"] == "raised" else "cleared",
+        at=row["updated_at"],
+        person=None if flow else row["person"],
+        day=to_date(row["day"]),
+        rule=", ".join(sorted(_rule_names(row))) or None,
+        reasons=[reason["text"] for reason in row["reasons"]],
+        techniques=sorted({reason["technique"] for reason in row["reasons"]} - {None}),
+        link=f"/incidents/{row['incident']}",
+        count=row["seen"]["flows"]["count"] if flow else 1,
+    )
+
+
+def _stored(connection: sa.Connection, scored: pl.DataFrame) -> dict[tuple[int, int], Row]:
+    query = sa.select(findings).where(findings.c.day.between(scored["day"].min(), scored["day"].max()))
+    return {
+        (row.person, row.day): dict(row._mapping)
+        for people in in_chunks(scored["person"].unique().to_list())
+        for row in connection.execute(query.where(findings.c.person.in_(people)))
+    }
+
+
+def _first(change: Row, now: float) -> Row:
+    fixed = {"id": finding_id(change["person"], change["day"]), "raised_at": now, "raised_on": change["raised_on"]}
+    return fixed | {"revision": 0, "incident": None, "dismissed": False}
+
+
+def _gist(row: Row) -> tuple[object, ...]:
+    named = {reason["behaviour"] for reason in row["reasons"]}
+    return row["status"], row["severity"], row["backfill"], row["dismissed"], named, _rule_names(row)
+
+
+def _rule_names(row: Row) -> set[str]:
+    return {rule["name"] for rule in row["rules"]}
+
+
+def _words(behaviour: str) -> str:
+    return BEHAVIOURS[NUMBER[behaviour]].words if behaviour in NUMBER else behaviour.replace("_", " ")

@@ -1,0 +1,26 @@
+"""Watchlists: people whose findings weigh more for a while."""
+
+import sqlalchemy as sa
+
+from feditd.site import Site
+from feditd.storage.database import metadata
+
+watched = sa.Table(
+    "watched",
+    metadata,
+    sa.Column("person", sa.BigInteger, primary_key=True),
+    sa.Column("watchlist", sa.String, primary_key=True),
+    sa.Column("added_by", sa.String, nullable=False),
+    sa.Column("expires_at", sa.Double, nullable=False, index=True),
+)
+
+
+def factors(site: Site) -> dict[str, float]:
+    """Return each watchlist, with what it multiplies a person's points by."""
+    return {"leavers": 2.0, "privileged": 1.5} | site.watchlists
+
+
+def watchlists_of(connection: sa.Connection, site: Site, person: int, now: float) -> dict[str, float]:
+    theirs = sa.select(watched.c.watchlist).where(watched.c.person == person, watched.c.expires_at > now)
+    known = factors(site)
+    return {name: known[name] for name in sorted(connection.scalars(theirs)) if name in known}
