@@ -1,0 +1,1 @@
+"""Sites share what their analysts taught the model, and none of their logs."""
