@@ -1,11 +1,15 @@
 """feditd check"""
 
 import json
-from typing import Annotated
+import textwrap
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
 
 import typer
 
 from feditd.cli import options
+
+_REASONS_SHOWN = 8
 
 
 def check(
@@ -19,17 +23,55 @@ def check(
     from feditd.cli.inputs import open_corpus
     from feditd.cli.terminal import out
     from feditd.site import load_site
-    from feditd.stream.survey import survey
+    from feditd.stream.survey import Survey
 
-    with open_corpus(logs, load_site(site_file), format, rejects) as (corpus, files):
-        found = survey(corpus, files)
+    site = load_site(site_file)
+    survey = Survey(site)
+    with open_corpus(logs, site, format, rejects, watch_format=survey.watch) as (corpus, files):
+        found = survey.report(corpus, files)
     if as_json:
         typer.echo(json.dumps(found))
-        return
+    else:
+        out.print("\n".join(_describe(found)))
+
+
+def _describe(found: Mapping[str, Any]) -> Iterator[str]:
     for file in found["files"]:
-        read = f"{', '.join(file['formats'])}: {file['events']:,} events, {file['rejected']:,} rejected"
-        out.print(f"{file['path']}: {file['skipped'] or read}")
-    out.print(f"\n{found['events']:,} events of {found['users']:,} people, from {found['first']} to {found['last']}")
-    out.print(f"{found['ignored']:,} ignored, {found['duplicates']:,} duplicates, {found['rejected']:,} rejected\n")
-    for action, count in found["actions"].items():
-        out.print(f"{count:>14,}  {action}")
+        counts = f"{file['events']:,} events, {file['ignored']:,} ignored, {file['rejected']:,} rejected"
+        yield f"{file['path']}: {file['skipped'] or ', '.join(file['formats']) + ': ' + counts}"
+        for kind in file["rejections"][:_REASONS_SHOWN]:
+            yield f"{kind['count']:>12,}  rejected, such as line {kind['line']}: {kind['reason']}"
+    for name, source in found["sources"].items():
+        yield f"\n{name}: {source['events']:,} events of {_people(source['users'])}"
+        yield from (f"{count:>12,}  {action}" for action, count in source["actions"].items())
+        reasons = list(source["ignored"].items())
+        yield from (f"{count:>12,}  ignored: {reason}" for reason, count in reasons[:_REASONS_SHOWN])
+        if rest := reasons[_REASONS_SHOWN:]:
+            yield f"{sum(count for _, count in rest):>12,}  ignored for other reasons; --json lists them"
+
+    span = f", from {found['first']} to {found['last']}" if found["first"] else ""
+    yield f"\n{found['events']:,} events of {_people(found['users'])}{span}"
+    yield f"{found['ignored']:,} ignored, {found['duplicates']:,} duplicates, {found['rejected']:,} rejected"
+    if unmatched := found["unmatched"]:
+        more = ", …" if unmatched["count"] > len(unmatched["accounts"]) else ""
+        yield f"\nAccounts that are not in the directory: {unmatched['count']:,}"
+        yield from _indented(", ".join(unmatched["accounts"]) + more)
+    if found["cannot_show"]:
+        yield "\nThese logs cannot show, for want of a source of this kind:"
+        for source, behaviours in found["cannot_show"].items():
+            yield from _indented(f"{source}: {', '.join(behaviours)}")
+    if found["not_seen"]:
+        yield "\nNobody did these, or the sources do not record them:"
+        yield from _indented(", ".join(found["not_seen"]))
+    if found["advice"]:
+        yield "\nIn the site file:"
+        for advice in found["advice"]:
+            yield from _indented(advice)
+
+
+def _people(count: int) -> str:
+    return "1 person" if count == 1 else f"{count:,} people"
+
+
+def _indented(text: str) -> list[str]:
+    return textwrap.wrap(text, 100, initial_indent="  ", subsequent_indent="    ")

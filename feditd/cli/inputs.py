@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
@@ -55,11 +55,13 @@ def open_corpus(
     rejects: Path | None,
     *outputs: Path | None,
     evidence: bool = False,
+    watch_format: Callable[[str, Batch], None] | None = None,
 ) -> Iterator[tuple[Corpus, Logs]]:
     """Read the logs into days. The command's `outputs` are checked first, so that no long read ends in vain."""
     with ExitStack() as stack:
         with open_logs(paths, site, format, rejects) as logs:
             refuse_to_overwrite(logs, *outputs)
+            logs.watch_format = watch_format
             corpus = stack.enter_context(Corpus((batch.events for batch in logs.batches()), site, evidence=evidence))
         yield corpus, logs
 

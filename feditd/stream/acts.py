@@ -58,7 +58,7 @@ class Classifier:
         local = self._local_time(accounts["zone"].unique().to_list())
         mark = self.identities.marks
         host, address = mark(events["host"]), mark(events["address"])
-        subject = events.select(pl.coalesce("site", "competitor", "program")).to_series()
+        subject = events.select(pl.coalesce("site", "competitor", "personal", "outside", "program")).to_series()
         acts = events.with_columns(local=local).select(
             "person",
             "action",
@@ -113,17 +113,17 @@ class Classifier:
         return visits.join(places, on=["host", "category"], nulls_equal=True).select("row", "site", "site_kind")
 
     def _mail(self, events: pl.DataFrame) -> pl.DataFrame:
-        found = pl.col("target").str.extract_all(r"@[\w.-]+")
-        recipients = events.filter(pl.col("action") == "mail_send").select("row", domain=found).explode("domain")
-        recipients = recipients.drop_nulls().with_columns(pl.col("domain").str.slice(1).str.to_lowercase())
+        found = pl.col("target").str.extract_all(r"[\w.+'-]*@[\w.-]+")
+        recipients = events.filter(pl.col("action") == "mail_send").select("row", mailbox=found).explode("mailbox")
+        recipients = recipients.drop_nulls().with_columns(domain=pl.col("mailbox").str.extract("@(.*)").str.to_lowercase())
         kinds = {domain: self._categories.of_recipient(domain) for domain in recipients["domain"].unique()}
         kind = pl.col("domain").replace_strict(kinds, default=None, return_dtype=pl.String)
         flags = {f"to_{name}": pl.col("kind") == name for name in _RECIPIENT_KINDS}
         return (
             recipients.with_columns(kind=kind)
-            .with_columns(**flags, competitor=pl.when(pl.col("kind") == "competitor").then("domain"))
+            .with_columns(**flags, **{kind: pl.when(pl.col("kind") == kind).then("mailbox") for kind in _RECIPIENT_KINDS})
             .group_by("row")
-            .agg(pl.col(*flags).any(), pl.col("competitor").min(), recipients=pl.len())
+            .agg(pl.col(*flags).any(), pl.col(_RECIPIENT_KINDS).min(), recipients=pl.len())
             # Mail whose recipients are not logged is still mail.
             .join(events.filter(pl.col("action") == "mail_send").select("row"), on="row", how="right")
             .with_columns(pl.col(*flags).fill_null(False))

@@ -1,33 +1,13 @@
 """The event: the one shape that every log format is read into."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 import polars as pl
 
-ACTIONS = (
-    "logon",
-    "logoff",
-    "mfa",
-    "privilege_use",
-    "account_change",
-    "permission_change",
-    "tamper",
-    "process_start",
-    "drive_connect",
-    "drive_disconnect",
-    "file_read",
-    "file_write",
-    "file_delete",
-    "file_copy",
-    "download",
-    "upload",
-    "share",
-    "mail_send",
-    "mail_read",
-    "mailbox_rule",
-    "web_visit",
-)
+from feditd.site.sources import ActionName
+
+ACTIONS: tuple[str, ...] = get_args(ActionName)
 Action: Any = pl.Enum(ACTIONS)
 
 EVENT = pl.Schema(
@@ -52,6 +32,7 @@ REJECTED = pl.Schema({"line": pl.Int64, "text": pl.String, "reason": pl.String})
 IGNORED = pl.Schema({"line": pl.Int64, "reason": pl.String})
 
 MAX_LINE_CHARS = 1 << 20
+MAX_COLLECTION_CHARS = 128 << 20  # one JSON object or line that holds many records
 MAX_FIELD_CHARS = {"user": 256, "id": 1024, "host": 1024, "address": 1024, "category": 1024, "target": 65_536}
 
 
@@ -68,8 +49,14 @@ class Batch:
         """Put batches together, each part in the order of its lines."""
         if len(batches) == 1:
             return batches[0]
-        parts = zip(*((b.events, b.rejected, b.ignored) for b in [Batch(), *batches]), strict=True)
-        return Batch(*(pl.concat(frames).sort("line", maintain_order=True) for frames in parts))
+        parts = zip(*((b.events, b.rejected, b.ignored) for b in batches or [Batch()]), strict=True)
+        return Batch(*map(_in_order, parts))
+
+
+def _in_order(frames: tuple[pl.DataFrame, ...]) -> pl.DataFrame:
+    filled = [frame for frame in frames if frame.height] or [frames[0]]
+    joined = pl.concat(filled)
+    return joined if joined["line"].is_sorted() else joined.sort("line", maintain_order=True)
 
 
 def reject(lines: pl.DataFrame, reason: str) -> pl.DataFrame:

@@ -2,12 +2,17 @@
 
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Iterable
+from datetime import date
 
 import polars as pl
 
 from feditd.errors import InputError
 from feditd.site import Site
+from feditd.stream.accounts import Accounts, spelling
+from feditd.stream.directory import Entry, load_directory
+from feditd.stream.distinct import each_distinct
 
 
 class Identities:
@@ -18,16 +23,44 @@ class Identities:
 
     def __init__(self, site: Site, secret: bytes = b"") -> None:
         self._secret = secret
-        self._aliases = {
-            _normal(alias): _normal(name) for name, person in site.people.items() for alias in person.aliases
-        }
-        self._zones = {_normal(name): person.timezone for name, person in site.people.items() if person.timezone}
         self._site_zone = site.timezone
+        self._short = Accounts(site).short
+        self._directory = load_directory(site)
+        owners = dict(self._directory.aliases) if self._directory else {}
+        zones = dict(self._directory.zones) if self._directory else {}
+        for account, person in site.people.items():
+            owner = owners.setdefault(spelling(account), spelling(account))
+            owners |= dict.fromkeys(map(spelling, person.aliases), owner)
+            zones |= {owner: person.timezone} if person.timezone else {}
+        self._names = self._name_all(owners)
+        self._zones = {self.name(account): zone for account, zone in zones.items()}
+        self._main_accounts = {self.person(account): account for account in reversed(owners.values())}
+
+    def _name_all(self, owners: dict[str, str]) -> dict[str, str]:
+        """Map the listed accounts, and each short form that only one person has, to their people's names."""
+        claims: dict[str, set[str]] = defaultdict(set)
+        for account, owner in owners.items():
+            claims[self._short(account)].add(owner)
+        # Two people who are listed apart stay apart, such as ana@corp.com and ana@lab.corp.com.
+        names = {owner: self._short(owner) if len(claims[self._short(owner)]) == 1 else owner for owner in owners}
+        shorts = {short: names[owner] for short, (owner, *others) in claims.items() if not others}
+        return shorts | {account: names[owner] for account, owner in owners.items()}
 
     def name(self, account: str) -> str:
         """Return the one spelling that all of a person's accounts share."""
-        name = _normal(account)
-        return self._aliases.get(name, name)
+        if name := self._names.get(spelling(account)):
+            return name
+        short = self._short(account)
+        return self._names.get(short, short)
+
+    def listed(self) -> set[int] | None:
+        """Return the people whom the directory or the site file lists, or `None` if there is no directory."""
+        return set(self._main_accounts) if self._directory else None
+
+    def entry(self, person: int, on: date) -> Entry | None:
+        """Return what the directory said of someone on that day."""
+        account = self._main_accounts.get(person)
+        return self._directory.entry(account, on) if self._directory and account else None
 
     def person(self, account: str) -> int:
         """Return a number below 2**63 that never changes for this site."""
@@ -37,8 +70,8 @@ class Identities:
         """Map the person that each alias would be by itself to the one that it belongs to, and their account."""
         return {
             self._hash(alias, b"person") >> 1: (self.person(name), name)
-            for alias, name in self._aliases.items()
-            if alias != self.name(name)
+            for alias, name in self._names.items()
+            if alias != name and alias == self._short(alias)
         }
 
     def resolve(self, accounts: Iterable[str]) -> pl.DataFrame:
@@ -48,9 +81,7 @@ class Identities:
 
     def marks(self, values: pl.Series) -> pl.Series:
         """Hash hosts, addresses or sites to 32 bits, whatever their letter case. Nulls stay null."""
-        distinct = values.drop_nulls().unique()
-        hashes = pl.Series([self._hash(value.lower(), b"mark") >> 32 for value in distinct], dtype=pl.UInt32)
-        return values.replace_strict(distinct, hashes, default=None, return_dtype=pl.UInt32)
+        return each_distinct(values, lambda value: self._hash(value.lower(), b"mark") >> 32, pl.UInt32)
 
     def _hash(self, text: str, purpose: bytes) -> int:
         return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8, key=self._secret, person=purpose).digest())
@@ -70,7 +101,3 @@ def parse_pseudonym(text: str) -> int:
 def shard_of(person: int, shards: int) -> int:
     """Fixed for the life of a site's data: person ids are hashes already."""
     return person % shards
-
-
-def _normal(account: str) -> str:
-    return account.strip().casefold()

@@ -1,19 +1,36 @@
 """The log formats that feditd recognises."""
 
 from feditd.errors import InputError
-from feditd.stream.formats import cert, native
+from feditd.site import Site
+from feditd.stream.formats import (
+    cert,
+    cloudtrail,
+    ecs,
+    entra,
+    github,
+    google_workspace,
+    linux,
+    microsoft_365,
+    native,
+    ocsf,
+    okta,
+    proxies,
+    windows,
+)
 from feditd.stream.formats.format import Format
+from feditd.stream.formats.own import own_format
 
 __all__ = ["FORMATS", "Format", "formats_named"]
 
 # The first whose signature matches wins.
-FORMATS: list[Format] = [*native.FORMATS, *cert.FORMATS]
+_CLOUD = (microsoft_365, cloudtrail, okta, google_workspace, entra, github)
+FORMATS = [format for family in (native, ocsf, *_CLOUD, windows, proxies, linux, ecs, cert) for format in family.FORMATS]
 
 
-def formats_named(name: str | None) -> list[Format]:
-    """Return the formats that `--format name` selects; all of them for `None`."""
-    chosen = [format for format in FORMATS if name is None or format.name == name.lower()]
+def formats_named(name: str | None, site: Site) -> list[Format]:
+    """Return the formats that `--format name` selects; all of them for `None`. The site's own come first."""
+    known = [*(own_format(key, mapping) for key, mapping in site.formats.items()), *FORMATS]
+    chosen = [format for format in known if name is None or format.name.lower() == name.lower()]
     if not chosen:
-        known = ", ".join(dict.fromkeys(format.name for format in FORMATS))
-        raise InputError(f"unknown format {name!r}; choose from {known}")
+        raise InputError(f"unknown format {name!r}; choose from {', '.join(dict.fromkeys(f.name for f in known))}")
     return chosen

@@ -7,7 +7,7 @@ from feditd.stream.formats.format import Format, is_true, translate
 
 def _cert(signature: str, **columns: pl.Expr) -> Format:
     shared = {"time": pl.col("date"), "user": pl.col("user"), "id": pl.col("id"), "host": pl.col("pc")}
-    return Format("cert", frozenset({"date", "user", "pc", signature}), shared | columns, "month-first")
+    return Format("cert", ("pc", signature, "date", "user"), shared | columns, "month-first")
 
 
 # Release 4.2 has no `activity` in these three files: its file.csv lists copies to removable media alone.

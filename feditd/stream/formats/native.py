@@ -4,13 +4,15 @@ import polars as pl
 
 from feditd.stream.formats.format import Format
 
-_OPTIONAL = ("id", "host", "address", "target", "size", "attachments", "outcome", "category")
+_FIELDS = ("time", "action", "id", "host", "address", "target", "size", "attachments", "outcome", "category")
 
 FORMATS = [
     Format(
         "feditd",
-        frozenset({"time", account, "action"}),
-        {name: pl.col(name) for name in ("time", "action", *_OPTIONAL)} | {"user": pl.col(account)},
+        ("time", "action"),
+        {name: pl.col(name) for name in _FIELDS} | {"user": pl.coalesce("user", "account")},
+        one_of=("user", "account"),
+        unless=("class_uid", "urlcat", "urlcategory"),  # OCSF and Zscaler use the same three names
+        homemade=True,
     )
-    for account in ("user", "account")
 ]

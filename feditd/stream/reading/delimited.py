@@ -75,7 +75,7 @@ class Rows:
             lines = lines.filter(sound)
             cells = (text + header.separator).str.extract_all(self._cell)
 
-        places = {name: header.names.index(name) for name in self._fields if name in header.names}
+        places = {name: header.names.index(name.lower()) for name in self._fields if name.lower() in header.names}
         rows = lines.with_columns(cells=cells)
         found = pl.col("cells").list.len()
         fits = found.is_between(max(places.values()) + 1, len(header.names))
@@ -90,7 +90,8 @@ class Rows:
             if name not in places:
                 return pl.lit(None, pl.String)
             cell = pl.col("cells").list.get(places[name])
-            return _unquote(cell.str.strip_suffix(header.separator)) if quoted else cell
+            cell = _unquote(cell.str.strip_suffix(header.separator)) if quoted else cell
+            return pl.when(cell != "").then(cell)
 
         fields = rows.select("line", "text", **{f".{name}": value(name) for name in self._fields})
         return fields, pl.concat([reject(lines.clear(), ""), *rejected])

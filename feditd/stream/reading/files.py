@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -28,7 +29,20 @@ class FileReport:
     ignored: int = 0
     rejected: int = 0
     first_rejected: tuple[int, str] | None = None
+    rejections: dict[str, dict[str, Any]] = field(default_factory=dict)  # the first of each kind, and their number
     skipped: str | None = None  # why a file found in a folder was passed over
+
+    def count(self, batch: Batch) -> None:
+        self.events += batch.events.height
+        self.ignored += batch.ignored.height
+        self.rejected += batch.rejected.height
+        if batch.rejected.is_empty():
+            return
+        kind = pl.col("reason").str.replace_all(r"'.*'|[0-9]+", "").alias("kind")
+        kinds = batch.rejected.sort("line").group_by(kind, maintain_order=True)
+        for name, line, reason, count in kinds.agg(pl.col("line", "reason").first(), pl.len()).iter_rows():
+            self.first_rejected = self.first_rejected or (line, reason)
+            self.rejections.setdefault(name, {"line": line, "reason": reason, "count": 0})["count"] += count
 
 
 class Logs:
@@ -45,7 +59,8 @@ class Logs:
         self._paths = paths
         self._format = format
         self._watch = watch
-        files = {file.resolve(): file for path in paths for file in _files_in(path)}
+        self.watch_format: Callable[[str, Batch], None] | None = None  # sees what each format made of its records
+        files = {file.resolve(): file for path in paths for file in files_in(path)}
         self.reports = [FileReport(file) for file in files.values()]
 
     def batches(self) -> Iterator[Batch]:
@@ -73,15 +88,11 @@ class Logs:
 
     def _read(self, report: FileReport, block_chars: int) -> Iterator[Batch]:
         path = report.path
-        parser = Parser(self.site, self._format)
+        parser = Parser(self.site, self._format, written=path.stat().st_mtime, watch=self.watch_format)
         report.formats = parser.recognised
         try:
             for batch in parser.read(file_blocks(path, self.site.encoding, block_chars)):
-                report.events += batch.events.height
-                report.ignored += batch.ignored.height
-                report.rejected += batch.rejected.height
-                if batch.rejected.height and not report.first_rejected:
-                    report.first_rejected = batch.rejected.sort("line").select("line", "reason").row(0)
+                report.count(batch)
                 self._watch(path, batch)
                 yield batch
         except InputError as error:
@@ -95,6 +106,8 @@ class Logs:
             report.skipped = "holds no events"
 
     def _is_no_log(self, path: Path) -> bool:
+        if self.site.directory and path.resolve().is_relative_to(self.site.directory.resolve()):
+            return True
         if path not in self._paths and not _LOG_SUFFIXES.intersection(s.lower() for s in path.suffixes):
             return True
         with closing(file_blocks(path, self.site.encoding, 1 << 16)) as start:
@@ -106,7 +119,7 @@ class Logs:
             raise InputError(alone or "", self._paths[0])
 
 
-def _files_in(path: Path) -> Iterator[Path]:
+def files_in(path: Path) -> Iterator[Path]:
     if not path.exists():
         raise InputError("no such file or folder", path)
     if not path.is_dir():
@@ -115,4 +128,4 @@ def _files_in(path: Path) -> Iterator[Path]:
     for child in sorted(path.iterdir()):
         is_answer_key = (child / "insiders.csv").is_file()
         if not (child.name.startswith((".", "~$")) or is_answer_key or (child.is_symlink() and child.is_dir())):
-            yield from _files_in(child)
+            yield from files_in(child)

@@ -1,6 +1,7 @@
 """Numbered lines, a block at a time, in bounded memory."""
 
 import io
+import re
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import IO
@@ -9,9 +10,11 @@ import polars as pl
 from xopen import xopen
 
 from feditd.errors import InputError
-from feditd.stream.events import MAX_LINE_CHARS
+from feditd.stream.events import MAX_COLLECTION_CHARS, MAX_LINE_CHARS
+from feditd.stream.reading.envelopes import COLLECTION
 
 BLOCK_CHARS = 8 << 20
+_OPENING_CHARS = 2048
 
 
 def blocks(stream: IO[bytes], encoding: str = "utf-8-sig", block_chars: int = BLOCK_CHARS) -> Iterator[pl.DataFrame]:
@@ -20,7 +23,11 @@ def blocks(stream: IO[bytes], encoding: str = "utf-8-sig", block_chars: int = BL
     with io.TextIOWrapper(stream, encoding, errors="replace") as text:
         while block := text.read(block_chars):
             if not block.endswith("\n"):
-                rest = text.readline(MAX_LINE_CHARS + 1)
+                block += text.readline(_OPENING_CHARS)
+            if not block.endswith("\n"):
+                begun = block.rfind("\n") + 1
+                holds_many = re.match(COLLECTION, block[begun : begun + _OPENING_CHARS])
+                rest = text.readline((MAX_COLLECTION_CHARS if holds_many else MAX_LINE_CHARS) + 1)
                 block += rest
                 while rest and not rest.endswith("\n"):
                     rest = text.readline(MAX_LINE_CHARS)

@@ -1,47 +1,108 @@
 """From a format's fields to checked events."""
 
+import re
+from collections.abc import Callable
+from functools import cache
+
 import polars as pl
 
-from feditd.stream.events import ACTIONS, EVENT, MAX_FIELD_CHARS, Action, Batch
+from feditd.stream.accounts import Accounts
+from feditd.stream.distinct import each_distinct
+from feditd.stream.events import ACTIONS, EVENT, IGNORED, MAX_FIELD_CHARS, REJECTED, Action, Batch
 from feditd.stream.formats import Format
 from feditd.stream.reading.times import Times
 
 _COLUMNS = ("time", "user", "action", "id", "host", "address", "target", "size", "attachments", "outcome", "category")
+_KNOWN_ACTIONS = {action: action for action in ACTIONS}
 _FAILED = dict.fromkeys(("failure", "failed", "fail", "denied", "blocked"), True)
 _FAILED |= dict.fromkeys(("success", "succeeded", "ok", "allowed", "unknown"), False)
+_CONTROL = re.compile("[\0-\x1f\x7f-\x9f]")
 
 
-def to_events(format: Format, records: pl.DataFrame, times: Times) -> Batch:
+def to_events(format: Format, records: pl.DataFrame, times: Times, accounts: Accounts) -> Batch:
     """Map records (`line`, `text`, and each field under its name with a leading dot) to events."""
-    fields = records.select(_tidy(pl.col(f".{name}")).alias(name) for name in format.fields)
-    columns = {name: format.columns.get(name, pl.lit(None)).cast(pl.String) for name in (*_COLUMNS, "ignored")}
-    raw = records.select("line", "text").hstack(fields.with_columns(**columns).select(*columns))
-    ignored = raw.filter(pl.col("ignored").is_not_null()).select("line", reason="ignored")
-    raw = raw.filter(pl.col("ignored").is_null())
+    raw = _columns(format, records)
+    users = raw["user"].drop_nulls().unique().to_list()
+    raw = raw.with_columns(user_fault=_for_some(raw["user"], users, _user_fault))
+    reasons = [raw["ignored"], _for_some(raw["user"], users, accounts.no_person)]
+    if "kind" in format.columns:
+        reasons += _vendor_reasons(raw, accounts)
+    reason = pl.select(pl.coalesce(reasons)).to_series()
+    ignored = IGNORED.to_frame()
+    if reason.null_count() < raw.height:
+        ignored, raw = raw.select("line", reason=reason).drop_nulls(), raw.filter(reason.is_null())
 
-    read = raw.hstack(times.read(raw["time"]).rename({"time": "seconds"})).with_columns(
-        known_action=_each_distinct(raw["action"], _word(pl.first()).cast(Action, strict=False)),
-        failed=_each_distinct(raw["outcome"], _word(pl.first()).replace_strict(_FAILED, default=None)),
-        category=_each_distinct(raw["category"], _word(pl.first())),
-        size_number=_whole_number("size"),
-        attachments_number=_whole_number("attachments"),
+    seconds, zoned, fault = times.read(raw["time"])
+    read = raw.with_columns(
+        fault,
+        seconds=seconds,
+        zoned=zoned | raw["utc"],
+        known_action=each_distinct(raw["action"], lambda text: _KNOWN_ACTIONS.get(_word(text)), Action),
+        failed=each_distinct(raw["outcome"], lambda text: _FAILED.get(_word(text)), pl.Boolean),
+        category=each_distinct(raw["category"], _word),
+        size_number=_whole_number(raw["size"]),
+        attachments_number=_whole_number(raw["attachments"]),
     )
-    checks = _checks()
-    faulty = read.select(pl.any_horizontal(test for test, _ in checks).fill_null(False)).to_series()
-    rejected = Batch().rejected
+    faulty = read.select(_is_faulty()).to_series()
+    rejected = REJECTED.to_frame()
     if faulty.any():
-        reason = pl.coalesce(pl.when(test).then(message) for test, message in checks)
-        rejected, read = read.filter(faulty).select("line", "text", reason=reason), read.filter(~faulty)
+        complaint = pl.coalesce(pl.when(test).then(message) for test, message in _checks())
+        rejected, read = read.filter(faulty).select("line", "text", reason=complaint), read.filter(~faulty)
     events = read.with_columns(
         time="seconds",
         action="known_action",
         size="size_number",
         attachments="attachments_number",
-        failed=pl.col("failed").cast(pl.Boolean).fill_null(False),
+        failed=pl.col("failed").fill_null(False),
     )
-    return Batch(events.select(EVENT.names()), rejected, ignored)
+    return Batch(events[EVENT.names()], rejected, ignored)
 
 
+def _columns(format: Format, records: pl.DataFrame) -> pl.DataFrame:
+    """Return `line`, `text`, `utc`, and each of the format's columns as trimmed text that is never empty."""
+    fields = pl.DataFrame({name: records[f".{name}"] for name in format.fields}).lazy()
+    for name, step in format.steps.items():
+        fields = fields.with_columns(step.alias(name))
+    names = (*_COLUMNS, "ignored", "kind")
+    columns = {name: format.columns.get(name, pl.lit(None)).cast(pl.String) for name in names}
+    # Unlike `select`, this gives a column for a constant even where the format has nothing else.
+    fields = fields.with_columns(**columns, utc=format.columns.get("utc", pl.lit(False)))
+    raw = fields.select(*names, "utc").collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
+    return pl.DataFrame([records["line"], records["text"], raw["utc"], *(_tidy(raw[name]) for name in names)])
+
+
+def _for_some(users: pl.Series, distinct: list[str], verdict: Callable[[str], str | None]) -> pl.Series:
+    """Most batches hold no account on which there is a verdict."""
+    verdicts = {user: said for user in distinct if (said := verdict(user))}
+    return users.replace_strict(verdicts, default=None) if verdicts else users.clear(len(users))
+
+
+def _vendor_reasons(raw: pl.DataFrame, accounts: Accounts) -> list[pl.Series]:
+    """A vendor logs much that is no person's activity, and that is no fault of the record."""
+    unmapped = raw.select(kind=pl.when(pl.col("action").is_null()).then("kind")).to_series()
+    senders = raw.select(pl.when(pl.col("action") == "mail_send").then("user")).to_series()
+    return [
+        each_distinct(unmapped, lambda kind: f"'{_CONTROL.sub('?', kind[:60])}' is not an activity that is counted"),
+        each_distinct(senders, lambda sender: "mail from outside" if accounts.is_outsider(sender) else None),
+        *raw.select(
+            user=pl.when(pl.col("user").is_null()).then(pl.lit("names no account")),
+            action=pl.when(pl.col("action").is_null()).then(pl.lit("names no activity")),
+        ),
+    ]
+
+
+def _user_fault(user: str) -> str | None:
+    if "\ufffd" in user:
+        return "the user is not UTF-8 text; set encoding in the site file"
+    return "the user holds a control character" if _CONTROL.search(user) else None
+
+
+@cache
+def _is_faulty() -> pl.Expr:
+    return pl.any_horizontal(test for test, _ in _checks()).fill_null(False)
+
+
+@cache
 def _checks() -> list[tuple[pl.Expr, pl.Expr]]:
     """Each fault that a record can have and the message for it, the most telling first."""
 
@@ -52,11 +113,7 @@ def _checks() -> list[tuple[pl.Expr, pl.Expr]]:
     return [
         *((pl.col(name).is_null(), pl.lit(f"has no {name}")) for name in ("time", "user", "action")),
         (pl.col("fault").is_not_null(), pl.format("'{}' {}", _excerpt("time"), "fault")),
-        (
-            pl.col("user").str.contains("\ufffd", literal=True),
-            pl.lit("the user is not UTF-8 text; set encoding in the site file"),
-        ),
-        (pl.col("user").str.contains(r"\p{Cc}"), pl.lit("the user holds a control character")),
+        (pl.col("user_fault").is_not_null(), pl.col("user_fault")),
         unread("action", "known_action", f"is none of {', '.join(ACTIONS)}"),
         unread("outcome", "failed", "is neither success nor failure"),
         unread("size", "size_number", "is not a whole number of bytes"),
@@ -72,23 +129,22 @@ def _excerpt(column: str) -> pl.Expr:
     return pl.col(column).str.head(60).str.replace_all(r"\p{Cc}", "?")
 
 
-def _tidy(text: pl.Expr) -> pl.Expr:
-    stripped = text.str.strip_chars()
-    return pl.when(stripped != "").then(stripped)
+def _tidy(text: pl.Series) -> pl.Series:
+    if text.null_count() == len(text):
+        return text
+    text = text.str.strip_chars()
+    empty = text.str.len_bytes() == 0
+    return text.replace("", None) if empty.any() else text
 
 
-def _word(text: pl.Expr) -> pl.Expr:
-    return text.str.to_lowercase().str.replace_all(r"[\s-]+", "_")
+def _word(text: str) -> str:
+    return re.sub(r"[\s-]+", "_", text.lower())
 
 
-def _each_distinct(values: pl.Series, function: pl.Expr) -> pl.Series:
-    distinct = values.unique()
-    results = distinct.to_frame().select(function).to_series()
-    return values.replace_strict(distinct, results, return_dtype=results.dtype)
-
-
-def _whole_number(column: str) -> pl.Expr:
+def _whole_number(text: pl.Series) -> pl.Series:
     """Read `25830`, `25,830`, `25.830`, `25 830` or `25830.00`. It is whole, so three decimals are thousands."""
-    digits = pl.col(column).str.replace(r"[.,]0{1,2}$", "").str.replace_all(r"[.,'’\s](\d{3})", "${1}")  # noqa: RUF001
-    number = digits.cast(pl.Int64, strict=False)
-    return pl.when(number.is_between(0, 1 << 50)).then(number)
+    number = text.cast(pl.Int64, strict=False)
+    if number.null_count() > text.null_count():
+        digits = text.str.replace(r"[.,]0{1,2}$", "").str.replace_all(r"[.,'’\s](\d{3})", "${1}")  # noqa: RUF001
+        number = digits.cast(pl.Int64, strict=False)
+    return number.set(~number.is_between(0, 1 << 50).fill_null(True), None)

@@ -1,111 +1,177 @@
 """One source's lines in, events out, whatever the format."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, datetime, time
 
 import msgspec
 import polars as pl
 
 from feditd.errors import InputError
 from feditd.site import Site
-from feditd.stream.events import LINES, MAX_LINE_CHARS, Batch, reject
+from feditd.stream.accounts import Accounts
+from feditd.stream.events import LINES, MAX_COLLECTION_CHARS, MAX_LINE_CHARS, Batch, reject
 from feditd.stream.formats import Format, formats_named
-from feditd.stream.reading import json_lines
-from feditd.stream.reading.delimited import MAX_TITLE_LINES, Header, Rows, find_header, is_blank
+from feditd.stream.reading import documents, json_lines
+from feditd.stream.reading.delimited import MAX_TITLE_LINES, Rows, find_header, is_blank
+from feditd.stream.reading.envelopes import COLLECTION, unwrap
 from feditd.stream.reading.lines import blocks
 from feditd.stream.reading.mapping import to_events
 from feditd.stream.reading.times import Times
 
+_MAX_ENVELOPES = 3
+_JSON = r'^[\s\x{feff}]*(?:\[\s*)?\{\s*"'
+_EXPORTED = "auditdata"  # the column of Microsoft 365's CSV export that holds the whole record, as JSON
+
 
 class UnknownFormatError(InputError):
-    """The start of a source is neither JSON Lines nor a CSV header of a known format."""
+    """The start of a source is not JSON, a CSV header or a line of any known format."""
 
 
 class Parser:
     """Reads one source. A line that cannot be read is rejected with its reason, and never stops the rest."""
 
-    def __init__(self, site: Site, format: str | None = None, *, stream: bool = False) -> None:
+    def __init__(
+        self,
+        site: Site,
+        format: str | None = None,
+        *,
+        stream: bool = False,
+        written: float | None = None,
+        watch: Callable[[str, Batch], None] | None = None,
+    ) -> None:
+        """`written` is when a file was last changed. `watch` sees what each format makes of its records."""
         self._site = site
         self._stream = stream
-        self._formats = formats_named(format)
+        self._formats = formats_named(format, site)
+        self._accounts = Accounts(site)
         self._times: dict[Format, Times] = {}
+        self._until = datetime.combine(site.syslog_until, time(), UTC).timestamp() if site.syslog_until else written
+        self._watch = watch
         self.recognised: set[str] = set()
 
     def read(self, source: Iterable[pl.DataFrame]) -> Iterator[Batch]:
         """Read a file or a request body, given as blocks of lines. Raises `UnknownFormatError`."""
-        table: tuple[Format, Rows] | None = None
-        started = False
-        for block in source:
-            lines, too_long = _within_limit(block)
-            if not started and not lines.select(is_blank(pl.col("text")).all()).item():
-                table, started = self._recognise(lines), True
-            batch = self._read_rows(*table, lines, last=False) if table else self._read_json(lines)
-            yield Batch.join([batch, too_long]) if too_long.rejected.height else batch
-        if table and table[1].waiting:
-            yield self._read_rows(*table, LINES.to_frame(), last=True)
+        source = itertools.dropwhile(lambda block: _opening(block).is_empty(), source)
+        if (block := next(source, None)) is None:
+            return
+        start, source = _opening(block), itertools.chain([block], source)
+        if documents.is_document(start["text"]):
+            yield from map(self.read_records, documents.objects(source))
+        elif table := self._recognise(start):
+            for block in source:
+                lines, too_long = within_limit(block)
+                yield Batch.join([self._read_rows(*table, lines, last=False), too_long])
+            if table[1].waiting:
+                yield self._read_rows(*table, LINES.to_frame(), last=True)
+        else:
+            yield from map(self.read_records, source)
 
     def read_body(self, body: bytes) -> Batch:
-        """Read a whole UTF-8 request body, which may also be one JSON array or object; its items count as lines."""
+        """Read a whole UTF-8 request body. If it is one JSON array, its items count as lines."""
+        # A table is a file of its own, but records that a shipper happened to send together say nothing of each other.
+        self._stream |= body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"[", b"{"))
         try:
-            items = msgspec.json.decode(
-                body if body.lstrip().startswith(b"[") else b"[%b]" % body, type=list[msgspec.Raw]
-            )
+            items = msgspec.json.decode(body, type=list[msgspec.Raw])
         except (msgspec.MsgspecError, RecursionError):
             return Batch.join(list(self.read(blocks(io.BytesIO(body)))))
-        texts = [bytes(item).decode(errors="replace") for item in items]
+        texts = [str(item, "utf-8", "replace") for item in items]
         return self.read_records(pl.DataFrame({"line": range(1, len(texts) + 1), "text": texts}, LINES))
 
-    def read_records(self, lines: pl.DataFrame) -> Batch:
-        """Read lines that each stand alone, as in a Kafka topic."""
-        lines, too_long = _within_limit(lines)
-        return Batch.join([self._read_json(lines), too_long])
+    def read_records(self, lines: pl.DataFrame, envelopes: int = 0) -> Batch:
+        """Read lines that each stand alone, as in a Kafka topic. Several may have the same number."""
+        numbers, text = lines["line"], lines["text"]
+        if not (text.str.starts_with("{") & text.str.ends_with("}")).all():
+            kept = ~lines.select(is_blank(pl.col("text"))).to_series()
+            numbers, text = numbers.filter(kept), text.filter(kept).str.strip_chars(" \t\r\n\ufeff")
+        if text.str.contains("\n", literal=True).any():
+            text = text.str.replace_all("\n", " ", literal=True)
+        places = pl.DataFrame({"line": pl.int_range(len(text), eager=True), "text": text})
+        batch = self._read_distinct(places, envelopes)
+        parts = (batch.events, batch.rejected, batch.ignored)
+        return Batch(*(part.with_columns(numbers.gather(part["line"])) if part.height else part for part in parts))
 
-    def _recognise(self, lines: pl.DataFrame) -> tuple[Format, Rows] | None:
-        start = lines.filter(~is_blank(pl.col("text"))).head(MAX_TITLE_LINES)
-        header = find_header(start, lambda names: self._matching(names) is not None)
-        if header and (format := self._matching(header.names)):
-            return format, Rows(header, format.fields)
-        if start["text"].str.contains(r'^\s*\{\s*"').any():
+    def _read_distinct(self, lines: pl.DataFrame, envelopes: int) -> Batch:
+        lines, too_long = within_limit(lines, collections=True)
+        found, rest = json_lines.read_exact(lines, self._formats)
+        batches = [too_long]
+        if rest.height and envelopes < _MAX_ENVELOPES:
+            inner, rest = unwrap(rest, self._formats)
+            batches += [self.read_records(inner, envelopes + 1)] if inner.height else []
+        if rest.height:
+            matched, rest = self._match_patterns(rest)
+            is_json = rest["text"].str.contains(r'^[{\["]|^[^ ]*$')
+            respelt, rejected = json_lines.read_respelt(rest.filter(is_json), self._formats)
+            found += matched + respelt
+            batches += [Batch(rejected=rejected), Batch(rejected=reject(rest.filter(~is_json), "is in no known format"))]
+        return Batch.join([*batches, *itertools.starmap(self._map, found)])
+
+    def _match_patterns(self, lines: pl.DataFrame) -> tuple[json_lines.Found, pl.DataFrame]:
+        found = []
+        for format in self._formats:
+            if format.pattern and lines.height and (fits := lines["text"].str.contains(format.pattern)).any():
+                records, lines = lines.filter(fits), lines.filter(~fits)
+                groups = records["text"].str.extract_groups(format.pattern).struct.unnest()
+                fields = {f".{name}": groups.get_column(name, default=pl.lit(None, pl.String)) for name in format.fields}
+                found.append((format, records.with_columns(**fields)))
+        return found, lines
+
+    def _recognise(self, start: pl.DataFrame) -> tuple[Format | None, Rows] | None:
+        """Return a table's format and its rows, or `None` for lines that stand alone."""
+        is_json = start["text"].str.contains(_JSON)
+        if is_json[0]:
+            return None
+        if header := find_header(start, lambda names: _EXPORTED in names or self._matching(names) is not None):
+            format = None if _EXPORTED in header.names else self._matching(header.names)
+            return format, Rows(header, format.fields if format else [_EXPORTED])
+        if is_json.any() or self._match_patterns(start)[0]:
             return None
         raise UnknownFormatError(self._why_unknown(start), line=start["line"][0])
 
     def _matching(self, names: Sequence[str]) -> Format | None:
-        return next((format for format in self._formats if format.matches(names)), None)
+        return next((format for format in self._formats if not format.pattern and format.matches(names)), None)
 
     def _why_unknown(self, start: pl.DataFrame) -> str:
         if start["text"].str.contains("\0", literal=True).any():
             return "is not UTF-8 text; save it so, or set encoding in the site file"
-        if start["text"][0].lstrip().startswith(("[", "{")):
-            return "is not JSON Lines; write one JSON object on each line"
-        near: Header | None = find_header(
-            start, lambda names: any(len(f.signature & {*names}) > 1 for f in self._formats)
-        )
-        if near is None:
-            return "is neither JSON Lines nor CSV with a known header"
-        format = min(self._formats, key=lambda format: len(format.signature - {*near.names}))
-        return f"as {format.name!r} the header lacks {sorted(format.signature - {*near.names})}"
+        tables = [format for format in self._formats if not format.pattern]
+        if near := find_header(start, lambda names: json_lines.nearest(tables, names) is not None):
+            return f"has no known header; {json_lines.nearest(tables, near.names)}"
+        return "is in no known format; map it under [formats] in the site file"
 
-    def _read_rows(self, format: Format, rows: Rows, lines: pl.DataFrame, *, last: bool) -> Batch:
+    def _read_rows(self, format: Format | None, rows: Rows, lines: pl.DataFrame, *, last: bool) -> Batch:
         records, rejected = rows.split(lines, last=last)
-        return self._map([(format, records)], rejected)
+        if format:
+            return Batch.join([self._map(format, records), Batch(rejected=rejected)])
+        inner = records.select("line", text=pl.coalesce(f".{_EXPORTED}", "text"))
+        return Batch.join([self.read_records(inner, 1), Batch(rejected=rejected)])
 
-    def _read_json(self, lines: pl.DataFrame) -> Batch:
-        return self._map(*json_lines.split(lines.filter(~is_blank(pl.col("text"))), self._formats))
-
-    def _map(self, found: list[tuple[Format, pl.DataFrame]], rejected: pl.DataFrame) -> Batch:
-        batches = [Batch(rejected=rejected)] if rejected.height else []
-        for format, records in found:
-            self.recognised.add(format.name)
-            times = self._times.setdefault(
-                format, Times(self._site.date_order, format.date_order, learn=not self._stream)
-            )
-            batches.append(to_events(format, records, times))
-        return Batch.join(batches)
+    def _map(self, format: Format, records: pl.DataFrame) -> Batch:
+        if format not in self._times:
+            learn = not self._stream
+            self._times[format] = Times(self._site.date_order, format.date_order, learn=learn, until=self._until)
+        self.recognised.add(format.name)
+        batch = to_events(format, records, self._times[format], self._accounts)
+        if self._watch:
+            self._watch(format.name, batch)
+        return batch
 
 
-def _within_limit(lines: pl.DataFrame) -> tuple[pl.DataFrame, Batch]:
-    if not (lines["text"].str.len_bytes() > MAX_LINE_CHARS).any():
+def within_limit(lines: pl.DataFrame, *, collections: bool = False) -> tuple[pl.DataFrame, Batch]:
+    """Reject the lines that are too long. With `collections`, one that holds many records may be longer."""
+    text = lines["text"]
+    if not (text.str.len_bytes() > MAX_LINE_CHARS).any():
         return lines, Batch()
-    too_long = lines["text"].str.len_chars() > MAX_LINE_CHARS
-    excerpts = lines.filter(too_long).with_columns(pl.col("text").str.head(MAX_LINE_CHARS))
-    return lines.filter(~too_long), Batch(rejected=reject(excerpts, f"is longer than {MAX_LINE_CHARS:,} characters"))
+    holds_many = text.str.contains(COLLECTION) & collections
+    limit = pl.select(pl.when(holds_many).then(MAX_COLLECTION_CHARS).otherwise(MAX_LINE_CHARS)).to_series()
+    too_long = text.str.len_chars() > limit
+    reason = pl.format("is longer than {} characters", limit.filter(too_long))
+    excerpts = lines.filter(too_long).select("line", pl.col("text").str.head(MAX_LINE_CHARS), reason=reason)
+    return lines.filter(~too_long), Batch(rejected=excerpts)
+
+
+def _opening(lines: pl.DataFrame) -> pl.DataFrame:
+    filled = ~is_blank(pl.col("text"))
+    start = lines.head(4 * MAX_TITLE_LINES).filter(filled)
+    return (start if start.height else lines.filter(filled)).head(MAX_TITLE_LINES)

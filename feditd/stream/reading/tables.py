@@ -30,4 +30,4 @@ def read_table(path: Path, encoding: str, required: Sequence[str], optional: Seq
     if rejected.height:
         line, _, reason = rejected.sort("line").row(0)
         raise InputError(reason, path, line)
-    return rows.select("line", *(pl.col(f".{name}").str.strip_chars().alias(name) for name in names))
+    return rows.select("line", *(pl.col(f".{name}").str.strip_chars().fill_null("").alias(name) for name in names))

@@ -1,6 +1,8 @@
 """Dates and times, as logs and people spell them."""
 
 import calendar
+import re
+import time as system
 
 import polars as pl
 
@@ -15,10 +17,21 @@ _COMPACT = r"^((?:19|20|21)\d\d)(\d\d)(\d\d)(?:[t _]?(\d\d):?(\d\d):?(\d\d))?($|
 _PARTS = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?"
     r"(?P<a>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<mark>[-/.\s])\s*(?P<b>\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.,\s]+"
-    r"(?P<c>\d{1,4})(?:(?:[t_:,\s]+|\s+at\s+)(?P<hour>\d{1,2})[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,]\d+)?)?"
+    r"(?P<c>\d{1,4})(?:(?:[t_,\s]+|\s+at\s+)(?P<hour>\d{1,2})[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,]\d+)?)?"
     r"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<utc>z|utc|gmt)?\s*(?:(?P<sign>[+-])(?P<east_hours>\d\d):?(?P<east_minutes>\d\d)?)?)?$"
 )
-_COMMON = ("%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S%.f%#z")
+# Spellings that are put into one that `_PARTS` reads: compact, C's and `date`'s, Apache's, and .NET's.
+_REWRITES = (
+    (_COMPACT, "${1}-${2}-${3} ${4}:${5}:${6}${7}"),
+    (r"^([a-z]{3} [a-z]{3} +\d+) (\d+:\d\d:\d\d(?: utc| gmt| [+-]\d{4})?) (\d{4})$", "${1} ${3} ${2}"),
+    (r"^\[?(\d+/[a-z]{3}/\d{4}):([^\]]*)\]?$", "${1} ${2}"),
+    (r"^/date\((\d+)[^)]*\)/$", "${1}"),
+)
+_ISO = r"^[0-9-]{10}T[0-9:]{8}(?:\.[0-9]+)?Z$"
+_YEARLESS = r"^[A-Za-z]{3} +[0-9]{1,2} [0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?$"
+_COMMON = ("%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f%#z")
+_COMMON += ("%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%a %b %d %H:%M:%S %Y")
+_CLOCKS_DIFFER_S = 2 * 86_400
 _SLASHED = {"month-first": "%m/%d/%Y %H:%M:%S", "day-first": "%d/%m/%Y %H:%M:%S"}
 _ASK = 'set date_order = "month-first" or "day-first" in the site file'
 
@@ -27,33 +40,73 @@ class Times:
     """Reads the times of one source, and remembers whether its dates put the month or the day first."""
 
     def __init__(
-        self, configured: DateOrder | None, usual: DateOrder | None = None, *, clock: bool = True, learn: bool = True
+        self,
+        configured: DateOrder | None,
+        usual: DateOrder | None = None,
+        *,
+        clock: bool = True,
+        learn: bool = True,
+        until: float | None = None,
     ) -> None:
         """`usual` is the format's own order, which holds unless the dates show otherwise.
 
         In a stream, where no record may change how another is read, pass `learn=False`.
+        A date without a year lies in the twelve months before `until`, or before now.
         """
         self._learns = learn and not configured
         self._usual = usual
         self._order = configured if learn else configured or usual
         self._clock = clock
+        self._until = until
 
     def read(self, text: pl.Series) -> pl.DataFrame:
         """Return `time` in seconds and `zoned`, or a `fault` that follows the value in a message.
 
         Raises `InputError` if these dates contradict the order in which earlier ones were read.
         """
+        time, zoned = self._read_common(text)
+        read = time.is_between(_EARLIEST, _LATEST).fill_null(False)
+        times = time.to_frame("time").with_columns(zoned=zoned, fault=pl.lit(None, pl.String))
+        if read.all():
+            return times
+        others = text.filter(~read).unique().to_frame("text")
+        others = others.hstack(self._read_any(others["text"]))
+        slow = text.to_frame("text").join(others, "text", "left", nulls_equal=True, maintain_order="left")
+        return times.select(pl.when(read).then(name).otherwise(slow[name]) for name in times.columns)
+
+    def _read_common(self, text: pl.Series) -> tuple[pl.Series, bool]:
+        """Quickly read those that are spelt like the first, if that is a common spelling. Say if it has a zone."""
+        sample = text.drop_nulls().head(1)
         order = self._order or self._usual
-        for spelling in (*([_SLASHED[order]] if order else []), *_COMMON):
-            if _strptime(text.head(1), spelling).null_count() == 0:
-                time = _strptime(text, spelling)
-                if time.is_between(_EARLIEST, _LATEST).all(ignore_nulls=False):
-                    self._order = self._order if spelling in _COMMON else order
-                    return time.to_frame("time").with_columns(zoned=spelling[-1] in "Zz", fault=pl.lit(None, pl.String))
-        return self._read_any(text)
+        if not self._clock or sample.is_empty():
+            return text.clear(len(text)).cast(pl.Int64), False
+        if sample.str.contains(_ISO).item():
+            return _strptime(text.str.head(19), _COMMON[0]).set(~text.str.contains(_ISO).fill_null(False), None), True
+        if re.fullmatch(r"[0-9]{9,}(\.[0-9]+)?", sample.item()):
+            return text.to_frame("text").select(_epoch(pl.col("text").cast(pl.Float64, strict=False))).to_series(), True
+        if order and "/" in sample.item() and not (time := _strptime(text, _SLASHED[order])).has_nulls():
+            self._order = order
+            return time, False
+        spelling = next((spelling for spelling in _COMMON if not _strptime(sample, spelling).has_nulls()), _COMMON[0])
+        return _strptime(text, spelling), spelling.endswith("z")
+
+    def _with_year(self, text: pl.Series) -> pl.Series:
+        """Syslog writes no year."""
+        yearless = text.str.contains(_YEARLESS)
+        if not yearless.any():
+            return text
+        latest = (self._until or system.time()) + _CLOCKS_DIFFER_S
+        year, stamp = system.gmtime(latest).tm_year, pl.col("text")
+        dated = [stamp.str.replace(r" (\d\d:)", f" {year - back} ${{1}}") for back in (0, 1)]
+        past = dated[0].str.to_datetime("%b %d %Y %H:%M:%S%.f", strict=False).dt.epoch("s") <= latest
+        choice = pl.when(~yearless).then(stamp).when(past).then(dated[0]).otherwise(dated[1])
+        return text.to_frame("text").select(choice).to_series()
 
     def _read_any(self, text: pl.Series) -> pl.DataFrame:
-        tidy = pl.col("text").str.to_lowercase().str.replace(_COMPACT, "${1}-${2}-${3} ${4}:${5}:${6}${7}")
+        yearless, text = text.str.contains(_YEARLESS), self._with_year(text)
+        tidy = pl.col("text").str.to_lowercase()
+        for spelling, rewritten in _REWRITES:
+            tidy = tidy.str.replace(spelling, rewritten)
         parts = (
             text.to_frame("text")
             .with_columns(text=tidy.str.strip_suffix(" ::"))
@@ -69,7 +122,10 @@ class Times:
         month_first, day_first = pl.col("month_first"), pl.col("day_first")
         either = {"month-first": month_first, "day-first": day_first}.get(
             self._order or "",
-            pl.when((month_first == day_first).fill_null(True)).then(pl.coalesce(month_first, day_first)),
+            pl.when((month_first == day_first).fill_null(True))
+            .then(pl.coalesce(month_first, day_first))
+            .when(pl.col("mark") == ".")
+            .then(day_first),
         )
         date = (
             pl.when("either_way")
@@ -80,9 +136,10 @@ class Times:
         )
         number = pl.col("number")
         serial = ((number - _SPREADSHEET_DAYS_BEFORE_1970) * 86_400).round()
-        epoch = pl.coalesce(_plausible((number / 1000**unit).floor()) for unit in range(4))
+        parts = parts.with_columns(date=date, epoch=_epoch(number), seconds=_seconds() if self._clock else pl.lit(0))
+        date, epoch = pl.col("date"), pl.col("epoch")
         midnight = date.cast(pl.Int64) * 86_400
-        written = midnight + (_seconds() if self._clock else pl.lit(0))
+        written = midnight + pl.col("seconds")
         times = parts.with_columns(time=pl.coalesce(_plausible(written), epoch, _plausible(serial)).cast(pl.Int64))
         ambiguous = pl.col("either_way") & date.is_null() & month_first.is_not_null() & day_first.is_not_null()
         return times.select(
@@ -92,6 +149,8 @@ class Times:
             .then(None)
             .when(ambiguous)
             .then(pl.lit(f"could be month first or day first; {_ASK}"))
+            .when(yearless)
+            .then(pl.lit("is no date of the last twelve months; set syslog_until in the site file"))
             .when(_plausible(midnight).is_not_null() & pl.col("hour").is_null())
             .then(pl.lit("has no time of day"))
             .otherwise(pl.lit("is not a date")),
@@ -112,6 +171,11 @@ class Times:
 
 def _strptime(text: pl.Series, spelling: str) -> pl.Series:
     return text.str.to_datetime(spelling, time_unit="ms", strict=False, cache=False).dt.epoch("s")
+
+
+def _epoch(number: pl.Expr) -> pl.Expr:
+    """Seconds, or thousandths, millionths or billionths of them: only one gives a plausible year."""
+    return pl.coalesce(_plausible((number / 1000**unit).floor()) for unit in range(4)).cast(pl.Int64)
 
 
 def _plausible(seconds: pl.Expr) -> pl.Expr:

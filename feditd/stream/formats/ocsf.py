@@ -1,0 +1,100 @@
+"""The Open Cybersecurity Schema Framework, from 1.0 on."""
+
+import polars as pl
+
+from feditd.stream.formats import cloudtrail, github, okta
+from feditd.stream.formats.format import Format, first, judge, label, listed, mail_addresses, whole
+from feditd.stream.formats.web import request
+
+# By class and activity, or by class alone. 4010 is the older number of 6006.
+_ACTIONS = listed(
+    {
+        "logon": "3002/1, 3002/3, 3002/6",
+        "logoff": "3002/2",
+        "account_change": "3001",
+        "permission_change": "3001/7, 3001/8, 3005, 3006, 1001/7",
+        "privilege_use": "3003, 1007/5",
+        "tamper": "1008/1, 1008/2, 1008/7, 1008/10",
+        "process_start": "1007/1",
+        "file_read": "1001/2, 1001/14, 6006/9, 6006/14, 6001/2, 4006/2",
+        "file_write": "1001/1, 1001/3, 1001/5, 1001/10, 6006/3, 6006/5, 6006/7, 6006/8, 6001/1, 6001/3, 4006/3, 4006/5",
+        "file_delete": "1001/4, 6006/4, 6001/4",
+        "file_copy": "6006/6",
+        "drive_connect": "1001/12",
+        "drive_disconnect": "1001/13",
+        "upload": "6006/1, 6001/6",
+        "download": "6006/2, 6006/15, 6001/7",
+        "share": "6006/12, 6001/8",
+        "mail_send": "4009/0, 4009/1, 4009/4",
+        "web": "4002",
+        "api": "6003",
+    }
+)
+_OPERATIONS = listed(cloudtrail.ACTIONS) | listed(github.ACTIONS)
+_INBOUND, _SYSTEM_USER, _FAILURE, _DENIED = "1", "3", "2", "2"
+
+
+def _action_of(kind: str) -> str | None:
+    return _ACTIONS.get(kind.replace("4010/", "6006/"), _ACTIONS.get(kind.partition("/")[0]))
+
+
+def _account(user: str) -> pl.Expr:
+    """The mail address comes first, since `name` may be the person's full name."""
+    return first(f"{user}.email_addr", f"{user}.name")
+
+
+_action, _logon_type = pl.col("_action"), pl.col("logon_type_id")
+_session = pl.col("class_uid").is_in(["3002", "3003"])
+_request = request(
+    pl.col("http_request.http_method"),
+    pl.col("_url"),
+    pl.coalesce(whole("http_request.length"), whole("traffic.bytes_out")),
+    pl.coalesce(whole("http_response.length"), whole("traffic.bytes_in")),
+)
+_mail, _web = _action == "mail_send", _action == "web"
+_recipients = pl.concat_str("email.to", "email.cc", "email.smtp_to", separator=" ", ignore_nulls=True)
+_failed = (pl.col("status_id") == _FAILURE) | (pl.col("status") == "Failure") | (pl.col("action_id") == _DENIED)
+
+FORMATS = [
+    Format(
+        "ocsf",
+        ("class_uid",),
+        {
+            "time": first("time", "time_dt"),
+            "kind": first("type_name", "_kind"),
+            # In a session, `user` is who logs on. In any other class it is who something was done to.
+            "user": pl.when(_session)
+            .then(pl.coalesce(_account("user"), _account("actor.user")))
+            .when(_mail)
+            .then(pl.coalesce(_account("actor.user"), first("email.from", "email.smtp_from")))
+            .otherwise(pl.coalesce(_account("actor.user"), first("actor.process.user.name", "src_endpoint.owner.name"))),
+            "action": pl.when(_web)
+            .then(_request["action"])
+            .when(_action == "api")
+            .then(judge("api.operation", lambda name: _OPERATIONS.get(name) or okta.action_of(name)))
+            .otherwise(_action),
+            "id": pl.col("metadata.uid"),
+            "host": first("device.hostname", "device.name", "src_endpoint.hostname"),
+            "address": first("src_endpoint.ip"),
+            "target": pl.when(_mail)
+            .then(mail_addresses(_recipients))
+            .otherwise(first("_url", "file.path", "file.name", "process.file.path", "process.name", "api.operation")),
+            "size": pl.when(_web).then(_request["size"]).otherwise(pl.coalesce(whole("file.size"), whole("email.size"))),
+            "attachments": pl.col("email.files").str.count_matches('"name": '),
+            "outcome": label((_failed, "failure")),
+            "category": pl.when(_web)
+            .then(first("http_request.url.categories"))
+            .otherwise(label((_logon_type.is_in(["10", "12"]) | (pl.col("is_remote") == "true"), "remote"))),
+            "ignored": label(
+                (_logon_type.is_in(["1", "4", "5"]), "a service or a scheduled task"),
+                (~_session & (pl.col("actor.user.type_id") == _SYSTEM_USER), "a service account"),
+                (_mail & (pl.col("direction_id") == _INBOUND), "mail from outside"),
+            ),
+        },
+        steps={
+            "_kind": pl.concat_str("class_uid", pl.col("activity_id").fill_null("0"), separator="/"),
+            "_action": judge("_kind", _action_of),
+            "_url": first("http_request.url.url_string", "http_request.url.hostname"),
+        },
+    )
+]
