@@ -115,13 +115,17 @@ class Classifier:
     def _mail(self, events: pl.DataFrame) -> pl.DataFrame:
         found = pl.col("target").str.extract_all(r"[\w.+'-]*@[\w.-]+")
         recipients = events.filter(pl.col("action") == "mail_send").select("row", mailbox=found).explode("mailbox")
-        recipients = recipients.drop_nulls().with_columns(domain=pl.col("mailbox").str.extract("@(.*)").str.to_lowercase())
+        recipients = recipients.drop_nulls().with_columns(
+            domain=pl.col("mailbox").str.extract("@(.*)").str.to_lowercase()
+        )
         kinds = {domain: self._categories.of_recipient(domain) for domain in recipients["domain"].unique()}
         kind = pl.col("domain").replace_strict(kinds, default=None, return_dtype=pl.String)
         flags = {f"to_{name}": pl.col("kind") == name for name in _RECIPIENT_KINDS}
         return (
             recipients.with_columns(kind=kind)
-            .with_columns(**flags, **{kind: pl.when(pl.col("kind") == kind).then("mailbox") for kind in _RECIPIENT_KINDS})
+            .with_columns(
+                **flags, **{kind: pl.when(pl.col("kind") == kind).then("mailbox") for kind in _RECIPIENT_KINDS}
+            )
             .group_by("row")
             .agg(pl.col(*flags).any(), pl.col(_RECIPIENT_KINDS).min(), recipients=pl.len())
             # Mail whose recipients are not logged is still mail.

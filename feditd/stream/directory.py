@@ -19,8 +19,8 @@ from feditd.stream.reading.tables import read_lines, read_table
 from feditd.stream.reading.times import Times
 
 # What exports call each column, without spaces or punctuation. The first account column that is filled is the name.
-_ACCOUNTS = ("user", "userid", "account", "username", "samaccountname", "login", "uid", "userprincipalname", "upn")
-_ACCOUNTS += ("email", "mail", "emailaddress", "workemail")
+_ACCOUNTS: tuple[str, ...] = ("user", "userid", "account", "username", "samaccountname", "login", "uid")
+_ACCOUNTS += ("userprincipalname", "upn", "email", "mail", "emailaddress", "workemail")
 _ALIASES = ("aliases", "alias", "proxyaddresses")
 _DETAILS = {
     "name": ("name", "employeename", "displayname", "fullname"),

@@ -37,7 +37,9 @@ class Survey:
         source.actions.update(dict(batch.events["action"].value_counts().iter_rows()))
         source.accounts.update(batch.events["user"].unique())
         for reason, count in batch.ignored["reason"].value_counts(sort=True).iter_rows():
-            source.ignored[reason if reason in source.ignored or len(source.ignored) < _REASONS_KEPT else "other"] += count
+            source.ignored[reason if reason in source.ignored or len(source.ignored) < _REASONS_KEPT else "other"] += (
+                count
+            )
         self._on_wall_clock |= not batch.events["zoned"].all()
 
     def report(self, corpus: Corpus, logs: Logs) -> dict[str, Any]:
@@ -72,7 +74,9 @@ class Survey:
                 }
                 for name, source in sorted(self._sources.items())
             },
-            "unmatched": None if listed is None else {"count": len(unmatched), "accounts": unmatched[:_ACCOUNTS_LISTED]},
+            "unmatched": None
+            if listed is None
+            else {"count": len(unmatched), "accounts": unmatched[:_ACCOUNTS_LISTED]},
             "cannot_show": {
                 source: [behaviour.name for behaviour in unseen if behaviour.source == source]
                 for source in SOURCES

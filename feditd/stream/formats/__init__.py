@@ -24,7 +24,9 @@ __all__ = ["FORMATS", "Format", "formats_named"]
 
 # The first whose signature matches wins.
 _CLOUD = (microsoft_365, cloudtrail, okta, google_workspace, entra, github)
-FORMATS = [format for family in (native, ocsf, *_CLOUD, windows, proxies, linux, ecs, cert) for format in family.FORMATS]
+FORMATS = [
+    format for family in (native, ocsf, *_CLOUD, windows, proxies, linux, ecs, cert) for format in family.FORMATS
+]
 
 
 def formats_named(name: str | None, site: Site) -> list[Format]:

@@ -1,6 +1,7 @@
 """The Elastic Common Schema, flat or nested, whichever product the event came from."""
 
 import re
+from collections.abc import Callable
 
 import polars as pl
 
@@ -10,7 +11,7 @@ from feditd.stream.formats.format import Format, first, judge, label, listed, ma
 from feditd.stream.formats.web import request
 
 # `event.action` keeps the vendor's own word, which tells more than ECS's categories do.
-_VENDORS = {
+_VENDORS: dict[str, Callable[[str], str | None]] = {
     "o365": listed(microsoft_365.ACTIONS).get,
     "aws": listed(cloudtrail.ACTIONS).get,
     "okta": okta.action_of,
@@ -23,7 +24,11 @@ _RULES = [
     for category, words, action in (
         ("", r"(?:log|audit).*clear|clear.*(?:log|audit)|tamper", "tamper"),
         ("", r"(?:inbox|mailbox|forwarding).?rule", "mailbox_rule"),
-        ("", r"(?:usb|removable|volume|device).*(?:unmount|disconnect|remov(?:ed|al))|^\S* unmount", "drive_disconnect"),
+        (
+            "",
+            r"(?:usb|removable|volume|device).*(?:unmount|disconnect|remov(?:ed|al))|^\S* unmount",
+            "drive_disconnect",
+        ),
         ("", r"(?:usb|removable|volume|device).*(?:mount|connect|insert)|^\S* mount", "drive_connect"),
         ("authentication", r"mfa|2fa|factor", "mfa"),
         ("authentication|session", r"\bend\b|log(?:ged)?.?(?:off|out)|sign.?out", "logoff"),
@@ -120,7 +125,9 @@ FORMATS = [
             .when(_action == "process_start")
             .then(first("process.executable", "process.name"))
             .otherwise(first(_url, "file.path", "file.name", "user.target.name", _sudo.str.extract(r"^(\S+)"))),
-            "size": pl.when(_web).then(_request["size"]).otherwise(pl.coalesce(whole("file.size"), whole("source.bytes"))),
+            "size": pl.when(_web)
+            .then(_request["size"])
+            .otherwise(pl.coalesce(whole("file.size"), whole("source.bytes"))),
             "attachments": pl.when(_mail).then(pl.col("email.attachments").str.count_matches('"file[".]').fill_null(0)),
             "outcome": label((_failed, "failure")),
             "category": label(

@@ -13,8 +13,9 @@ ACTIONS = listed(
             turn_off_2_step_verification""",
         "mailbox_rule": "email_forwarding_out_of_domain, create_email_monitor",
         "permission_change": """assign_role, unassign_role, grant_admin_privilege, revoke_admin_privilege,
-            grant_delegated_admin_privileges, add_privilege, add_group_member, remove_group_member, authorize_api_client_access,
-            change_acl_editors, shared_drive_membership_change, shared_drive_settings_change""",
+            grant_delegated_admin_privileges, add_privilege, add_group_member, remove_group_member,
+            authorize_api_client_access, change_acl_editors, shared_drive_membership_change,
+            shared_drive_settings_change""",
         "account_change": """create_user, delete_user, suspend_user, unsuspend_user, undelete_user, rename_user,
             change_password, password_edit, recovery_email_edit, recovery_phone_edit, 2sv_disable, 2sv_enroll""",
         "privilege_use": "request_mailbox_dump, create_data_transfer_request, transfer_document_ownership",
@@ -38,8 +39,10 @@ def _parameter(name: str) -> pl.Expr:
     return pl.col("events").str.extract(rf'"name": "{name}", "(?:value": |multiValue": \[)"(.*?)"[,}}\]]')
 
 
-_names = pl.col("events").str.extract_all(rf'"name": "(?i-u:{_EVENT_NAME})"').list.eval(
-    pl.element().str.slice(len('"name": "')).str.strip_suffix('"').str.to_lowercase().replace_strict(_RANK)
+_names = (
+    pl.col("events")
+    .str.extract_all(rf'"name": "(?i-u:{_EVENT_NAME})"')
+    .list.eval(pl.element().str.slice(len('"name": "')).str.strip_suffix('"').str.to_lowercase().replace_strict(_RANK))
 )
 _name, _action = pl.col("_name"), pl.col("_action")
 _shared = _action == "share"
@@ -55,9 +58,9 @@ FORMATS = [
             "kind": pl.coalesce(_name, pl.col("events").str.extract(r'"name": "([^"]*)"')),
             "user": first("actor.email"),
             # Calendar, Chat and the others use the same short names for things that are no files.
-            "action": pl.when(pl.col("id.applicationName").is_in(["drive", "login", "admin", "user_accounts", "saml"])).then(
-                _action
-            ),
+            "action": pl.when(
+                pl.col("id.applicationName").is_in(["drive", "login", "admin", "user_accounts", "saml"])
+            ).then(_action),
             "id": pl.concat_str("id.time", "id.uniqueQualifier", _name, separator="/"),
             "address": first("ipAddress"),
             "target": pl.coalesce(_parameter("doc_title"), _parameter("USER_EMAIL")),

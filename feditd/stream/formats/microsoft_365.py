@@ -37,7 +37,8 @@ ACTIONS = {
     "privilege_use": "SearchStarted, SearchExported, New-ComplianceSearch, New-MailboxExportRequest, Search-Mailbox",
     "tamper": """Set-AdminAuditLogConfig, Set-MailboxAuditBypassAssociation, Remove-DlpCompliancePolicy,
         Remove-DlpComplianceRule, Remove-UnifiedAuditLogRetentionPolicy, Disable-AntiPhishRule,
-        Disable-MalwareFilterRule, Disable-SafeAttachmentRule, Disable-SafeLinksRule, Delete conditional access policy""",
+        Disable-MalwareFilterRule, Disable-SafeAttachmentRule, Disable-SafeLinksRule,
+        Delete conditional access policy""",
 }
 _CATEGORIES = {
     "to_removable": "FileCopiedToRemovableMedia, FileCreatedOnRemovableMedia",

@@ -67,7 +67,9 @@ FORMATS = [
             .then(pl.coalesce(_account("user"), _account("actor.user")))
             .when(_mail)
             .then(pl.coalesce(_account("actor.user"), first("email.from", "email.smtp_from")))
-            .otherwise(pl.coalesce(_account("actor.user"), first("actor.process.user.name", "src_endpoint.owner.name"))),
+            .otherwise(
+                pl.coalesce(_account("actor.user"), first("actor.process.user.name", "src_endpoint.owner.name"))
+            ),
             "action": pl.when(_web)
             .then(_request["action"])
             .when(_action == "api")
@@ -79,7 +81,9 @@ FORMATS = [
             "target": pl.when(_mail)
             .then(mail_addresses(_recipients))
             .otherwise(first("_url", "file.path", "file.name", "process.file.path", "process.name", "api.operation")),
-            "size": pl.when(_web).then(_request["size"]).otherwise(pl.coalesce(whole("file.size"), whole("email.size"))),
+            "size": pl.when(_web)
+            .then(_request["size"])
+            .otherwise(pl.coalesce(whole("file.size"), whole("email.size"))),
             "attachments": pl.col("email.files").str.count_matches('"name": '),
             "outcome": label((_failed, "failure")),
             "category": pl.when(_web)

@@ -16,7 +16,9 @@ _BETWEEN_RECORDS = re.compile(rb"[\s,\[\]]*(?:Record \d+\s*)?")
 def is_document(start: pl.Series) -> bool:
     """Judge by the first lines that are not blank."""
     opening = "\n".join(text.strip()[:200] for text in start.head(3))
-    return bool(re.match(r'\[\s*\{|\[\s*\]$|(?:Record \d+\n)?\{(?:\n\s*"|"[^\n]*[,\[{]\n[^{\n]|\s*"\w+"\s*:\s*\[\n)', opening))
+    return bool(
+        re.match(r'\[\s*\{|\[\s*\]$|(?:Record \d+\n)?\{(?:\n\s*"|"[^\n]*[,\[{]\n[^{\n]|\s*"\w+"\s*:\s*\[\n)', opening)
+    )
 
 
 def objects(source: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -130,7 +130,7 @@ def _schema(names: tuple[str, ...]) -> pl.Schema:
     """Each field as text, both under its whole dotted name and nested."""
 
     def level(names: Sequence[str]) -> dict[str, Any]:
-        below = defaultdict(list)
+        below: dict[str, list[str]] = defaultdict(list)
         for name in names:
             key, dot, rest = name.partition(".")
             below[key] += [rest] if dot else []

@@ -104,7 +104,10 @@ class Parser:
             is_json = rest["text"].str.contains(r'^[{\["]|^[^ ]*$')
             respelt, rejected = json_lines.read_respelt(rest.filter(is_json), self._formats)
             found += matched + respelt
-            batches += [Batch(rejected=rejected), Batch(rejected=reject(rest.filter(~is_json), "is in no known format"))]
+            batches += [
+                Batch(rejected=rejected),
+                Batch(rejected=reject(rest.filter(~is_json), "is in no known format")),
+            ]
         return Batch.join([*batches, *itertools.starmap(self._map, found)])
 
     def _match_patterns(self, lines: pl.DataFrame) -> tuple[json_lines.Found, pl.DataFrame]:
@@ -113,7 +116,9 @@ class Parser:
             if format.pattern and lines.height and (fits := lines["text"].str.contains(format.pattern)).any():
                 records, lines = lines.filter(fits), lines.filter(~fits)
                 groups = records["text"].str.extract_groups(format.pattern).struct.unnest()
-                fields = {f".{name}": groups.get_column(name, default=pl.lit(None, pl.String)) for name in format.fields}
+                fields = {
+                    f".{name}": groups.get_column(name, default=pl.lit(None, pl.String)) for name in format.fields
+                }
                 found.append((format, records.with_columns(**fields)))
         return found, lines
 

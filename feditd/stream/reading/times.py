@@ -29,7 +29,12 @@ _REWRITES = (
 )
 _ISO = r"^[0-9-]{10}T[0-9:]{8}(?:\.[0-9]+)?Z$"
 _YEARLESS = r"^[A-Za-z]{3} +[0-9]{1,2} [0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?$"
-_COMMON = ("%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f%#z")
+_COMMON: tuple[str, ...] = (
+    "%Y-%m-%dT%H:%M:%S",
+    "%Y-%m-%d %H:%M:%S",
+    "%Y-%m-%dT%H:%M:%S%.f%#z",
+    "%Y-%m-%d %H:%M:%S%.f%#z",
+)
 _COMMON += ("%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%a %b %d %H:%M:%S %Y")
 _CLOCKS_DIFFER_S = 2 * 86_400
 _SLASHED = {"month-first": "%m/%d/%Y %H:%M:%S", "day-first": "%d/%m/%Y %H:%M:%S"}
