@@ -91,7 +91,7 @@ _failed = pl.any_horizontal(
     _word.is_in(["login_failure", "TCP_DENIED"]),
     pl.col("system.auth.sudo.error").is_not_null(),
 )
-_removable = pl.col("file.drive_type").str.contains("(?i)removable") | _word.str.contains("(?i)removable|usb")
+_removable = _word.str.contains("(?i)removable|usb")
 _remote = _ssh | _word.str.contains("(?i)remote|vpn") | pl.col("network.protocol").is_in(["ssh", "rdp"])
 _guest = (pl.col("o365.audit.TargetUserOrGroupType") == "Guest") | _word.str.contains("(?i)external|invitation")
 _guest |= pl.col("google_workspace.drive.visibility_change") == "external"
