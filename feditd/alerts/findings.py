@@ -32,7 +32,7 @@ findings = sa.Table(
     sa.Column("model", sa.String, nullable=False),
     sa.Column("reasons", sa.JSON, nullable=False),
     sa.Column("rules", sa.JSON, nullable=False),
-    sa.Column("seen", sa.JSON, nullable=False),  # each behaviour of the day: its count, and what is usual
+    sa.Column("seen", sa.JSON, nullable=False),  # the count of each behaviour of the day
     sa.Column("learning", sa.Boolean, nullable=False),
     sa.Column("backfill", sa.Boolean, nullable=False),
     sa.Column("dismissed", sa.Boolean, nullable=False),  # its incident was closed as harmless
@@ -41,6 +41,8 @@ findings = sa.Table(
     sa.Column("updated_at", sa.Double, nullable=False, index=True),
     sa.Column("raised_on", sa.JSON, nullable=False),  # the score and the model's inputs when it was first raised
 )
+
+COUNTED = (findings.c.status == "raised") & ~findings.c.dismissed  # towards an incident's risk
 
 Status = Literal["raised", "cleared", "excepted"]
 

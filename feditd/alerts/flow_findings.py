@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from feditd.alerts.exceptions import FLOWS
 from feditd.alerts.findings import finding_id, findings
-from feditd.alerts.notices import Endpoint
 from feditd.alerts.policy import Policy, Row
 from feditd.detector.reasons import Reason
 from feditd.storage.keys import Keys
@@ -25,7 +25,6 @@ class FlowAlert:
     model: str
     reasons: list[Reason]  # without any address
     live: bool = True
-    ends: tuple[Endpoint, Endpoint] | None = None  # source and target, as the feeds may show them
 
     @property
     def pair(self) -> str:
@@ -63,15 +62,14 @@ def _change(subject: int, alert: FlowAlert, before: Row | None) -> Row:
     best["reasons"] = [reason.model_dump() for reason in alert.reasons]
     if before and before["score"] >= alert.score:
         best = {name: before[name] for name in best}
-    seen = before["seen"] if before else {"flows": {"count": 0}}
-    seen = seen | {reason["behaviour"]: {"count": reason["count"]} for reason in best["reasons"]}
+    seen = before["seen"] if before else {FLOWS: 0}
+    named = {reason["behaviour"]: reason["count"] for reason in best["reasons"]}
     return best | {
         "kind": "flow",
         "person": subject,
         "day": alert.day,
         "rules": [],
-        "ends": dict(zip(("source", "target"), alert.ends or (), strict=False)),
-        "seen": seen | {"flows": {"count": (before["seen"]["flows"]["count"] if before else 0) + alert.flows}},
+        "seen": seen | named | {FLOWS: seen[FLOWS] + alert.flows},
         "learning": False,
         "backfill": not alert.live and (before is None or before["backfill"]),
         "raised_on": {"score": alert.score, "model": alert.model},

@@ -8,6 +8,7 @@ from feditd.storage.database import Serial, metadata
 from feditd.stream.identity import pseudonym
 
 Kind = Literal["person", "flow"]
+SYSTEM = "feditd"  # the actor of whatever no person did
 
 incidents = sa.Table(
     "incidents",
@@ -28,10 +29,10 @@ incidents = sa.Table(
     sa.Column("opened_at", sa.Double, nullable=False),
     sa.Column("updated_at", sa.Double, nullable=False),
     sa.Column("closed_at", sa.Double, index=True),
+    sa.Column("reviewed_at", sa.Double),  # when it was last closed
     sa.Index(None, "status", "rank"),
     sa.Index(None, "status", "severity", "rank"),
     sa.Index(None, "status", "assignee", "rank"),
-    sqlite_autoincrement=True,  # the audit log must never see one number mean two incidents
 )
 history = sa.Table(
     "history",
@@ -54,3 +55,8 @@ def add_history(
     connection: sa.Connection, incident: int, now: float, actor: str, what: str, text: bytes | None = None
 ) -> None:
     connection.execute(sa.insert(history).values(incident=incident, at=now, actor=actor, what=what, text=text))
+
+
+def close(connection: sa.Connection, incident: int, resolution: str, now: float) -> None:
+    closed = {"status": "closed", "resolution": resolution, "closed_at": now, "reviewed_at": now}
+    connection.execute(sa.update(incidents).filter_by(id=incident).values(closed))

@@ -1,21 +1,22 @@
 """The alert policy: from scores and rules to findings, and from those to incidents and the feeds."""
 
-import math
+import secrets
 from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
 
-from feditd.alerts.exceptions import excepted_signs, explained
-from feditd.alerts.findings import finding_id, findings
-from feditd.alerts.incidents import add_history, incidents
+from feditd.alerts.exceptions import FLOWS, excepted_signs, explained
+from feditd.alerts.findings import COUNTED, finding_id, findings
+from feditd.alerts.incidents import SYSTEM, add_history, incidents
 from feditd.alerts.notices import Notice, announce
 from feditd.alerts.risk import POINTS, SEVERITIES, model_severity, points_on, to_rank, worst
 from feditd.alerts.rules import Rule, Rules
 from feditd.alerts.watchlists import watchlists_of
 from feditd.detector.reasons import Reason, seen_today
 from feditd.site import Site
+from feditd.storage.database import insert
 from feditd.stream.behaviours import BEHAVIOURS, NUMBER
 from feditd.stream.days import KEY, to_date
 from feditd.stream.deviations import Deviations
@@ -67,7 +68,7 @@ class Policy:
         """
         notices, touched, raised = [], set(), 0
         for before, change in changes:
-            row = (before or _first(change, now)) | {k: v for k, v in change.items() if k not in ("raised_on", "ends")}
+            row = (before or _first(change, now)) | {k: v for k, v in change.items() if k != "raised_on"}
             row |= _judged(connection, row) if "reasons" in change else {"status": "cleared"}
             if row["status"] == "raised" and _is_new(before, row):
                 raised += before is None
@@ -76,11 +77,11 @@ class Policy:
                 row |= {"revision": row["revision"] + 1, "updated_at": now}
                 touched.add(row["person"])
                 if not row["backfill"] and row["incident"]:
-                    notices.append(_notice(row, change.get("ends", {})))
+                    notices.append(_notice(row))
             if before is None:
                 connection.execute(sa.insert(findings), row)
-            elif row != before:
-                connection.execute(sa.update(findings).filter_by(id=row["id"]), row)
+            elif changed := {name: value for name, value in row.items() if value != before[name]}:
+                connection.execute(sa.update(findings).filter_by(id=row["id"]), changed)
         for person in sorted(touched):
             reassess(connection, self._site, person, now)
         announce(connection, self._destinations, notices)
@@ -90,8 +91,8 @@ class Policy:
 def reassess(connection: sa.Connection, site: Site, person: int, now: float) -> None:
     """Work out the severity and risk of a person's incident anew, from their findings and watchlists."""
     c = findings.c
-    query = sa.select(c.day, c.severity, c.title, c.reasons, c.rules, c.backfill, c.raised_at).order_by(c.day)
-    counted = connection.execute(query.where(c.person == person, c.status == "raised", ~c.dismissed)).all()
+    query = sa.select(c.day, c.severity, c.title, c.reasons, c.rules, c.backfill, c.raised_at, c.updated_at)
+    counted = connection.execute(query.where(c.person == person, COUNTED).order_by(c.day)).all()
     lists = watchlists_of(connection, site, person, now)
     values: Row = {"findings": len(counted), "watchlists": lists, "rank": 0, "severity": "low", "updated_at": now}
     if counted:
@@ -99,12 +100,14 @@ def reassess(connection: sa.Connection, site: Site, person: int, now: float) -> 
         points = points_on(last.day, [(f.day, f.severity) for f in counted]) * max(lists.values(), default=1)
         # News fades from when it arrived, and history from when it happened.
         since = min((last.day + 1) * 86_400, last.raised_at) if last.backfill else last.raised_at
-        words = {_words(reason["behaviour"]) for f in counted for reason in f.reasons}
+        reviewed_at = connection.scalar(sa.select(incidents.c.reviewed_at).filter_by(person=person)) or 0
+        pressing = [f for f in counted if f.updated_at > reviewed_at] or counted
+        words = {words_for(reason["behaviour"]) for f in counted for reason in f.reasons}
         words |= {rule["title"] for f in counted for rule in f.rules} | {f.title for f in counted} | set(lists)
         values |= {
             "rank": to_rank(points, since),
-            "severity": worst(f.severity for f in counted),
-            "title": max(counted, key=lambda f: (POINTS[f.severity], f.day)).title,
+            "severity": worst(f.severity for f in pressing),
+            "title": max(pressing, key=lambda f: (POINTS[f.severity], f.day)).title,
             "words": " ".join(sorted(words)).lower(),
             "last_day": last.day,
         }
@@ -122,10 +125,7 @@ def _described(day: Row, inputs: Row, seen: list[Row], reasons: list[Reason], ru
     return {
         "reasons": [reason.model_dump() for reason in (*reasons, *rule_reasons(seen, reasons, rules))],
         "rules": [rule.hit.model_dump() for rule in rules],
-        "seen": {
-            name: {"count": row["count"], "usual": round(math.expm1(row["usual"]) * row["share"], 1)}
-            for name, row in by_name.items()
-        },
+        "seen": {name: row["count"] for name, row in by_name.items()},
         "raised_on": {"score": day["score"], "model": day["model"], "day": inputs, "behaviours": by_name},
     }
 
@@ -141,7 +141,7 @@ def _judged(connection: sa.Connection, row: Row) -> Row:
     if rules:
         title = max(rules, key=lambda rule: SEVERITIES.index(rule["severity"]))["title"]
     else:
-        title = " and ".join(_words(reason["behaviour"]) for reason in row["reasons"][:2]) or "an unusual day"
+        title = " and ".join(words_for(reason["behaviour"]) for reason in row["reasons"][:2]) or "an unusual day"
     if row["kind"] == "flow":
         title = f"Hostile network flows: {title}" if row["reasons"] else "Hostile network flows"
     status = "raised" if severities else "excepted"
@@ -149,43 +149,45 @@ def _judged(connection: sa.Connection, row: Row) -> Row:
 
 
 def _is_new(before: Row | None, row: Row) -> bool:
-    """Another score for the same acts is not new, and neither is more of them."""
+    """Another score for the same acts is not new, and neither are more of them, unless they make the day graver."""
     if before is None or before["incident"] is None or before["status"] == "excepted":
         return True
     fresh = {reason["behaviour"] for reason in row["reasons"] if reason["count"]} - before["seen"].keys()
-    return bool(fresh or _rule_names(row) - _rule_names(before))
+    graver = POINTS[row["severity"]] > POINTS[before["severity"]] and row["seen"] != before["seen"]
+    return bool(fresh or graver or _rule_names(row) - _rule_names(before))
 
 
 def _open_incident(connection: sa.Connection, row: Row, now: float) -> int:
-    found = connection.execute(sa.select(incidents).filter_by(person=row["person"]).with_for_update()).first()
+    theirs = sa.select(incidents).filter_by(person=row["person"]).with_for_update()
     what = f"a finding on {to_date(row['day'])}"
-    if found is None:
+    while (found := connection.execute(theirs).first()) is None:
         first = {"kind": row["kind"], "person": row["person"], "status": "open", "opened_at": now, "updated_at": now}
-        number: int = connection.execute(sa.insert(incidents).values(first).returning(incidents.c.id)).scalar_one()
-        add_history(connection, number, now, "feditd", f"opened the incident for {what}")
-        return number
+        # A gap in running numbers would tell an analyst that an incident is hidden from them: their own.
+        number = 10**7 + secrets.randbelow(9 * 10**7)
+        statement = insert(connection, incidents).values(id=number, **first).on_conflict_do_nothing()
+        if connection.scalar(statement.returning(incidents.c.id)):
+            add_history(connection, number, now, SYSTEM, f"opened the incident for {what}")
     if found.status == "closed" and not row["backfill"]:
         reopened = {"status": "open", "resolution": None, "closed_at": None}
         connection.execute(sa.update(incidents).filter_by(id=found.id).values(reopened))
-        add_history(connection, found.id, now, "feditd", f"reopened the incident for {what}")
+        add_history(connection, found.id, now, SYSTEM, f"reopened the incident for {what}")
     return int(found.id)
 
 
-def _notice(row: Row, ends: Row) -> Notice:
+def _notice(row: Row) -> Notice:
     by_model, flow = row["score"] >= row["threshold"], row["kind"] == "flow"
     return Notice(
         **{name: row[name] for name in ("id", "revision", "title", "severity", "score", "threshold", "model")},
-        **ends,
         kind="network" if flow else "insider" if by_model else "rule",
         status="raised" if row["status"] == "raised" else "cleared",
         at=row["updated_at"],
-        person=None if flow else row["person"],
+        person=row["person"],
         day=to_date(row["day"]),
         rule=", ".join(sorted(_rule_names(row))) or None,
         reasons=[reason["text"] for reason in row["reasons"]],
         techniques=sorted({reason["technique"] for reason in row["reasons"]} - {None}),
         link=f"/incidents/{row['incident']}",
-        count=row["seen"]["flows"]["count"] if flow else 1,
+        count=row["seen"][FLOWS] if flow else 1,
     )
 
 
@@ -212,5 +214,5 @@ def _rule_names(row: Row) -> set[str]:
     return {rule["name"] for rule in row["rules"]}
 
 
-def _words(behaviour: str) -> str:
+def words_for(behaviour: str) -> str:
     return BEHAVIOURS[NUMBER[behaviour]].words if behaviour in NUMBER else behaviour.replace("_", " ")

@@ -1,10 +1,7 @@
 """The HTTP API under /api/v1."""
 
-import gzip
 import hashlib
 import hmac
-import io
-import zlib
 from datetime import date
 from typing import Annotated, Any
 
@@ -17,6 +14,7 @@ from pydantic import BaseModel
 from feditd.alerts.findings import Finding, Status, findings
 from feditd.alerts.scores import scores
 from feditd.errors import InputError
+from feditd.service.bodies import read_body
 from feditd.service.receiving import Sink, receive
 from feditd.service.runtime import Runtime
 from feditd.service.status import Status as SiteStatus
@@ -25,7 +23,6 @@ from feditd.stream.days import to_date, to_day
 from feditd.stream.identity import parse_pseudonym, pseudonym
 from feditd.stream.reading.parser import Parser
 
-MAX_BODY_BYTES = 16 << 20
 _REJECTIONS_LISTED = 100
 
 Limit = Annotated[int, Query(ge=1, le=10_000)]
@@ -85,7 +82,7 @@ def api_router(runtime: Runtime, sink: Sink) -> APIRouter:
         idempotency_key: Annotated[str | None, Header()] = None,
     ) -> Receipt:
         """Take JSON Lines, a JSON array, or CSV with its header. The answer comes once the events are durable."""
-        return await run_in_threadpool(take, await _body(request), format, idempotency_key, backfill)
+        return await run_in_threadpool(take, await read_body(request), format, idempotency_key, backfill)
 
     def rows(query: sa.Select[Any], table: sa.Table, person: str | None, since: date | None) -> list[dict[str, Any]]:
         if person:
@@ -132,27 +129,3 @@ def api_router(runtime: Runtime, sink: Sink) -> APIRouter:
         return read_status(runtime)
 
     return router
-
-
-async def _body(request: Request) -> bytes:
-    too_large = HTTPException(413, f"a request may hold at most {MAX_BODY_BYTES:,} bytes; send smaller batches")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        raise too_large
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise too_large
-    encoding = request.headers.get("content-encoding", "identity").lower()
-    if encoding not in ("identity", "gzip"):
-        raise HTTPException(415, "the content encoding must be gzip or none")
-    if encoding == "identity":
-        return bytes(body)
-    try:
-        with gzip.GzipFile(fileobj=io.BytesIO(body)) as packed:
-            plain = packed.read(MAX_BODY_BYTES + 1)
-    except (OSError, EOFError, zlib.error):
-        raise InputError("the body is not gzip") from None
-    if len(plain) > MAX_BODY_BYTES:
-        raise too_large
-    return plain

@@ -38,7 +38,7 @@ class PrivacySettings(Section):
     second_person: bool = True
     reveal_hours: float = Field(default=8, gt=0, le=24 * 30)
     evidence_days: int = Field(default=180, ge=1)
-    history_days: int = Field(default=400, ge=1)
+    history_days: int = Field(default=365, ge=1)
     incident_days: int = Field(default=730, ge=1)
 
 

@@ -1,0 +1,41 @@
+"""Original events as an analyst sees them before a reveal: hosts, paths and mailboxes would name the person."""
+
+import hmac
+import re
+from typing import Any
+
+_SITE = re.compile(r"^[a-zA-Z]+://(?:[^/?#@]*@)?([^/?#:]+)")
+_MAIL_DOMAIN = re.compile(r"@([\w.-]+)")
+_EXTENSION = re.compile(r"\.([a-zA-Z][a-zA-Z0-9]{1,3}|7z)$")
+
+
+def mask(event: dict[str, Any], name: str, secret: bytes) -> dict[str, Any]:
+    """Keep what was done and to what kind of thing. The same host or address always gets the same stand-in."""
+    masked = {field: value for field, value in event.items() if field in ("time", "behaviours", "action", "size")}
+    for field in ("host", "address"):
+        if field in event:
+            masked[field] = f"{field}-{hmac.digest(secret, event[field].lower().encode(), 'sha256').hex()[:6]}"
+    if "target" in event:
+        masked["target"] = _kind_of(event["target"], event["action"])
+        # Someone's own domain, or a file named after them.
+        for part in re.findall(r"[^\W_]{3,}", name.partition("@")[0].rpartition("\\")[2]):
+            masked["target"] = re.sub(re.escape(part), "…", masked["target"], flags=re.IGNORECASE)
+    return masked
+
+
+def _kind_of(target: str, action: str) -> str:
+    if found := _SITE.match(target):
+        return f"{_domain(found[1])}/…"
+    if action.startswith("mail"):
+        return ", ".join(sorted({f"…@{_domain(domain)}" for domain in _MAIL_DOMAIN.findall(target)})) or "…"
+    found = _EXTENSION.search(target) if action.startswith(("file", "process", "download", "upload")) else None
+    return f"….{found[1]}" if found else "…"
+
+
+def _domain(host: str) -> str:
+    """Leave out subdomains, which often name a machine or a person, and any host that is no public name."""
+    labels = host.lower().strip(".").split(".")
+    if len(labels) < 2 or not labels[-1].isalpha() or labels[-1] in ("local", "lan", "corp", "internal"):
+        return "…"
+    under_country = len(labels[-1]) == 2 and labels[-2] in ("ac", "co", "com", "gov", "net", "org")
+    return ".".join(labels[-3 if under_country else -2 :])

@@ -1,0 +1,86 @@
+"""The service as one caller may see it. Every way to a person or an incident leads through here."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+from fastapi import HTTPException
+
+from feditd.alerts.approvals import is_revealed
+from feditd.alerts.incidents import add_history, incidents, spell
+from feditd.errors import InputError
+from feditd.service.access.permissions import Caller
+from feditd.service.runtime import Runtime
+from feditd.storage import audit
+from feditd.storage.keys import Seal
+from feditd.stream.identity import pseudonym
+
+
+@dataclass(frozen=True)
+class Case:
+    row: sa.Row[Any]  # of `incidents`
+    seal: Seal
+
+    @property
+    def subject(self) -> str:
+        return spell(self.row.kind, self.row.person)
+
+
+@dataclass(frozen=True)
+class Desk:
+    """To its caller, their own person and incident look exactly like ones that do not exist."""
+
+    runtime: Runtime
+    caller: Caller
+    now: float
+
+    def person(self, text: str) -> tuple[int, Seal]:
+        """Find someone by their pseudonym."""
+        if not (found := re.fullmatch(r"[PpNn]-([0-7][0-9a-fA-F]{15})", text.strip())):
+            raise InputError("a person is written as P- and 16 hexadecimal digits")
+        person = int(found[1], 16)
+        return person, self._seal(person, "no such person")
+
+    def named(self, text: str) -> tuple[int, Seal]:
+        """Find someone by their pseudonym or, for a privacy officer, by their account, which is audited."""
+        if re.fullmatch(r"[PpNn]-[0-9a-fA-F]{16}", text.strip()) or "privacy:manage" not in self.caller.permissions:
+            return self.person(text)
+        person = self.runtime.identities.person(text)
+        seal = self._seal(person, "no event has named that account")
+        with self.runtime.database.write() as connection:
+            self.audit(connection, "person.looked_up", pseudonym(person))
+        return person, seal
+
+    def case(self, incident: int) -> Case:
+        with self.runtime.database.read() as connection:
+            row = connection.execute(sa.select(incidents).filter_by(id=incident)).first()
+        if row is None:
+            raise HTTPException(404, "no such incident")
+        return Case(row, self._seal(row.person, "no such incident"))
+
+    def reveal(self, person: int, subject: str, shown: str) -> str | None:
+        """Return the person's account if a reveal to the caller is in force, and audit that it was `shown`."""
+        with self.runtime.database.read() as connection:
+            if not is_revealed(connection, person, self.caller.name, self.now):
+                return None
+        with self.runtime.database.write() as connection:
+            self.audit(connection, "reveal.used", subject, shown=shown)
+        return self.runtime.people.name(person)
+
+    def audit(self, connection: sa.Connection, action: str, subject: str = "", **detail: object) -> None:
+        audit.record(connection, self.now, self.caller.name, action, subject, **detail)
+
+    def log(
+        self, connection: sa.Connection, case: Case, action: str, what: str, text: str = "", **detail: object
+    ) -> None:
+        """Put an act into the incident's history, with what the caller typed, and into the audit log, without."""
+        sealed = case.seal.seal(text.encode()) if text else None
+        add_history(connection, case.row.id, self.now, self.caller.name, what, sealed)
+        self.audit(connection, action, case.subject, incident=case.row.id, **detail)
+
+    def _seal(self, person: int, missing: str) -> Seal:
+        seal = self.runtime.people.seals([person]).get(person)
+        if seal is None or person in self.caller.own:
+            raise HTTPException(404, missing)
+        return seal
