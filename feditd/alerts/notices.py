@@ -1,23 +1,16 @@
 """Notices: what the SOC is told, before it is put into any receiver's format."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal
 
 import sqlalchemy as sa
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from feditd.alerts.outbox import enqueue
 from feditd.site.feeds import Severity
-
-
-class Endpoint(BaseModel):
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
-
-    name: str
-    port: int | None = None
-    ip: str | None = None
-    sealed_ip: bytes | None = None  # under the site's "feed" seal; opened only where identities may go
+from feditd.stream.identity import pseudonym
 
 
 class Notice(BaseModel):
@@ -28,9 +21,9 @@ class Notice(BaseModel):
     kind: Literal["insider", "rule", "network"]
     title: str
     severity: Severity
-    status: Literal["raised", "cleared"] = "raised"
+    status: Literal["raised", "cleared", "excepted"] = "raised"
     at: float
-    person: int | None = None
+    person: int | None = None  # or, for hostile flows, the pair of addresses that stands in for one
     day: date | None = None
     score: float | None = None
     threshold: float | None = None
@@ -39,14 +32,40 @@ class Notice(BaseModel):
     reasons: Sequence[str] = ()
     techniques: Sequence[str] = ()  # in MITRE ATT&CK
     link: str | None = None  # a path in the console
-    source: Endpoint | None = None
-    target: Endpoint | None = None
-    count: int = 1
+    count: int = 1  # of flows
 
     @property
     def message_id(self) -> str:
         """The same in every attempt at delivery, so that a receiver can drop repeats."""
         return f"{self.id}-{self.revision}"
+
+    @property
+    def subject(self) -> str | None:
+        """The pseudonym."""
+        if self.person is None:
+            return None
+        return ("N" if self.kind == "network" else "P") + pseudonym(self.person)[1:]
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """A notice on its way to one destination. Only the one that may receive identities gets `identity`."""
+
+    notice: Notice
+    url: str | None = None
+    identity: str | None = field(default=None, repr=False)
+
+    @property
+    def account(self) -> str | None:
+        return None if self.notice.kind == "network" else self.identity
+
+    @property
+    def addresses(self) -> tuple[str, str] | None:
+        """The source and the target of hostile flows."""
+        if self.notice.kind != "network" or self.identity is None:
+            return None
+        source, _, target = self.identity.partition(" > ")
+        return source, target
 
 
 def announce(connection: sa.Connection, destinations: Sequence[str], notices: Sequence[Notice]) -> None:

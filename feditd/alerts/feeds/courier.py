@@ -1,0 +1,62 @@
+"""A courier takes one destination's notices out of the outbox, and decides what that destination may see of them."""
+
+from collections.abc import Callable
+from typing import get_args
+
+from pydantic import ValidationError
+
+from feditd.alerts.feeds.disclosure import read_allowance
+from feditd.alerts.feeds.receivers import Receiver
+from feditd.alerts.notices import Dispatch, Notice
+from feditd.alerts.outbox import Delivery, Message, RefusedError
+from feditd.site import Site
+from feditd.site.feeds import Severity
+from feditd.storage import audit
+from feditd.storage.database import Database
+from feditd.stream.people import People
+
+_SEVERITIES = get_args(Severity)
+
+
+class Courier:
+    def __init__(
+        self, name: str, receiver: Receiver, site: Site, database: Database, people: People, clock: Callable[[], float]
+    ) -> None:
+        self.delivery = Delivery(database, name, self._send, receiver.at_once)
+        self._name = name
+        self._receiver = receiver
+        self._site = site
+        self._database = database
+        self._people = people
+        self._clock = clock
+        self._least = _SEVERITIES.index(site.feeds[name].least_severity) if name in site.feeds else 0
+        self._audited: set[str] = set()  # but not yet delivered, so that retries do not fill the audit log
+
+    def _send(self, messages: list[Message]) -> None:
+        try:
+            notices = [Notice.model_validate_json(body) for _, body in messages]
+        except ValidationError:
+            raise RefusedError("the stored message is damaged") from None
+        if notices := [notice for notice in notices if _SEVERITIES.index(notice.severity) >= self._least]:
+            identities = self._identities(notices)
+            self._receiver.send([Dispatch(n, self._url(n), identities.get(n.message_id)) for n in notices])
+            self._audited -= identities.keys()
+
+    def _identities(self, notices: list[Notice]) -> dict[str, str]:
+        """Unseal names for the destination that may have them. Each is in the audit log before it leaves."""
+        with self._database.read() as connection:
+            allowance = read_allowance(connection)
+        if not (allowance and allowance.destination == self._name and allowance.holds(self._site)):
+            return {}
+        names = {n.message_id: name for n in notices if n.person is not None and (name := self._people.name(n.person))}
+        if fresh := [n for n in notices if n.message_id in names and n.message_id not in self._audited]:
+            with self._database.write() as connection:
+                for notice in fresh:
+                    detail = {"destination": self._name, "message": notice.message_id, "allowed_by": allowance.officer}
+                    audit.record(connection, self._clock(), "feed", "identity.sent", notice.subject or "", **detail)
+            self._audited |= names.keys()
+        return names
+
+    def _url(self, notice: Notice) -> str | None:
+        console = self._site.console_url
+        return str(console).rstrip("/") + notice.link if console and notice.link else None

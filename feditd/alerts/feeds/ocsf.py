@@ -1,0 +1,115 @@
+"""A notice as an OCSF Detection Finding."""
+
+import ipaddress
+from typing import Any
+
+from feditd.alerts.feeds import PRODUCT, product_version
+from feditd.alerts.notices import Dispatch, Notice
+
+OCSF_VERSION = "1.6.0"
+
+_CLASS = 2004
+_SEVERITIES = {"low": 2, "medium": 3, "high": 4, "critical": 5}
+_STATUSES = {"raised": (1, "New"), "excepted": (3, "Suppressed"), "cleared": (4, "Resolved")}
+_TYPES = {"insider": "Insider threat", "rule": "Insider threat", "network": "Network intrusion"}
+_IP_ADDRESS, _USER_NAME, _USER_UID = 2, 4, 31  # kinds of observable
+
+Json = dict[str, Any]
+
+
+def detection_finding(dispatch: Dispatch) -> Json:
+    notice = dispatch.notice
+    activity_id, activity = _activity(notice)
+    status_id, status = _STATUSES[notice.status]
+    time = round(notice.at * 1000)
+    evidence, observables = _parties(dispatch)
+    return _present(
+        category_uid=2,
+        category_name="Findings",
+        class_uid=_CLASS,
+        class_name="Detection Finding",
+        activity_id=activity_id,
+        activity_name=activity,
+        type_uid=_CLASS * 100 + activity_id,
+        type_name=f"Detection Finding: {activity}",
+        time=time,
+        severity_id=_SEVERITIES[notice.severity],
+        severity=notice.severity.capitalize(),
+        status_id=status_id,
+        status=status,
+        is_alert=notice.status == "raised",
+        message=notice.title,
+        confidence_score=None if notice.score is None or notice.kind == "rule" else round(notice.score * 100),
+        metadata={
+            "version": OCSF_VERSION,
+            "uid": notice.message_id,
+            "sequence": notice.revision,
+            "product": {"name": PRODUCT, "vendor_name": PRODUCT, "version": product_version()},
+        },
+        finding_info=_present(
+            uid=notice.id,
+            title=notice.title,
+            desc="\n".join(notice.reasons),
+            types=[_TYPES[notice.kind]],
+            modified_time=time,
+            src_url=dispatch.url,
+            analytic=_analytic(notice),
+            attacks=[_attack(technique) for technique in dict.fromkeys(notice.techniques)],
+        ),
+        evidences=[evidence] if evidence else None,
+        observables=observables,
+        unmapped=_present(
+            day=notice.day and notice.day.isoformat(),
+            score=notice.score,
+            threshold=notice.threshold,
+            model=notice.model,
+            rule=notice.rule,
+            flows=notice.count if notice.kind == "network" else None,
+        ),
+    )
+
+
+def is_address(text: str) -> bool:
+    try:
+        ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _activity(notice: Notice) -> tuple[int, str]:
+    if notice.status != "raised":
+        return 3, "Close"
+    return (1, "Create") if notice.revision == 1 else (2, "Update")
+
+
+def _analytic(notice: Notice) -> Json:
+    if notice.kind == "rule":
+        return {"type_id": 1, "type": "Rule", "name": notice.rule or notice.title}
+    return _present(type_id=4, type="Learning (ML/DL)", name=f"{PRODUCT} {notice.kind} model", version=notice.model)
+
+
+def _attack(technique: str) -> Json:
+    parent, dot, _ = technique.partition(".")
+    return _present(technique={"uid": parent}, sub_technique={"uid": technique} if dot else None)
+
+
+def _parties(dispatch: Dispatch) -> tuple[Json, list[Json]]:
+    """Return the evidence that says whom the finding is about, and the observables that point into it."""
+    subject = dispatch.notice.subject
+    if subject is None:
+        return {}, []
+    if dispatch.notice.kind != "network":
+        evidence = {"user": _present(uid=subject, name=dispatch.account)}
+        named = [("user.uid", _USER_UID, subject), ("user.name", _USER_NAME, dispatch.account)]
+    else:
+        ends = list(zip(("src_endpoint", "dst_endpoint"), dispatch.addresses or (), strict=False))
+        evidence = {"connection_info": {"uid": subject, "direction_id": 0}}
+        evidence |= {end: {"ip" if is_address(text) else "name": text} for end, text in ends if text}
+        named = [(f"{end}.ip", _IP_ADDRESS, text) for end, text in ends if is_address(text)]
+    return evidence, [{"name": f"evidences[0].{at}", "type_id": kind, "value": text} for at, kind, text in named if text]
+
+
+def _present(**fields: object) -> Json:
+    """OCSF has no null: what is unknown is left out."""
+    return {name: value for name, value in fields.items() if value not in (None, "", [], {})}

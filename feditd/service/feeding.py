@@ -1,0 +1,109 @@
+"""The feed role: a thread for each destination, so that one that is down or slow holds up no other.
+
+A receiver's failure shows in the metrics and the log, never in readiness: events must still be taken in.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+from msgspec.json import encode
+
+from feditd.alerts.feeds.courier import Courier
+from feditd.alerts.feeds.ocsf import detection_finding
+from feditd.alerts.feeds.receivers import Receiver, open_receiver
+from feditd.alerts.feeds.webhook import BusyError
+from feditd.alerts.notices import Dispatch
+from feditd.alerts.outbox import backlog, is_waiting
+from feditd.errors import FeditdError, InputError
+from feditd.service import metrics_loop as metrics
+from feditd.service.roles import Pulse, Role, repeat
+from feditd.service.runtime import Runtime
+from feditd.site.feeds import KAFKA_FEED
+from feditd.storage.leases import Leases
+
+log = logging.getLogger(__name__)
+
+_LEASE_S = 25
+_IDLE_S = 0.1
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S, _LONGEST_ASKED_S = 0.5, 60, 900
+
+
+def feed_role(runtime: Runtime) -> Role:
+    """Raises `InputError` at once for a feed whose secret or certificate cannot be used."""
+    for name in runtime.destinations:
+        with open_courier(runtime, name):
+            pass
+    return partial(_run, runtime)
+
+
+@contextmanager
+def open_courier(runtime: Runtime, name: str) -> Iterator[Courier]:
+    with ExitStack() as stack:
+        if name == KAFKA_FEED:
+            receiver = Receiver(partial(_produce, runtime), at_once=500)
+        else:
+            try:
+                receiver = stack.enter_context(open_receiver(runtime.site.feeds[name], runtime.clock))
+            except InputError as error:
+                raise InputError(f"feeds.{name}: {error}") from None
+        yield Courier(name, receiver, runtime.site, runtime.database, runtime.people, runtime.clock)
+
+
+def _produce(runtime: Runtime, dispatches: Sequence[Dispatch]) -> None:
+    if broker := runtime.broker:
+        broker.send(broker.findings, [(None, d.notice.id.encode(), encode(detection_finding(d))) for d in dispatches])
+
+
+def _run(runtime: Runtime, pulse: Pulse) -> None:
+    if runtime.broker:
+        runtime.broker.create_topics(len(runtime.shards))
+    stopping = threading.Event()
+    with ExitStack() as stack:
+        couriers = {name: stack.enter_context(open_courier(runtime, name)) for name in runtime.destinations}
+        for name, courier in couriers.items():
+            work = partial(_keep_delivering, runtime, name, courier, stopping)
+            thread = threading.Thread(target=work, name=f"feed {name}", daemon=True)
+            thread.start()
+            stack.callback(thread.join)
+        stack.callback(stopping.set)
+        repeat(pulse, partial(_measure, runtime), 2)
+
+
+def _keep_delivering(runtime: Runtime, name: str, courier: Courier, stopping: threading.Event) -> None:
+    leases = Leases(runtime.database, runtime.clock, None if runtime.broker else "embedded")
+    pause_s, fault = _FIRST_PAUSE_S, None
+    while not stopping.is_set():
+        try:
+            if not (is_waiting(runtime.database, name) and leases.acquire(f"feed {name}", _LEASE_S)):
+                stopping.wait(_IDLE_S)
+                continue
+            delivered, refused = courier.delivery.step()
+        except Exception as error:
+            expected = isinstance(error, FeditdError)
+            if (said := str(error) if expected else type(error).__name__) != fault:
+                log.error("feed %s failed and will try again: %s", name, said, exc_info=not expected)
+            metrics.FEED_ATTEMPTS.labels(name, "failed").inc()
+            stopping.wait(max(pause_s, min(error.wait_s, _LONGEST_ASKED_S) if isinstance(error, BusyError) else 0))
+            pause_s, fault = min(pause_s * 2, _LONGEST_PAUSE_S), said
+            continue
+        if fault:
+            log.info("feed %s works again", name)
+        if refused:
+            log.error("feed %s refused a message; `feditd feed status` says why", name)
+        metrics.FEED_ATTEMPTS.labels(name, "delivered").inc(delivered)
+        metrics.FEED_ATTEMPTS.labels(name, "refused").inc(refused)
+        pause_s, fault = _FIRST_PAUSE_S, None
+
+
+def _measure(runtime: Runtime) -> None:
+    with runtime.database.read() as connection:
+        found = {row.destination: row for row in backlog(connection)}
+    for name in runtime.destinations:
+        row = found.get(name)
+        metrics.FEED_WAITING.labels(name).set(row.waiting if row else 0)
+        metrics.FEED_REFUSED.labels(name).set(row.refused if row else 0)
+        metrics.FEED_DELAY.labels(name).set(time.time() - row.oldest_at if row and row.oldest_at else 0)
