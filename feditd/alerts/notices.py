@@ -13,6 +13,10 @@ from feditd.site.feeds import Severity
 from feditd.stream.identity import pseudonym
 
 
+class Endpoint(BaseModel):
+    name: str
+
+
 class Notice(BaseModel):
     """Rests in the outbox as it is, so it holds no person's name, host or address."""
 

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-
 from typing import Any
 
 import sqlalchemy as sa
@@ -112,7 +111,9 @@ def backlog(connection: sa.Connection) -> list[Backlog]:
         sa.func.min(c.queued_at).filter(~c.refused).label("oldest_at"),
         sa.func.coalesce(sa.func.max(c.fault).filter(~c.refused), sa.func.max(c.fault)).label("fault"),
     )
-    return [Backlog(**row._mapping) for row in connection.execute(counts.group_by("destination").order_by("destination"))]
+    return [
+        Backlog(**row._mapping) for row in connection.execute(counts.group_by("destination").order_by("destination"))
+    ]
 
 
 def retry_refused(connection: sa.Connection, destination: str) -> int:

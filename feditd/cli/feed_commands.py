@@ -36,11 +36,14 @@ def status(
     if allowance and (site_file is None or allowance.holds(runtime.site)):
         out.print(f"Identities are allowed to {allowance.destination}.")
     else:
-        out.print("No feed receives identities." + (f" The address of {allowance.destination} has changed." if allowance else ""))
+        out.print(
+            "No feed receives identities."
+            + (f" The address of {allowance.destination} has changed." if allowance else "")
+        )
 
 
-@feed.command()
-def test(name: Name, site_file: options.SiteFile = None) -> None:
+@feed.command("test")
+def send_test(name: Name, site_file: options.SiteFile = None) -> None:
     """Send a made-up finding to a feed now, and say what its receiver answered."""
     from feditd.alerts.feeds.receivers import open_receiver
     from feditd.alerts.notices import Dispatch, Notice
@@ -50,7 +53,9 @@ def test(name: Name, site_file: options.SiteFile = None) -> None:
     if name not in feeds:
         raise InputError(f"the site file has no feed {name!r}; it has {', '.join(feeds) or 'none'}")
     now = time.time()
-    notice = Notice(id=f"test-{int(now)}", kind="rule", rule="test", title="A test of this feed", severity="low", at=now)
+    notice = Notice(
+        id=f"test-{int(now)}", kind="rule", rule="test", title="A test of this feed", severity="low", at=now
+    )
     with open_receiver(feeds[name], time.time) as receiver:
         receiver.send([Dispatch(notice)])
     typer.echo(f"Sent {notice.id} to {name}.")
@@ -75,7 +80,9 @@ def retry(
 @feed.command()
 def discard(
     name: Name,
-    waiting: Annotated[bool, typer.Option("--waiting", help="Those still waiting too, as for a feed that is gone.")] = False,
+    waiting: Annotated[
+        bool, typer.Option("--waiting", help="Those still waiting too, as for a feed that is gone.")
+    ] = False,
     site_file: options.SiteFile = None,
     data: options.Data = options.DEFAULT_DATA,
     database: options.Database = None,

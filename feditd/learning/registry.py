@@ -3,6 +3,7 @@
 A candidate goes from `waiting` to `shadow` or `refused`, and from `shadow` to `active` or `refused`.
 """
 
+import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -14,6 +15,7 @@ from pydantic import BaseModel
 from feditd.alerts.scores import rescore_scored_by
 from feditd.detector.model import Layer, Model
 from feditd.errors import InputError
+from feditd.storage import audit
 from feditd.storage.database import Database, Serial, insert, metadata, read_setting, settings, upsert
 
 State = Literal["stored", "waiting", "shadow", "active", "retired", "refused", "rolled back"]
@@ -33,6 +35,7 @@ models = sa.Table(
     sa.Column("trained_on", sa.String, nullable=False),
     sa.Column("threshold", sa.Double, nullable=False),
     sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("base", sa.String),  # the model that the trainer made it from
     sa.Column("rival", sa.String),  # the active model that the gate compared it with, and that it replaced
     sa.Column("verdict", sa.JSON(none_as_null=True)),
     sa.Column("shadow", sa.JSON(none_as_null=True)),
@@ -70,6 +73,7 @@ class Entry(BaseModel):
     trained_on: str
     threshold: float
     created_at: datetime
+    base: str | None
     rival: str | None
     verdict: dict[str, Any] | None  # the gate's
     shadow: Shadow | None
@@ -104,6 +108,12 @@ class Registry:
             )
             for row in rows
         ]
+
+    def entry(self, version: str) -> Entry:
+        for entry in self.entries():
+            if entry.version == version:
+                return entry
+        raise _unknown(version)
 
     def history(self) -> list[Change]:
         """Return each change of the active model, the newest first."""
@@ -141,10 +151,10 @@ class Registry:
         with self._changing() as (connection, _):
             self._insert(connection, model, origin)
 
-    def submit(self, model: Model, origin: str) -> bool:
+    def submit(self, model: Model, origin: str, base: str | None = None) -> bool:
         """Offer a model to the gate. Return false if it is active or a candidate already."""
         with self._changing() as (connection, _):
-            self._insert(connection, model, origin)
+            self._insert(connection, model, origin, base=base)
             idle = models.c.state.not_in(["active", "waiting", "shadow"])
             again = sa.update(models).filter_by(version=model.version).where(idle)
             return bool(
@@ -154,10 +164,18 @@ class Registry:
     def record_verdict(self, version: str, rival: str, verdict: dict[str, Any], shadow: Shadow) -> None:
         """Put a candidate in shadow, or refuse it, as the gate decided. One that is no longer a candidate stays."""
         state = "shadow" if verdict["passed"] else "refused"
-        self._update_candidate(version, state=state, rival=rival, verdict=verdict, shadow=shadow.model_dump())
+        with self._changing() as (connection, _):
+            _update_candidate(
+                connection, version, state=state, rival=rival, verdict=verdict, shadow=shadow.model_dump()
+            )
+            # The oldest keeps its place, or a steady flow of candidates would never let one finish.
+            in_shadow = connection.scalars(sa.select(models.c.version).filter_by(state="shadow").order_by("id")).all()
+            for overtaken in in_shadow[1:-1]:
+                _update_candidate(connection, overtaken, state="refused", note="a newer candidate took its place")
 
     def refuse(self, version: str, note: str) -> None:
-        self._update_candidate(version, state="refused", note=note)
+        with self._changing() as (connection, _):
+            _update_candidate(connection, version, state="refused", note=note)
 
     def promote(self, version: str, actor: str) -> None:
         """Raises `InputError` unless the model is whole and the gate passed it over the active one."""
@@ -171,6 +189,8 @@ class Registry:
                 raise InputError(f"the gate has yet to compare model {version} with the active one")
             _load(connection, version)
             connection.execute(sa.update(models).filter_by(version=active).values(state="retired"))
+            older = sa.update(models).filter_by(state="shadow").where(models.c.id < row.id)
+            connection.execute(older.values(state="refused", note="a newer candidate took its place"))
             self._activate(connection, version, action="promoted", actor=actor)
 
     def rollback(self, actor: str) -> str:
@@ -193,7 +213,7 @@ class Registry:
     def request_training(self) -> None:
         """Have the trainer train as soon as it can, however few the new labels."""
         with self.database.write() as connection:
-            upsert(connection, settings, [{"name": TRAINING_REQUESTED, "value": repr(self.clock()).encode()}])
+            upsert(connection, settings, [{"name": TRAINING_REQUESTED, "value": secrets.token_bytes(8)}])
 
     @contextmanager
     def _changing(self) -> Iterator[tuple[sa.Connection, str | None]]:
@@ -202,22 +222,22 @@ class Registry:
             active = connection.scalar(sa.select(settings.c.value).filter_by(name=_ACTIVE).with_for_update())
             yield connection, active.decode() if active else None
 
-    def _update_candidate(self, version: str, **values: object) -> None:
-        with self._changing() as (connection, _):
-            candidate = models.c.state.in_(["waiting", "shadow"])
-            connection.execute(sa.update(models).filter_by(version=version).where(candidate).values(**values))
-
-    def _insert(self, connection: sa.Connection, model: Model, origin: str, state: State = "stored") -> bool:
+    def _insert(
+        self, connection: sa.Connection, model: Model, origin: str, state: State = "stored", base: str | None = None
+    ) -> bool:
         card, weights = model.to_bytes()
         Model.from_bytes(card, weights)  # nothing is stored that could not be read back
         row = model.card.model_dump(include={"layer", "trained_on", "threshold"})
         row |= {"version": model.version, "state": state, "origin": origin, "created_at": self.clock()}
-        statement = insert(connection, models).values(**row, card=card, weights=weights).on_conflict_do_nothing()
+        statement = (
+            insert(connection, models).values(**row, base=base, card=card, weights=weights).on_conflict_do_nothing()
+        )
         added = connection.scalar(statement.returning(models.c.id)) is not None
         for unused in ("stored", "refused"):
             # No finding names a model that was never active. One from start-up stays, or it would be offered again.
             old = sa.select(models.c.id).filter_by(state=unused).where(models.c.origin != "start-up")
             old = old.where(models.c.version.not_in(sa.select(model_changes.c.version)))
+            old = old.where(models.c.version.not_in(sa.select(models.c.base).where(models.c.base.is_not(None))))
             connection.execute(
                 sa.delete(models).where(models.c.id.in_(old.order_by(models.c.id.desc()).offset(_UNUSED_KEPT)))
             )
@@ -228,6 +248,8 @@ class Registry:
         upsert(connection, settings, [{"name": _ACTIVE, "value": version.encode()}])
         change = {"version": about or version, "action": action, "actor": actor, "at": self.clock()}
         connection.execute(sa.insert(model_changes), change)
+        event = f"model.{action.replace(' ', '_')}"
+        audit.record(connection, self.clock(), actor, event, about or version, active=version)
 
 
 def active_version(connection: sa.Connection, *, hold: bool = False) -> str | None:
@@ -237,9 +259,14 @@ def active_version(connection: sa.Connection, *, hold: bool = False) -> str | No
     return (read_setting(connection, _ACTIVE) or b"").decode() or None
 
 
+def _update_candidate(connection: sa.Connection, version: str, **values: object) -> None:
+    candidate = models.c.state.in_(["waiting", "shadow"])
+    connection.execute(sa.update(models).filter_by(version=version).where(candidate).values(**values))
+
+
 def _row(connection: sa.Connection, version: str) -> sa.Row[Any]:
     if (row := connection.execute(sa.select(models).filter_by(version=version)).first()) is None:
-        raise InputError(f"there is no model {version[:40]!r}")
+        raise _unknown(version)
     return row
 
 
@@ -252,6 +279,10 @@ def _load(connection: sa.Connection, version: str) -> Model:
     if model.version != version:
         raise InputError("is damaged: it no longer has its checksum", f"model {version}")
     return model
+
+
+def _unknown(version: str) -> InputError:
+    return InputError(f"there is no model {version[:40]!r}")
 
 
 def _time(seconds: float) -> datetime:

@@ -8,13 +8,17 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
-from feditd.alerts.findings import findings, incidents, record_findings
+from feditd.alerts.findings import findings
+from feditd.alerts.labels import hand_over_labels, labels, malicious_days
+from feditd.alerts.policy import Policy
 from feditd.alerts.scores import record_scores, rescore_outdated, rescores, scores
 from feditd.detector.explaining import explain
 from feditd.detector.scorer import Scorer
+from feditd.learning.registry import active_version
 from feditd.service import metrics
 from feditd.service.runtime import Runtime
 from feditd.service.status import CHECKED, digest_of
+from feditd.service.swapping import ActiveScorer
 from feditd.storage.database import read_setting, settings, upsert
 from feditd.storage.leases import Leases
 from feditd.stream.baselines import Baselines
@@ -52,9 +56,10 @@ class Inference:
     """Any number of these may run: each leases a shard for one round, and its writes fail if the lease has passed."""
 
     def __init__(self, runtime: Runtime, scorer: Scorer, destinations: Sequence[str]) -> None:
-        self.scorer = scorer
+        """`scorer` serves until the registry has an active model."""
+        self._active = ActiveScorer(runtime, scorer)
         self._runtime = runtime
-        self._destinations = destinations
+        self._policy = Policy(runtime.site, destinations)
         self._leases = Leases(runtime.database, runtime.clock, None if runtime.broker else "embedded")
         self._people_at_once = 16
         self._checked: dict[int, str] = {}  # dates whose stored scores are known to have used this snapshot
@@ -63,6 +68,7 @@ class Inference:
 
     def step(self) -> int:
         """Do one round, and return the number of people that it took."""
+        self._active.refresh()
         started = time.monotonic()
         taken = [work for shard in self._runtime.shards if (work := self._take(shard))]
         if taken:
@@ -105,12 +111,14 @@ class Inference:
         return work
 
     def _score(self, taken: list[_Work]) -> None:
-        runtime, scorer = self._runtime, self.scorer
+        runtime, scorer = self._runtime, self._active.scorer
         departed = runtime.people.departed()
         tokens = require_state(runtime.shards)
         found = [work.shard.affected({p: span for p, span in work.owed.items() if p not in departed}) for work in taken]
         peers = read_peers(runtime.shards, tokens)
-        deviations = compare(Days.concat([days for days, _ in found]), Baselines.concat([b for _, b in found]), peers)
+        with runtime.database.read() as connection:
+            baselines = Baselines.concat([b for _, b in found]).without(malicious_days(connection))
+        deviations = compare(Days.concat([days for days, _ in found]), baselines, peers)
         snapshots = peers.digests()
         scored = deviations.days.with_columns(
             score=scorer.score(deviations),
@@ -122,11 +130,13 @@ class Inference:
         reasons = explain(scorer, flagged)
 
         with runtime.database.write() as connection:
+            if active_version(connection, hold=True) != self._active.version:
+                return  # all of it stays owed: a model that was rolled back meanwhile must leave no score behind
             for work in taken:
                 self._leases.release(connection, work.lease)
                 connection.execute(sa.delete(rescores).where(rescores.c.id.in_(work.requests)))
             record_scores(connection, scored)
-            raised = record_findings(connection, scored, flagged, reasons, self._destinations, runtime.clock())
+            raised = self._policy.record_days(connection, scored, deviations, reasons, runtime.clock())
             if outdated := [day for day in scored["day"].unique() if self._checked.get(day) != snapshots[day]]:
                 connection.execute(sa.delete(settings).filter_by(name=CHECKED))
         for work in taken:
@@ -151,9 +161,15 @@ class Inference:
 
     def _forget_departed(self) -> None:
         """An erased person leaves nothing behind. A merged one's days are scored again as their heir's."""
-        departed = list(self._runtime.people.departed().keys() - self._forgotten)
-        for people in in_chunks(departed):
-            with self._runtime.database.write() as connection:
-                for table in (scores, findings, incidents):
+        runtime = self._runtime
+        departed = {p: heir for p, heir in runtime.people.departed().items() if p not in self._forgotten}
+        for people in in_chunks(list(departed)):
+            heirs = {person: heir for person in people if (heir := departed[person]) is not None}
+            seals = runtime.people.seals({*heirs, *heirs.values()})
+            with runtime.database.write() as connection:
+                for person, heir in heirs.items():
+                    if heir in seals:
+                        hand_over_labels(connection, person, heir, seals)
+                for table in (scores, findings, labels):
                     connection.execute(sa.delete(table).where(table.c.person.in_(people)))
         self._forgotten.update(departed)

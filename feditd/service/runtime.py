@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from feditd.errors import InputError
 from feditd.learning.registry import Registry
 from feditd.service.broker import Broker
-from feditd.site import Site
+from feditd.site import Site, load_site
 from feditd.site.feeds import KAFKA_FEED
 from feditd.storage.database import Database
 from feditd.storage.keys import Keys, create_secret, find_secret, has_key
@@ -91,6 +92,11 @@ class Runtime:
         if in_use:
             raise InputError("the database needs its key: restore this file, or set FEDITD_KEY", path)
         return create_secret(path)
+
+
+def open_existing(site_file: Path | None, data: Path, database: str | None) -> closing[Runtime]:
+    """For commands that look after a service."""
+    return closing(Runtime(load_site(site_file), Stores(data, database=database).existing()))
 
 
 def _private_file(path: Path) -> Path:

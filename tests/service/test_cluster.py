@@ -73,7 +73,8 @@ def test_roles_in_their_own_processes_survive_kills_and_an_empty_redis(
         wait_for(lambda: roles["api"].api.get("/status").json()["messages_waiting"] == 0)
         listed = roles["api"].api.get("/findings").json()
         assert listed
-        assert {json.loads(record)["id"] for record in cluster.records("findings")} == {f["id"] for f in listed}
+        announced = {json.loads(record)["finding_info"]["uid"] for record in cluster.records("findings")}
+        assert announced == {finding["id"] for finding in listed}
 
 
 def test_attack_reaches_the_findings_topic_and_a_bad_record_the_dead_letters(
@@ -93,8 +94,9 @@ def test_attack_reaches_the_findings_topic_and_a_bad_record_the_dead_letters(
         finding = json.loads(wait_for(lambda: cluster.records("findings"))[0])
         service.settle()
 
-        assert (finding["day"], finding["status"]) == ("2026-03-02", "raised")
-        assert {json.loads(record)["id"] for record in cluster.records("findings")} == {finding["id"]}
+        assert (finding["unmapped"]["day"], finding["status"]) == ("2026-03-02", "New")
+        announced = {json.loads(record)["finding_info"]["uid"] for record in cluster.records("findings")}
+        assert announced == {finding["finding_info"]["uid"]}
         reasons = sorted(json.loads(record)["reason"][:11] for record in cluster.records("rejected"))
         assert reasons == ["is no frame", "is not JSON", "… is not a "]
         internal = [value for topic in ("frames", "findings", "rejected") for value in cluster.records(topic)]

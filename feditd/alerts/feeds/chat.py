@@ -31,7 +31,10 @@ def teams_message(dispatch: Dispatch) -> Json:
     card = {
         "type": "AdaptiveCard",
         "version": "1.2",
-        "body": [plain(_headline(dispatch.notice), weight="Bolder", size="Medium"), *map(plain, _lines(dispatch.notice))],
+        "body": [
+            plain(_headline(dispatch.notice), weight="Bolder", size="Medium"),
+            *map(plain, _lines(dispatch.notice)),
+        ],
         "actions": [{"type": "Action.OpenUrl", "title": _OPEN, "url": dispatch.url}] if dispatch.url else [],
     }
     return {

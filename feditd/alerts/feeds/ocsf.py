@@ -107,7 +107,9 @@ def _parties(dispatch: Dispatch) -> tuple[Json, list[Json]]:
         evidence = {"connection_info": {"uid": subject, "direction_id": 0}}
         evidence |= {end: {"ip" if is_address(text) else "name": text} for end, text in ends if text}
         named = [(f"{end}.ip", _IP_ADDRESS, text) for end, text in ends if is_address(text)]
-    return evidence, [{"name": f"evidences[0].{at}", "type_id": kind, "value": text} for at, kind, text in named if text]
+    return evidence, [
+        {"name": f"evidences[0].{at}", "type_id": kind, "value": text} for at, kind, text in named if text
+    ]
 
 
 def _present(**fields: object) -> Json:

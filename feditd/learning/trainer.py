@@ -1,0 +1,120 @@
+"""The trainer: makes candidates from labels, and takes every candidate through the gate and its time in shadow."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from feditd.detector.calibration import peaks
+from feditd.detector.examples import Examples
+from feditd.detector.gate import Verdict, judge
+from feditd.detector.scorer import Scorer
+from feditd.errors import InputError
+from feditd.learning.gathering import gather_site, latest_date
+from feditd.learning.lessons import learn
+from feditd.learning.registry import Entry, Registry, Shadow
+from feditd.learning.schedule import Job, Training, next_job, record_training
+from feditd.site import Site
+from feditd.stream.shard import Shard, read_peers
+
+log = logging.getLogger(__name__)
+
+ACTOR = "trainer"
+
+
+class Trainer:
+    """Holds nothing between jobs, so one that is cut short is simply done again."""
+
+    def __init__(self, shards: Sequence[Shard], registry: Registry, site: Site) -> None:
+        self._shards = shards
+        self._registry = registry
+        self._site = site
+
+    def step(self) -> Job | None:
+        """Do the next job, if there is one. Blocks for up to minutes. Raises `UnavailableError`."""
+        job = next_job(self._registry, self._site.learning, self.today())
+        if job is None:
+            return None
+        current = self._current()
+        if job.training:
+            self._train(job.version, current, job.training)
+            return job
+        entry = next(entry for entry in self._registry.entries() if entry.version == job.version)
+        try:
+            candidate = Scorer(self._registry.load(job.version), self._site.model)
+        except InputError as error:
+            log.warning("model %s is refused: %s", job.version, error)
+            self._registry.refuse(job.version, str(error))
+            return job
+        if job.kind == "promote":
+            self._promote(job.version)
+        elif job.kind == "shadow":
+            self._shadow(entry, candidate, current)
+        else:
+            self._record(
+                candidate, current, judge(candidate, current, self.gather().split()[1]), Shadow(after=self.today())
+            )
+        return job
+
+    def today(self) -> int:
+        return latest_date(read_peers(self._shards), self._registry.clock())
+
+    def gather(self) -> Examples:
+        return gather_site(self._shards, self._registry.clock())
+
+    def _current(self) -> Scorer:
+        return Scorer(self._registry.load(self._registry.active_version() or ""), self._site.model)
+
+    def _train(self, start: str, current: Scorer, training: Training) -> None:
+        registry, today = self._registry, self.today()
+        try:
+            result = learn(registry.load(start), current, self.gather(), self._site.model)
+            fresh = registry.submit(result.model, ACTOR, base=start)
+        except InputError as error:
+            outcome = f"no model was made: {error}"
+        else:
+            outcome = f"made model {result.model.version}" + ("" if fresh else " again")
+            if fresh:
+                self._record(Scorer(result.model, self._site.model), current, result.verdict, Shadow(after=today))
+        log.info("training from model %s: %s", start, outcome)
+        with registry.database.write() as connection:
+            record_training(connection, training, outcome)
+
+    def _shadow(self, entry: Entry, candidate: Scorer, current: Scorer) -> None:
+        """Score the whole dates since the candidate passed. After the last of them, the gate decides once more."""
+        after, today = entry.shadow.after if entry.shadow else 0, self.today()
+        site = self.gather()
+        later = site.where(pl.col("day").is_between(after + 1, today - 1))
+        by_current, by_candidate = (
+            peaks(later, scorer.score(later.deviations))["score"].to_numpy() >= scorer.threshold
+            for scorer in (current, candidate)
+        )
+        shadow = Shadow(
+            after=after,
+            dates=today - 1 - after,
+            days=len(by_current),
+            flagged_by_current=int(np.sum(by_current)),
+            flagged_by_candidate=int(np.sum(by_candidate)),
+            flagged_by_both=int(np.sum(by_current & by_candidate)),
+        )
+        if shadow.dates < self._site.learning.shadow_days:
+            verdict = Verdict.model_validate(entry.verdict)
+        else:
+            unseen = Examples.concat([site.split()[1], site.split()[0].where(pl.col("day") > after)])
+            verdict = judge(candidate, current, unseen)
+        self._record(candidate, current, verdict, shadow)
+
+    def _record(self, candidate: Scorer, current: Scorer, verdict: Verdict, shadow: Shadow) -> None:
+        version = candidate.model.version
+        self._registry.record_verdict(version, current.model.version, verdict.model_dump(), shadow)
+        if failed := [check.name for check in verdict.checks if check.passed is False]:
+            log.info("the gate refused model %s: %s", version, ", ".join(failed))
+
+    def _promote(self, version: str) -> None:
+        try:
+            self._registry.promote(version, ACTOR)
+        except InputError as error:  # someone promoted or rolled back meanwhile
+            log.info("model %s is not promoted: %s", version, error)
+        else:
+            log.info("model %s is promoted", version)

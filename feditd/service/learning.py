@@ -1,0 +1,115 @@
+"""The trainer role. Its work is done in a child process of low priority, so that the scorer never waits for it."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from functools import partial
+
+from feditd.errors import FeditdError, UnavailableError
+from feditd.learning.drift import measure_drift
+from feditd.learning.gathering import latest_date
+from feditd.learning.schedule import next_job
+from feditd.service import metrics_loop as metrics
+from feditd.service.roles import Pulse, Role, repeat
+from feditd.service.runtime import Runtime, Stores
+from feditd.site import Site
+from feditd.storage.leases import Leases
+from feditd.stream.shard import read_peers
+
+log = logging.getLogger(__name__)
+
+_LEASE, _LEASE_S = "trainer", 60
+_LOOK_EVERY_S, _RENEW_EVERY_S, _DRIFT_EVERY_S = 2, 15, 600
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 30, 3600
+
+
+def trainer_role(runtime: Runtime) -> Role:
+    return lambda pulse: repeat(pulse, partial(_Overseer(runtime).step, pulse), _LOOK_EVERY_S)
+
+
+class _Overseer:
+    """A job that fails is tried again later, and never makes the service unready: scoring goes on without it."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._leases = Leases(runtime.database, runtime.clock, None if runtime.broker else "embedded")
+        self._drift_due = self._resting_until = 0.0
+        self._pause_s = _FIRST_PAUSE_S
+
+    def step(self, pulse: Pulse) -> None:
+        runtime = self._runtime
+        try:
+            today = latest_date(read_peers(runtime.shards), runtime.clock())
+        except UnavailableError:  # the sequencer reports that
+            return
+        if time.monotonic() >= self._drift_due:
+            self._measure_drift(today)
+            self._drift_due = time.monotonic() + _DRIFT_EVERY_S
+        job = next_job(runtime.registry, runtime.site.learning, today)
+        if job is None or time.monotonic() < self._resting_until or not self._leases.acquire(_LEASE, _LEASE_S):
+            return
+        status = self._run_child(pulse)
+        if status == 0:
+            self._pause_s = _FIRST_PAUSE_S
+        elif not pulse.stopping.is_set():
+            log.error("the trainer ended with status %s, and will try again in %d s", status, self._pause_s)
+            self._resting_until = time.monotonic() + self._pause_s
+            self._pause_s = min(2 * self._pause_s, _LONGEST_PAUSE_S)
+        metrics.TRAINER_JOBS.labels(job.kind, "done" if status == 0 else "failed").inc()
+
+    def _run_child(self, pulse: Pulse) -> int | None:
+        # Not forked: this process has threads, and open connections.
+        arguments = self._runtime.site, self._runtime.stores, log.getEffectiveLevel()
+        child = multiprocessing.get_context("spawn").Process(target=_work, args=arguments, daemon=True)
+        child.start()
+        try:
+            renewed = time.monotonic()
+            while child.is_alive() and not pulse.stopping.is_set():
+                pulse.beat()
+                child.join(0.5)
+                if time.monotonic() - renewed > _RENEW_EVERY_S:
+                    if not self._leases.acquire(_LEASE, _LEASE_S):
+                        break
+                    renewed = time.monotonic()
+        finally:
+            child.kill()
+            child.join()
+        return child.exitcode
+
+    def _measure_drift(self, today: int) -> None:
+        with self._runtime.database.read() as connection:
+            drift = measure_drift(connection, today)
+        metrics.DRIFT.set(drift.psi if drift else float("nan"))
+        metrics.DRIFTED.set(bool(drift and drift.drifted))
+
+
+def _work(site: Site, stores: Stores, log_level: int) -> None:
+    """In the child: do every job that is due."""
+    os.nice(10)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+    import torch
+
+    from feditd.learning.trainer import Trainer
+    from feditd.service.server import configure_logging
+
+    configure_logging(log_level)
+    torch.set_num_threads(1)
+    try:
+        runtime = Runtime(site, stores)
+        trainer = Trainer(runtime.shards, runtime.registry, site)
+        while trainer.step():
+            pass
+    except FeditdError as error:
+        log.error("the trainer failed: %s", error)
+        raise SystemExit(1) from None
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,0 +1,232 @@
+import numpy as np
+import pytest
+import sqlalchemy as sa
+
+from feditd.alerts.scores import scores
+from feditd.detector.fitting import Recipe
+from feditd.detector.model import Model
+from feditd.errors import InputError
+from feditd.learning import lessons
+from feditd.learning.registry import models
+from feditd.learning.schedule import next_job
+from feditd.site import Site
+from feditd.site.learning import LearningSettings
+from feditd.storage.audit import audit
+from tests.harness import KEY, Service
+from tests.logs import event, night_leak, office_weeks
+from tests.servers import wait_for
+
+on_both = pytest.mark.parametrize("site", ["sqlite", "postgres"], indirect=True)
+
+
+def promoted(site, model):
+    site.registry.submit(model, "test")
+    site.work()
+    site.registry.promote(model.version, "sam")
+    return model.version
+
+
+def damage(site, version):
+    with site.runtime.database.write() as connection:
+        weights = bytearray(connection.scalar(sa.select(models.c.weights).filter_by(version=version)))
+        weights[-4] ^= 1
+        connection.execute(sa.update(models).filter_by(version=version).values(weights=bytes(weights)))
+
+
+def scored_by(site):
+    site.settle()
+    return {row.model for row in site.rows(scores)}
+
+
+def test_candidate_raises_nothing_in_shadow_and_then_takes_over_without_a_restart(site, starter, variant):
+    candidate = variant()
+    site.send(office_weeks("ana"))
+    site.registry.submit(candidate, "test")
+    assert site.work() == ["gate"]
+
+    site.send(night_leak("ana", "2026-03-02"))
+    assert site.work() == ["shadow"]
+    assert {finding.model for finding in site.findings()} == {starter.model.version}
+
+    site.send(night_leak("ana", "2026-03-03"))
+    assert site.work() == ["shadow", "promote"]
+    shadow = site.registry.entry(candidate.version).shadow
+    assert (shadow.dates, shadow.days, shadow.flagged_by_both) == (3, 1, 1)
+
+    site.send(night_leak("bo", "2026-03-04"))
+    assert scored_by(site) == {starter.model.version, candidate.version}
+
+
+def test_site_can_keep_promotion_for_itself(site, variant):
+    site.restart(Site(learning=LearningSettings(shadow_days=0, promote="manual")))
+    site.registry.submit(variant(), "test")
+
+    assert site.work() == ["gate"]
+    assert site.registry.entry(variant().version).promotable
+
+
+def test_only_the_gate_leads_to_promotion(site, starter, variant):
+    blind, noisy = variant(threshold=1.0), variant(threshold=1e-30)
+    site.send([one for number in range(40) for one in office_weeks(f"user{number}")])
+    for model in (blind, noisy):
+        site.registry.submit(model, "test")
+    with pytest.raises(InputError, match="is waiting"):
+        site.registry.promote(blind.version, "sam")
+
+    site.work()
+
+    for model, check in ((blind, "simulated insiders caught"), (noisy, "flag rate")):
+        checks = site.registry.entry(model.version).verdict["checks"]
+        assert check in [one["name"] for one in checks if one["passed"] is False]
+        with pytest.raises(InputError, match="is refused"):
+            site.registry.promote(model.version, "sam")
+    assert site.registry.active_version() == starter.model.version
+
+
+def test_verdict_against_an_earlier_model_does_not_count(site, variant):
+    first, second = variant(trained_on="first"), variant(trained_on="second")
+    site.registry.submit(first, "test")
+    site.registry.submit(second, "test")
+    site.work()
+    site.registry.promote(first.version, "sam")
+
+    with pytest.raises(InputError, match="yet to compare"):
+        site.registry.promote(second.version, "sam")
+    assert site.work() == ["gate"]
+    assert site.registry.entry(second.version).promotable
+
+
+@on_both
+def test_rollback_leaves_no_score_of_the_bad_model(site, starter, variant):
+    bad = promoted(site, variant())
+    site.send([*office_weeks("ana"), *night_leak("ana")])
+    assert scored_by(site) == {bad}
+
+    assert site.registry.rollback("sam") == starter.model.version
+
+    assert scored_by(site) == {finding.model for finding in site.findings()} == {starter.model.version}
+    assert [row.action for row in site.rows(audit)][-2:] == ["model.promoted", "model.rolled_back"]
+    with pytest.raises(InputError, match="no earlier model"):
+        site.registry.rollback("sam")
+
+
+def test_round_that_a_rollback_overtakes_is_done_again(site, starter, variant, monkeypatch):
+    promoted(site, variant())
+    site.send(office_weeks("ana"))
+    departed = site.runtime.people.departed
+
+    def roll_back_once():
+        monkeypatch.undo()
+        site.registry.rollback("sam")
+        return departed()
+
+    monkeypatch.setattr(site.runtime.people, "departed", roll_back_once)
+
+    assert scored_by(site) == {starter.model.version}
+
+
+def test_corrupt_model_never_replaces_a_good_one(site, starter, variant):
+    weights = starter.model.weights
+    with pytest.raises(InputError, match="not finite"):
+        site.registry.submit(variant({name: part * np.nan for name, part in weights.items()}), "test")
+    misshapen, rotten = variant(dict(list(weights.items())[1:])), variant()
+    for model in (misshapen, rotten):
+        site.registry.submit(model, "test")
+    site.work()
+    damage(site, rotten.version)
+
+    with pytest.raises(InputError, match="checksum"):
+        site.registry.promote(rotten.version, "sam")
+    assert "do not fit" in site.registry.entry(misshapen.version).note
+    assert site.registry.active_version() == starter.model.version
+
+
+def test_model_damaged_while_active_gives_way_to_the_one_before(site, variant):
+    good, bad = (promoted(site, variant(trained_on=name)) for name in ("good", "bad"))
+    damage(site, bad)
+
+    site.restart()
+    site.send(office_weeks("ana"))
+
+    assert scored_by(site) == {good}
+    assert site.registry.rollback("sam") == good
+
+
+def test_model_given_at_a_later_start_is_offered_to_the_gate_once(site, starter, variant):
+    assert site.registry.adopt(variant())
+    site.work()
+    site.registry.promote(variant().version, "sam")
+
+    assert not site.registry.adopt(starter.model)
+    assert not site.registry.adopt(variant(layer="starter", trained_on="a later release"))
+    assert site.registry.active_version() == variant().version
+
+
+def test_labels_start_a_training_and_their_undoing_another(site, starter, company, monkeypatch):
+    monkeypatch.setattr(lessons, "RECIPE", Recipe(steps=4, learning_rate=1e-4))
+    site.restart(company.site.model_copy(update={"learning": LearningSettings(new_labels=2)}))
+    site.send(company.events)
+    first, second = company.malicious.select("user", "day").head(2).rows()
+    site.settle()
+    site.label(*first, "malicious")
+    assert site.work() == []
+
+    site.label(*second, "malicious")
+    assert site.work() == ["train"]
+    made = site.registry.entries()[0]
+    assert (made.origin, made.base, made.rival) == ("trainer", starter.model.version, starter.model.version)
+
+    site.now += 1
+    site.undo(*first)
+    site.undo(*second)
+    assert next_job(site.registry, site.site.learning, 0) is None
+    site.now += 86_400
+    assert next_job(site.registry, site.site.learning, 0).kind == "train"
+
+
+def test_new_global_model_is_the_start_of_one_training(site, variant):
+    agreed = variant(layer="global")
+    site.registry.store(agreed, "round 1")
+
+    assert next_job(site.registry, site.site.learning, 0).version == agreed.version
+
+
+def test_commands_take_a_model_in_and_out_and_back(site, starter, variant, cli, tmp_path):
+    def model(*arguments):
+        return cli("model", *arguments, "--data", site.stores.data)
+
+    version = variant().version
+    variant().save(tmp_path / "in")
+    assert model("import", tmp_path / "in")[1] == f"Model {version} is waiting.\n"
+    assert model("promote", version)[0] == 2
+    model("train")
+    assert site.work() == ["gate", "train"]
+
+    assert model("promote", version)[0] == model("export", version, "--out", tmp_path / "out")[0] == 0
+    assert Model.load(tmp_path / "out").version == version
+    assert model("export", version, "--out", tmp_path / "in")[0] == 2
+    assert f"{version}  active" in model("list")[1]
+    assert "no model was made" in model("list")[1]
+    assert "passed   simulated insiders caught" in model("show", version)[1]
+    assert model("rollback")[1] == f"Model {starter.model.version} is active again.\n"
+    assert model("show", "nothing")[::2] == (2, "error: there is no model 'nothing'\n")
+    assert "Too early" in model("drift")[1]
+
+
+def test_running_service_gates_a_model_in_the_background_and_swaps_it_in(tmp_path, variant, cli, monkeypatch):
+    monkeypatch.setenv("FEDITD_KEY", KEY)
+    (tmp_path / "site.toml").write_text("learning.shadow_days = 0\n")
+    variant().save(tmp_path / "new")
+    with Service(tmp_path, "--site", tmp_path / "site.toml") as service:
+        service.wait_until_ready()
+        cli("model", "import", tmp_path / "new", "--data", tmp_path / "data")
+
+        def swapped():
+            assert service.readiness()["ready"]
+            return f"scoring with model {variant().version}" in service.log.read_text()
+
+        wait_for(swapped, 400, service.log.read_text)
+        service.send([event("ana", "2026-01-05 09:00")])
+        service.settle()
+
+        assert [row["model"] for row in service.api.get("/scores").json()] == [variant().version]
