@@ -13,10 +13,6 @@ from feditd.site.feeds import Severity
 from feditd.stream.identity import pseudonym
 
 
-class Endpoint(BaseModel):
-    name: str
-
-
 class Notice(BaseModel):
     """Rests in the outbox as it is, so it holds no person's name, host or address."""
 
@@ -53,7 +49,7 @@ class Notice(BaseModel):
 
 @dataclass(frozen=True)
 class Dispatch:
-    """A notice on its way to one destination. Only the one that may receive identities gets `identity`."""
+    """A notice on its way to one destination. `identity` is the unsealed account, or pair of addresses."""
 
     notice: Notice
     url: str | None = None

@@ -179,7 +179,7 @@ def _notice(row: Row) -> Notice:
     return Notice(
         **{name: row[name] for name in ("id", "revision", "title", "severity", "score", "threshold", "model")},
         kind="network" if flow else "insider" if by_model else "rule",
-        status="raised" if row["status"] == "raised" else "cleared",
+        status=row["status"],
         at=row["updated_at"],
         person=row["person"],
         day=to_date(row["day"]),

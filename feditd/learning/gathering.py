@@ -1,6 +1,6 @@
 """A site's labelled and recent days, as examples to learn from and to judge by."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
@@ -17,7 +17,7 @@ from feditd.stream.people import in_chunks
 from feditd.stream.records import Owed, key_frame
 from feditd.stream.shard import Shard, read_peers, require_state
 
-RECENT_DAYS = 56
+SHORTEST_WINDOW, LONGEST_WINDOW = 28, 182  # in dates
 MOST_DAYS = 20_000
 MOST_LABELS = 5000
 # Insiders act over weeks and analysts label a few of those days, so the others cannot stand for ordinary ones.
@@ -28,7 +28,7 @@ _PEOPLE_AT_ONCE = 200
 def gather_site(
     shards: Sequence[Shard],
     now: float,
-    recent_days: int = RECENT_DAYS,
+    recent_days: int | None = None,
     most_days: int = MOST_DAYS,
     cuts: int = 1,
     seed: int = 0,
@@ -40,16 +40,15 @@ def gather_site(
     tokens = require_state(shards)
     peers = read_peers(shards, tokens)
     today = latest_date(peers, now)
-    recent = sa.select(scores.c.person).where(scores.c.day.between(today - recent_days + 1, today))
     with shards[0].archive.database.read() as connection:
         labels = current_labels(connection)
-        counts = connection.execute(recent.add_columns(sa.func.count()).group_by("person").order_by("person")).all()
-        # Whole people are drawn, since most of the cost of a day is that of reading its person's past.
-        drawn = np.random.default_rng(seed).permutation(np.array(counts, np.int64).reshape(-1, 2))
-        people = drawn[drawn[:, 1].cumsum() <= most_days, 0].tolist()
+        lately = sa.select(sa.func.count()).where(scores.c.day.between(today - SHORTEST_WINDOW + 1, today))
+        first = today + 1 - (recent_days or window(connection.scalar(lately) or 0, most_days))
+        recent = sa.select(scores.c.person).where(scores.c.day.between(first, today))
+        counts = connection.execute(recent.add_columns(sa.func.count()).group_by("person")).all()
         keys = key_frame(
             (person, day)
-            for some in in_chunks(people)
+            for some in in_chunks(draw_people(counts, most_days, seed))
             for person, day in connection.execute(recent.add_columns(scores.c.day).where(scores.c.person.in_(some)))
         )
     wanted = choose_days(keys, labels)
@@ -68,6 +67,17 @@ def gather_site(
 def latest_date(peers: Peers, now: float) -> int:
     """The latest date with any event, leaving out the future, so that replayed history counts as recent too."""
     return int(peers.dates[peers.dates <= now // 86_400 + 1].max(initial=0))
+
+
+def window(days_in_shortest: int, most_days: int) -> int:
+    """How many dates count as recent. A small site looks further back, to have enough days."""
+    return min(max(SHORTEST_WINDOW * most_days // max(days_in_shortest, 1), SHORTEST_WINDOW), LONGEST_WINDOW)
+
+
+def draw_people(counts: Iterable[Sequence[int]], most_days: int, seed: int) -> list[int]:
+    """Draw from pairs of a person and their number of days. Most of a day's cost is reading its person's past."""
+    drawn = np.random.default_rng(seed).permutation(np.array(sorted(map(tuple, counts)), np.int64).reshape(-1, 2))
+    return list(drawn[drawn[:, 1].cumsum() <= most_days, 0].tolist())
 
 
 def choose_days(recent: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:

@@ -70,7 +70,7 @@ class Trainer:
         registry, today = self._registry, self.today()
         try:
             result = learn(registry.load(start), current, self.gather(), self._site.model)
-            fresh = registry.submit(result.model, ACTOR, base=start)
+            fresh = registry.submit(result.model, f"{ACTOR}, from {start}", base=start)
         except InputError as error:
             outcome = f"no model was made: {error}"
         else:

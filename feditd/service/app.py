@@ -10,6 +10,7 @@ from feditd.detector.model import Model
 from feditd.service.federating import federation_roles
 from feditd.service.feeding import feed_role
 from feditd.service.flows import flow_roles
+from feditd.service.following import following_roles
 from feditd.service.housekeeping import housekeeping_roles
 from feditd.service.learning import trainer_role
 from feditd.service.receiving import KafkaSink, LocalSink, Sink
@@ -19,7 +20,7 @@ from feditd.service.web import web_app
 
 log = logging.getLogger(__name__)
 
-ROLES = ("api", "intake", "sequencer", "scorer", "feed", "trainer", "housekeeping", "federation", "flows")
+ROLES = ("api", "intake", "sequencer", "scorer", "feed", "trainer", "housekeeping", "federation", "flows", "follow")
 
 
 def build_app(runtime: Runtime, model: Model, chosen: Collection[str] = ROLES) -> FastAPI:
@@ -50,5 +51,6 @@ def build_app(runtime: Runtime, model: Model, chosen: Collection[str] = ROLES) -
         roles["feed"] = feed_role(runtime)
     roles["trainer"] = trainer_role(runtime)
     roles |= housekeeping_roles(runtime) | federation_roles(runtime) | flow_roles(runtime)
+    roles |= following_roles(runtime, sink)
     supervisor = Supervisor({name: role for name, role in roles.items() if name in chosen})
     return web_app(runtime, sink, supervisor, api="api" in chosen)

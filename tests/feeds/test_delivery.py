@@ -213,6 +213,15 @@ def test_only_the_allowed_destination_gets_names_and_each_is_audited_once(site, 
     assert [(row.action, json.loads(row.detail)["message"]) for row in site.rows(audit)] == [("identity.sent", "a-1")]
 
 
+def test_hostile_flows_carry_their_addresses(site, receiver):
+    site.runtime.people.enrol({7: "10.0.0.1 > 2001:db8::1"})
+    site.tell("a-1", kind="network", person=7)
+
+    site.deliver()
+
+    assert [seen["value"] for seen in receiver.bodies[0]["observables"]] == ["10.0.0.1", "2001:db8::1"]
+
+
 def test_names_do_not_follow_a_feed_that_is_pointed_elsewhere(site, new_receiver):
     site.send([event("ana.silva", "2026-03-02 09:00")])
     site.allow("siem")

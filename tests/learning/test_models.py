@@ -174,7 +174,7 @@ def test_labels_start_a_training_and_their_undoing_another(site, starter, compan
     site.label(*second, "malicious")
     assert site.work() == ["train"]
     made = site.registry.entries()[0]
-    assert (made.origin, made.base, made.rival) == ("trainer", starter.model.version, starter.model.version)
+    assert made.base == made.rival == starter.model.version
 
     site.now += 1
     site.undo(*first)

@@ -38,17 +38,19 @@ class Courier:
         except ValidationError:
             raise RefusedError("the stored message is damaged") from None
         if notices := [notice for notice in notices if _SEVERITIES.index(notice.severity) >= self._least]:
-            identities = self._identities(notices)
+            # Hostile flows name machines and no account, and nobody can act on them without their addresses.
+            flows = [notice for notice in notices if notice.kind == "network"]
+            identities = self._names(flows) | self._accounts([n for n in notices if n.kind != "network"])
             self._receiver.send([Dispatch(n, self._url(n), identities.get(n.message_id)) for n in notices])
             self._audited -= identities.keys()
 
-    def _identities(self, notices: list[Notice]) -> dict[str, str]:
+    def _accounts(self, notices: list[Notice]) -> dict[str, str]:
         """Unseal names for the destination that may have them. Each is in the audit log before it leaves."""
         with self._database.read() as connection:
             allowance = read_allowance(connection)
         if not (allowance and allowance.destination == self._name and allowance.holds(self._site)):
             return {}
-        names = {n.message_id: name for n in notices if n.person is not None and (name := self._people.name(n.person))}
+        names = self._names(notices)
         if fresh := [n for n in notices if n.message_id in names and n.message_id not in self._audited]:
             with self._database.write() as connection:
                 for notice in fresh:
@@ -56,6 +58,9 @@ class Courier:
                     audit.record(connection, self._clock(), "feed", "identity.sent", notice.subject or "", **detail)
             self._audited |= names.keys()
         return names
+
+    def _names(self, notices: list[Notice]) -> dict[str, str]:
+        return {n.message_id: name for n in notices if n.person is not None and (name := self._people.name(n.person))}
 
     def _url(self, notice: Notice) -> str | None:
         console = self._site.console_url

@@ -105,7 +105,9 @@ def _parties(dispatch: Dispatch) -> tuple[Json, list[Json]]:
     else:
         ends = list(zip(("src_endpoint", "dst_endpoint"), dispatch.addresses or (), strict=False))
         evidence = {"connection_info": {"uid": subject, "direction_id": 0}}
-        evidence |= {end: {"ip" if is_address(text) else "name": text} for end, text in ends if text}
+        evidence |= {
+            end: {"ip" if is_address(text) else "name": text} for end, text in ends if text not in ("", "unknown")
+        }
         named = [(f"{end}.ip", _IP_ADDRESS, text) for end, text in ends if is_address(text)]
     return evidence, [
         {"name": f"evidences[0].{at}", "type_id": kind, "value": text} for at, kind, text in named if text
