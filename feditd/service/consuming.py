@@ -1,0 +1,92 @@
+"""Reads topics of JSON records in batches, and commits only what has been taken."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+from aiokafka import AIOKafkaConsumer
+from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError
+
+from feditd.errors import UnavailableError
+from feditd.service.broker import BACKFILL_HEADER, Broker
+from feditd.service.roles import Pulse
+from feditd.stream.events import LINES
+
+_RECORDS_AT_ONCE = 50_000
+
+
+@dataclass(frozen=True)
+class Fetched:
+    """Records of one partition. `origin` differs from that of an earlier topic of the same name."""
+
+    source: str
+    origin: str
+    lines: pl.DataFrame  # `line` from 0, and `text`
+    offsets: pl.Series  # of each line's record
+    live: pl.Series  # for each line, false if it is backfill
+
+
+class Consumer:
+    def __init__(self, broker: Broker, topics: Sequence[str], group: str, take: Callable[[Fetched], None]) -> None:
+        """`take` returns once its work is durable. After a failure or a rebalance it may get records again."""
+        self._broker = broker
+        self._topics = topics
+        self._group = group
+        self._take = take
+        self._followed: dict[tuple[str, int], tuple[str, int]] = {}  # the topic's id, and the offset expected next
+
+    def run(self, pulse: Pulse) -> None:
+        try:
+            asyncio.run(self._consume(pulse))
+        except KafkaError as error:
+            raise UnavailableError(f"Kafka failed: {error}") from error
+
+    async def _consume(self, pulse: Pulse) -> None:
+        consumer = AIOKafkaConsumer(
+            *self._topics,
+            bootstrap_servers=self._broker.servers,
+            group_id=self._group,
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            isolation_level="read_committed",
+            max_partition_fetch_bytes=8 << 20,
+            metadata_max_age_ms=30_000,
+        )
+        try:
+            await consumer.start()
+            while not pulse.stopping.is_set():
+                fetched = await consumer.getmany(timeout_ms=500, max_records=_RECORDS_AT_ONCE)
+                for records in fetched.values():
+                    await asyncio.to_thread(self._hand_over, records)
+                try:
+                    if fetched:
+                        await consumer.commit({place: records[-1].offset + 1 for place, records in fetched.items()})
+                except (CommitFailedError, IllegalStateError):
+                    continue  # the partition has moved; its new owner sends these again, and positions drop them
+                pulse.beat()
+        finally:
+            await consumer.stop()
+
+    def _hand_over(self, records: Sequence[Any]) -> None:
+        topic, partition = place = records[0].topic, records[0].partition
+        topic_id, expected = self._followed.get(place, ("", -1))
+        if records[0].offset != expected:
+            topic_id = self._broker.topic_id(topic)
+        self._followed[place] = topic_id, records[-1].offset + 1
+
+        values = pl.DataFrame(
+            {
+                "offset": [record.offset for record in records],
+                "text": [(record.value or b"").decode("utf-8", "replace") for record in records],
+                "live": [BACKFILL_HEADER not in record.headers for record in records],
+            }
+        )
+        # A record is one JSON object, however it is laid out, or several with each on a line of its own.
+        text = pl.col("text").str.strip_chars()
+        several = text.str.contains(r"\A[^\n]*\}\r?\n")
+        lines = values.with_columns(text=pl.when(several).then(text.str.split("\n")).otherwise(pl.concat_list(text)))
+        lines = lines.explode("text").with_row_index("line")
+        numbered = lines.select(LINES.names()).cast(LINES)
+        self._take(Fetched(f"{topic}:{partition}", f"{topic_id}:{partition}", numbered, lines["offset"], lines["live"]))
