@@ -14,13 +14,18 @@ def train(
     out: Annotated[Path, typer.Option(help="The folder to write the model to.", show_default=False)],
     site_file: options.SiteFile = None,
     users: options.Users = None,
+    sites: Annotated[
+        int, typer.Option(min=1, max=256, help="Split the people among this many simulated sites, and federate them.")
+    ] = 1,
     seed: options.Seed = 0,
     backbone: Annotated[
         str, typer.Option(help="tiny, minilm, bert, distilbert, roberta, xlnet, a Hugging Face name or a folder.")
     ] = "tiny",
     encoding: Annotated[str, typer.Option(help="behaviours or events.")] = "behaviours",
     tuning: Annotated[str, typer.Option(help="lora, lora-qv, adapter, adapter-ffn, bitfit or full.")] = "lora",
-    steps: Annotated[int | None, typer.Option(min=1, help="Gradient steps in each of the three runs.")] = None,
+    steps: Annotated[
+        int | None, typer.Option(min=1, help="Gradient steps in each run, or at each site in each round.")
+    ] = None,
     format: options.Format = None,
     rejects: options.Rejects = None,
 ) -> None:
@@ -42,6 +47,11 @@ def train(
     spec = Spec(backbone=full_name(backbone), encoding=encoding, tuning=tuning)
     with terminal.progress("Training") as update:
         plan = training.Training(spec, Recipe(steps=steps) if steps else Recipe(), seed)
-        model = training.train(examples, plan, site.model, update)
+        if sites == 1:
+            model = training.train(examples, plan, site.model, update)
+        else:
+            from feditd.federation.training import train_federated
+
+            model = train_federated(examples, sites, plan, site.model, steps, update)
     model.save(out)
     terminal.out.print(f"Trained model {model.version} on {model.card.trained_on}; it is in {out}.")

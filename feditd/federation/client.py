@@ -1,6 +1,7 @@
 """A site's side of a federation. It believes nothing that the coordinator says and that it can check."""
 
 import hashlib
+import secrets
 from collections.abc import Callable, Mapping
 from typing import Protocol
 
@@ -21,8 +22,8 @@ from feditd.federation.updates import flatten, prepare, unflatten, unit
 from feditd.site.federation import FederationSettings
 
 
-class Task(Protocol):
-    """What is learned together, as one site sees it."""
+class Outline(Protocol):
+    """What is learned together."""
 
     @property
     def identity(self) -> dict[str, str]:
@@ -30,6 +31,10 @@ class Task(Protocol):
 
     def start(self) -> Weights:
         """The arrays that are federated, as they are at every site before the first round."""
+
+
+class Task(Outline, Protocol):
+    """What is learned together, with one site's data."""
 
     def examples(self) -> int:
         """How much the site has to teach. With nothing, it still receives the model."""
@@ -69,7 +74,14 @@ class Entry(msgspec.Struct, frozen=True):
 Remember = Callable[[Memory, Entry | None], None]
 
 
-def describe(identity: Mapping[str, str], start: Weights) -> dict[str, str]:
+def draw_up(task: str, outline: Outline, terms: Terms) -> Charter:
+    """Return the charter of a new federation."""
+    start = outline.start()
+    identity, size = _describe(outline.identity, start), len(flatten(start))
+    return Charter(id=secrets.token_hex(8), task=task, identity=identity, size=size, terms=terms)
+
+
+def _describe(identity: Mapping[str, str], start: Weights) -> dict[str, str]:
     return {**identity, "starter": hashlib.sha256(flatten(start).tobytes()).hexdigest()[:12]}
 
 
@@ -95,7 +107,7 @@ class Client:
         self._remember = remember
         self._seed = seed
         self._start = task.start()
-        self._identity = describe(task.identity, self._start)
+        self._identity = _describe(task.identity, self._start)
         self._aggregation = Aggregation(charter)
         self._opened: tuple[Checkpoint, NDArray[np.float32]] | None = None
 

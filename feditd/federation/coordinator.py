@@ -21,6 +21,7 @@ from feditd.federation.terms import MOST_SITES_IN_A_ROUND, Charter
 log = logging.getLogger(__name__)
 
 _ROUNDS_LISTED = 200
+_QUICK_DEADLINE_S = 60
 
 
 @dataclass(frozen=True)
@@ -214,4 +215,6 @@ class Coordinator:
         return self.state.checkpoint.digest if self.state.checkpoint else b""
 
     def _ask(self, request: Request, sites: Collection[str]) -> list[Reply]:
-        return ask(self._link, self._members, request, sites, self._schedule.deadline_s)
+        quick = isinstance(request, messages.Census | messages.Notice)
+        deadline_s = min(self._schedule.deadline_s, _QUICK_DEADLINE_S) if quick else self._schedule.deadline_s
+        return ask(self._link, self._members, request, sites, deadline_s)

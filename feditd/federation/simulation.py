@@ -8,12 +8,11 @@ import numpy as np
 
 from feditd.detector.model import Weights
 from feditd.errors import InputError
-from feditd.federation.client import Client, Memory, Task, describe
+from feditd.federation.client import Client, Memory, Task, draw_up
 from feditd.federation.coordinator import Coordinator, Outcome, Schedule, State
 from feditd.federation.links import Answer, Member, respond
 from feditd.federation.site_keys import SiteKey
-from feditd.federation.terms import MOST_SITES_IN_A_ROUND, Charter, Terms
-from feditd.federation.updates import flatten
+from feditd.federation.terms import MOST_SITES_IN_A_ROUND, Terms
 from feditd.site.federation import FederationSettings
 
 
@@ -38,9 +37,7 @@ class Simulation:
         self, task: str, sites: Sequence[Task], terms: Terms, seed: int = 0, sample: int = MOST_SITES_IN_A_ROUND
     ) -> None:
         """Without noise, the same sites, terms and seed give the same model. No site has a privacy budget."""
-        start = sites[0].start()
-        identity, size = describe(sites[0].identity, start), len(flatten(start))
-        self.charter = Charter(id=secrets.token_hex(8), task=task, identity=identity, size=size, terms=terms)
+        self.charter = draw_up(task, sites[0], terms)
         self.keys = {f"site-{number + 1}": SiteKey(secrets.token_bytes(32)) for number in range(len(sites))}
         self.members = {name: Member(key.public) for name, key in self.keys.items()}
         settings = FederationSettings(peers={name: key.public for name, key in self.keys.items()}, epsilon=1e300)

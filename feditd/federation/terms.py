@@ -4,12 +4,17 @@ import hashlib
 import json
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from feditd.errors import InputError
 
 MOST_SITES_IN_A_ROUND = 256
 FULL_WEIGHT = 100
+_BEARABLE_SPREAD = 0.01  # noise grows with the clip, and much more than this on each weight wrecks the model
 
-Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{0,62}$")]
+NAME = r"^[a-z0-9][a-z0-9._-]{0,62}$"
+
+Name = Annotated[str, Field(pattern=NAME)]
 
 
 class Terms(BaseModel):
@@ -39,6 +44,24 @@ class Terms(BaseModel):
     def weight(self, examples: int) -> int:
         """In hundredths of the cap. Under differential privacy it must not depend on the site's data."""
         return FULL_WEIGHT if self.noise else -(-FULL_WEIGHT * min(examples, self.cap) // self.cap)
+
+
+def choose_terms(usual: Terms | None = None, **given: object) -> Terms:
+    """Terms from a command's options, where `None` leaves the usual. A robust rule alone turns encryption off."""
+    chosen = {name: value for name, value in given.items() if value is not None}
+    implied = {"encryption": "none"} if chosen.get("rule", "mean") != "mean" else {}
+    try:
+        terms = Terms.model_validate(dict(usual or Terms()) | implied | chosen)
+    except ValidationError as error:
+        raise InputError(first_fault(error)) from None
+    if terms.noise and "clip" not in chosen:
+        return terms.model_copy(update={"clip": min(terms.clip, _BEARABLE_SPREAD / (2 * terms.noise))})
+    return terms
+
+
+def first_fault(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return ": ".join([*map(str, first["loc"][-1:]), first["msg"].removeprefix("Value error, ")])
 
 
 class Charter(BaseModel):

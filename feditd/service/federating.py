@@ -1,8 +1,120 @@
-"""The federation role."""
+"""The federation role: it answers each of the site's coordinators in the background."""
 
-from feditd.service.roles import Role
+import logging
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cached_property, partial
+from threading import Event
+from typing import TYPE_CHECKING
+
+import sqlalchemy as sa
+
+from feditd.errors import FeditdError
+from feditd.federation.client import Client, Entry, Memory
+from feditd.federation.invitations import Invitation
+from feditd.federation.links import Answer
+from feditd.federation.seat import Seat
+from feditd.service import metrics_federation as metrics
+from feditd.service.roles import Pulse, Role, repeat
 from feditd.service.runtime import Runtime
+from feditd.storage.rounds import memberships
+
+if TYPE_CHECKING:
+    from feditd.service.federated_tasks import Part
+
+log = logging.getLogger(__name__)
+
+_RECONNECT_S = 3
+
+
+def seat_of(runtime: Runtime, task: str) -> Seat:
+    return Seat(runtime.database, runtime.keys, runtime.clock, task)
 
 
 def federation_roles(runtime: Runtime) -> dict[str, Role]:
-    return {}
+    federations: dict[str, Federating] = {}
+    connections: dict[str, Future[None]] = {}
+    threads = ThreadPoolExecutor(thread_name_prefix="federation")
+
+    def reconnect(stopping: Event) -> None:
+        for task in [task for task, connection in connections.items() if connection.done()]:
+            connections.pop(task).result()
+        with runtime.database.read() as connection:
+            joined = set(connection.scalars(sa.select(memberships.c.task)))
+        for task in joined - connections.keys():
+            connections[task] = threads.submit(federations.setdefault(task, Federating(runtime, task)).serve, stopping)
+
+    def run(pulse: Pulse) -> None:
+        repeat(pulse, partial(reconnect, pulse.stopping), _RECONNECT_S)
+        wait(connections.values())
+
+    return {"federation": run}
+
+
+class Federating:
+    """Whatever goes wrong here is reported, and never makes the service unready: scoring does not depend on it."""
+
+    def __init__(self, runtime: Runtime, task: str) -> None:
+        self._runtime = runtime
+        self._task = task
+        self._seat = seat_of(runtime, task)
+        self._fault: str | None = None
+
+    def serve(self, stopping: Event) -> None:
+        """Stay connected for as long as that works. Only a site that has joined imports Flower and torch."""
+        if not (invitation := self._seat.invitation()) or invitation.relay:
+            return
+        from feditd.federation.flower.supernode import SeatTakenError, SuperNode
+
+        def beat() -> bool:
+            self._report("")
+            self.follow_adoptions()
+            return self._seat.invitation() == invitation
+
+        try:
+            self.follow_adoptions()
+            SuperNode(invitation, self._seat.key, stopping).serve(partial(self.connect, invitation), beat)
+        except SeatTakenError:
+            pass  # another replica speaks for the site
+        except FeditdError as error:
+            self._report(str(error))
+        except Exception as error:
+            self._report(f"failed with {type(error).__name__}; see the service's log", error)
+        finally:
+            metrics.CONNECTED.labels(self._task).set(0)
+
+    def connect(self, invitation: Invitation) -> Answer:
+        seed = int.from_bytes(self._runtime.keys.secret("federation seed"))
+        place = invitation.name, self._seat.key, invitation.charter
+        remember = partial(self._remember, invitation)
+        client = Client(*place, self._part.task, self._runtime.site.federation, self._seat.recall(), remember, seed)
+        self._report("")
+        metrics.CONNECTED.labels(self._task).set(1)
+        return client.answer
+
+    def follow_adoptions(self) -> None:
+        known = self._seat.unsettled()
+        self._seat.settle(dict(self._part.adoptions(list(known)).items() - known.items()))
+
+    @cached_property
+    def _part(self) -> "Part":
+        from feditd.service.federated_tasks import choose_task
+
+        return choose_task(self._task).part(self._runtime)
+
+    def _remember(self, invitation: Invitation, memory: Memory, entry: Entry | None) -> None:
+        offered = None
+        if entry and entry.outcome == "agreed":
+            offered = self._part.offer(memory.weights(self._part.task.start()), entry.round)
+        self._seat.remember(invitation, memory, entry, offered)
+        if entry:
+            metrics.BYTES_SENT.labels(self._task).inc(entry.bytes_sent)
+        if entry and entry.outcome != "opened":
+            metrics.ROUNDS.labels(self._task, entry.outcome).inc()
+            log.info("federation of %s, round %d: %s", self._task, entry.round, entry.outcome)
+
+    def _report(self, fault: str, cause: Exception | None = None) -> None:
+        if fault != self._fault:
+            level = logging.WARNING if fault else logging.INFO
+            log.log(level, "federation of %s: %s", self._task, fault or "connected", exc_info=cause)
+        self._fault = fault
+        self._seat.report(fault)

@@ -1,0 +1,92 @@
+"""What `feditd federation status` prints."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+
+import msgspec
+import typer
+from rich.table import Table
+
+from feditd.cli.terminal import out
+from feditd.federation.office import Office
+from feditd.storage.rounds import Overview
+
+_ROUNDS_SHOWN = 10
+
+
+def of_coordinator(office: Office, as_json: bool) -> None:
+    state, federation = office.state(), office.federation
+    holders, epoch = (state.grant.holders, state.grant.epoch) if state.grant else ({}, 0)
+    members = [
+        {
+            "name": name,
+            "kind": "relay" if member.address else "site",
+            "via": member.via,
+            "holds_key": name in holders,
+            "seen": _time(state.sites[name].seen) if name in state.sites else None,
+            "remark": state.sites[name].remark if name in state.sites else "",
+        }
+        for name, member in office.members().items()
+    ]
+    if as_json:
+        facts = {"address": federation.address, "terms": dict(federation.charter.terms), "key_epoch": epoch}
+        typer.echo(msgspec.json.encode(facts | {"members": members, "rounds": state.rounds[::-1]}))
+        return
+    out.print(f"Coordinator at {federation.address} ({federation.charter.terms.mode}), group key {epoch}")
+    _table(["member", "kind", "via", "holds key", "seen", "remark"], [member.values() for member in members])
+    rounds = [
+        (
+            outcome.round,
+            _time(outcome.time),
+            len(outcome.contributors),
+            outcome.failure or "agreed",
+            "; ".join(f"{site}: {reason}" for site, reason in outcome.refusals.items()),
+        )
+        for outcome in state.rounds[::-1][:_ROUNDS_SHOWN]
+    ]
+    _table(["round", "began", "sites", "outcome", "refused"], rounds)
+
+
+def of_site(overviews: Sequence[Overview], as_json: bool) -> None:
+    if as_json:
+        typer.echo(msgspec.json.encode({overview.task: overview.model_dump() for overview in overviews}))
+        return
+    for overview in overviews:
+        _print_overview(overview)
+
+
+def _print_overview(overview: Overview) -> None:
+    contact = _time(overview.contact_at.timestamp()) if overview.contact_at else "never"
+    out.print(f"{overview.task}: {overview.name} at {overview.address} ({overview.mode}); last contact: {contact}")
+    for remark in filter(None, (overview.fault, overview.notice)):
+        out.print(_printable(remark))
+    rounds = [
+        (
+            entry.round,
+            _time(entry.at.timestamp()),
+            f"{entry.outcome} {entry.detail}".strip(),
+            entry.sites,
+            f"{entry.bytes_sent:,}",
+            entry.epsilon and f"{entry.epsilon:.2f}",
+            entry.adoption,
+        )
+        for entry in overview.rounds[:_ROUNDS_SHOWN]
+    ]
+    _table(["round", "at", "outcome", "sites", "bytes sent", "epsilon", "model"], rounds)
+
+
+def _table(columns: Sequence[str], rows: Sequence[Iterable[object]]) -> None:
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*("" if cell is None else _printable(str(cell)) for cell in row))
+    if rows:
+        out.print("", table)
+
+
+def _printable(text: str) -> str:
+    """Reasons are written by other organisations, and must not steer the terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _time(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"

@@ -1,0 +1,67 @@
+"""Training from files by federation, among simulated sites."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from feditd.detector.calibration import FALSE_FLAG_RATE, choose_threshold, peaks
+from feditd.detector.examples import Examples
+from feditd.detector.fitting import Progress
+from feditd.detector.model import Model, Weights
+from feditd.detector.training import Training, describe, starting_network
+from feditd.errors import InputError
+from feditd.federation.days import TASK, DayTask, Learner
+from feditd.federation.simulation import Simulation
+from feditd.federation.terms import Terms, choose_terms
+from feditd.site.runtime import ModelSettings
+
+ROUNDS = 10
+SAMPLE = 10
+# The benign days of every third week train no site, so that the threshold is set on days that the model has not seen.
+_UNSEEN = ~pl.col("malicious") & (pl.col("day") // 7 % 3 == 0)
+
+
+def train_federated(
+    examples: Examples,
+    sites: int,
+    training: Training,
+    settings: ModelSettings,
+    steps: int | None,
+    progress: Progress = lambda done, total: None,
+) -> Model:
+    if not examples.malicious.any() or examples.malicious.all():
+        raise InputError("training needs both malicious and other days; check that the labels match the logs")
+    shares = deal_people(examples, sites, training.seed)
+    learner = Learner(starting_network(training.spec, settings, training.seed))
+    simulation = simulate(learner, shares, choose_terms(cohort=min(sites, Terms().cohort), steps=steps), training.seed)
+    return global_model(learner, simulation.run(ROUNDS, progress), shares, training.false_flag_rate)
+
+
+def deal_people(examples: Examples, sites: int, seed: int) -> list[Examples]:
+    people = np.random.default_rng(seed).permutation(examples.days["person"].unique().sort().to_numpy())
+    if len(people) < sites:
+        raise InputError(f"{len(people)} people cannot be split among {sites} sites")
+    return [examples.where(pl.col("person").is_in(people[site::sites].tolist())) for site in range(sites)]
+
+
+def site_task(learner: Learner, share: Examples) -> DayTask:
+    learn_from = share.where(~_UNSEEN)
+    labels = learn_from.days.filter("reviewed", ~pl.col("partial")).height
+    # In a file that labels only some people's days, the sites that got the others still have to make a cohort.
+    return DayTask(learner, lambda: max(labels, 1) if len(learn_from) else 0, lambda: learn_from)
+
+
+def simulate(learner: Learner, shares: Sequence[Examples], terms: Terms, seed: int) -> Simulation:
+    return Simulation(TASK, [site_task(learner, share) for share in shares], terms, seed, SAMPLE)
+
+
+def global_model(
+    learner: Learner, weights: Weights, shares: Sequence[Examples], false_flag_rate: float = FALSE_FLAG_RATE
+) -> Model:
+    """One threshold for all is set from the sites' scores. In a real federation each site sets its own."""
+    network, examples = learner.load(weights), Examples.concat(list(shares))
+    unseen = examples.where(_UNSEEN | pl.col("malicious"))
+    judged = examples if unseen.malicious.all() else unseen
+    threshold = choose_threshold(peaks(judged, network.scores(judged.deviations)), false_flag_rate)
+    return network.model("global", threshold, f"{describe(examples)}, at {len(shares)} sites")

@@ -1,0 +1,191 @@
+"""A coordinator, a relay and three services as real processes, over TLS and with encryption."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+from contextlib import ExitStack
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+
+from feditd.alerts.labels import set_label
+from feditd.alerts.scores import scores
+from feditd.federation import client
+from feditd.federation.messages import Call, Train
+from feditd.federation.office import Office
+from feditd.federation.seat import Seat
+from feditd.federation.updates import flatten, unit
+from feditd.service.federating import Federating, seat_of
+from feditd.site import load_site
+from feditd.storage.audit import audit
+from tests.harness import KEY, Service, SteppedSite
+from tests.logs import night_leak, office_weeks
+from tests.servers import free_port, wait_for
+
+PATIENCE_S = 400
+# Every process notes each address that it looks up, connects to or listens on, and is stopped short of any other.
+WATCH = """
+    import os, sys
+
+    def watch(event, arguments):
+        if event in ("socket.connect", "socket.bind", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname"):
+            address = arguments[0 if "get" in event else 1]
+            host = address[0] if isinstance(address, tuple) else address
+            with open(os.environ["WATCHED_ADDRESSES"], "a") as log:
+                print(host, file=log)
+            if host not in ("127.0.0.1", "::1"):
+                raise OSError("beyond loopback")
+
+    sys.addaudithook(watch)
+"""
+
+
+class Command:
+    def __init__(self, log, *arguments):
+        self.log, self.arguments = log, [sys.executable, "-m", "feditd", "federation", *map(str, arguments)]
+
+    def __enter__(self):
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(self.arguments, stdout=log, stderr=log)
+        return self
+
+    def __exit__(self, *error):
+        self.process.kill()
+        self.process.wait()
+
+
+def labelled_site(folder, starter, user, labels):
+    site = SteppedSite(folder, starter)
+    site.send([*office_weeks(user, weeks=3), *night_leak(user, "2026-01-26")])
+    site.settle()
+    person, days = site.person(user), sorted(row.day for row in site.rows(scores))
+    seal = site.runtime.people.seals([person])[person]
+    with site.runtime.database.write() as connection:
+        for day in days[-labels:]:
+            set_label(
+                connection, seal, person, day, "malicious" if day == days[-1] else "benign", "seen", "a", site.now
+            )
+    return site
+
+
+def plain_update(site, number, monkeypatch):
+    """Train as the site's service did in a first round, and return the update before it is encrypted."""
+    seat, seen, prepare = seat_of(site.runtime, "days"), [], client.prepare
+    group = seat.recall().group
+    with monkeypatch.context() as patch:
+        patch.setattr(client, "prepare", lambda *given: seen.append(prepare(*given)) or seen[0])
+        patch.setattr(Seat, "recall", lambda _: client.Memory(group=group))
+        patch.setattr(Seat, "remember", lambda *_: None)
+        patch.setattr(Seat, "report", lambda *_: None)
+        answer = Federating(site.runtime, "days").connect(seat.invitation())
+        (update,) = answer(Call(Train(number, group.epoch, b"", b""), [], 1))
+    return seen[0], update.receipts[0].weight
+
+
+@pytest.mark.timeout(1500)
+def test_rounds_go_on_through_the_death_of_a_site_and_of_the_coordinator(tmp_path, cli, starter, monkeypatch, request):
+    (tmp_path / "sitecustomize.py").write_text(textwrap.dedent(WATCH))
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}{os.pathsep}{request.config.rootpath}")
+    monkeypatch.setenv("WATCHED_ADDRESSES", str(tmp_path / "addresses"))
+    monkeypatch.setenv("FEDITD_KEY", KEY)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.chdir(tmp_path)
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(1)
+
+    def run(*arguments):
+        status, out, err = cli("federation", *arguments)
+        assert not status, err
+        return out.strip()
+
+    def wait(condition):
+        return wait_for(condition, PATIENCE_S, lambda: "\n".join(p.read_text() for p in tmp_path.rglob("*.log")))
+
+    def agreed(sites, after=0):
+        rounds = office.state().rounds
+        return next((r for r in rounds if r.round > after and not r.failure and r.contributors == sites), None)
+
+    def stop_coordinator_within_a_round():
+        coordinator.process.send_signal(signal.SIGSTOP)
+        if "not ended" in ((outcome := office.state().rounds[-1]).failure or ""):
+            return outcome.round
+        return coordinator.process.send_signal(signal.SIGCONT)
+
+    def status(name):
+        return json.loads(run("status", "--data", f"{name}/data", "--json"))["days"]
+
+    run("init", f"127.0.0.1:{free_port()}", "--cohort", 2, "--steps", 2, "--cap", 10)
+    office, names = Office(tmp_path / "feditd-federation"), ["a", "b", "c"]
+    keys = {name: run("key", "--data", f"{name}/data") for name in [*names, "relay"]}
+    run("invite", "relay", keys["relay"], "--relay", f"127.0.0.1:{free_port()}")
+    for name in names:
+        run("invite", name, keys[name], *(["--via", "relay"] if name != "a" else []))
+    for name in keys:
+        run("join", f"{name}.invitation.json", "--data", f"{name}/data")
+    (tmp_path / "site.toml").write_text("".join(f'federation.peers.{name} = "{keys[name]}"\n' for name in names))
+
+    with ExitStack() as stack:
+        services = {name: Service(tmp_path / name, "--site", tmp_path / "site.toml") for name in names}
+        sites = {}
+        for labels, name in enumerate(names, 2):
+            sites[name] = labelled_site(tmp_path / name / "data", starter, name, labels)
+            stack.callback(sites[name].close)
+            stack.enter_context(services[name])
+        stack.enter_context(Command(tmp_path / "relay.log", "relay", "--data", "relay/data"))
+        wait(lambda: "cannot be reached" in status("a")["fault"])
+        services["a"].wait_until_ready()
+        coordinator = stack.enter_context(Command(tmp_path / "coordinator.log", "coordinator", "--every", 1))
+
+        first = wait(lambda: next((r for r in office.state().rounds if not r.failure), None))
+        witness = first.contributors[0]
+        version = wait(lambda: {r["round"]: r["model"] for r in status(witness)["rounds"]}.get(first.round))
+        model = sites[witness].runtime.registry.load(version)
+        wait(lambda: agreed(names))
+
+        interrupted = wait(stop_coordinator_within_a_round)
+        services["c"].kill()
+        coordinator.process.send_signal(signal.SIGCONT)
+        wait(lambda: agreed(["a", "b"], interrupted))
+        assert not next(r for r in office.state().rounds if r.round == interrupted).failure
+
+        interrupted = wait(stop_coordinator_within_a_round)
+        coordinator.__exit__()
+        services["c"].start()
+        services["a"].send(office_weeks("newcomer", weeks=1))
+        assert ("newcomer", "2026-01-05") in services["a"].scores(["a", "newcomer"])
+        coordinator.__enter__()
+        latest = wait(lambda: agreed(names, interrupted))
+
+        run("revoke", "c")
+        wait(lambda: "unknown or revoked" in status("c")["fault"])
+        wait(lambda: list(office.state().grant.holders) == ["a", "b"])
+        wait(lambda: office.state().checkpoint.epoch == office.state().grant.epoch)
+        assert "agreed" in run("status")
+        coordinator.__exit__()
+
+        models = [{r["round"]: r["model"] for r in status(name)["rounds"]}[latest.round] for name in ("a", "b")]
+        assert models[0] == models[1] != version
+        records = [json.loads(row.detail) for row in sites["a"].rows(audit) if row.action == "round.sent"]
+        assert all(record["mode"] == "ckks" and record["bytes_sent"] > 10**6 for record in records)
+        assert records
+
+        for site in sites.values():
+            site.restart(load_site(tmp_path / "site.toml"))
+        updates, weights = zip(
+            *(plain_update(sites[n], first.round, monkeypatch) for n in first.contributors), strict=True
+        )
+        moved = {
+            name: model.weights[name] - part for name, part in starter.model.weights.items() if "lora_A" not in name
+        }
+        expected = np.average(updates, axis=0, weights=weights) * unit(office.federation.charter.terms)
+        assert np.abs(flatten(moved) - expected).max() < 1e-6 < np.abs(expected).max() / 100
+
+    assert "127.0.0.1" in (addresses := set((tmp_path / "addresses").read_text().split()))
+    assert addresses <= {"127.0.0.1", "::1"}
