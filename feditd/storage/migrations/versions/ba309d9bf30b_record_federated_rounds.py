@@ -4,7 +4,7 @@ import sqlalchemy as sa
 from alembic import op
 
 revision = "ba309d9bf30b"
-down_revision = ("057cad76a85f", "6ac8e339f8a5")
+down_revision = ("25acf7373ed0", "6ac8e339f8a5")
 
 
 def upgrade() -> None:
