@@ -9,7 +9,7 @@ import typer
 from feditd.cli import options
 from feditd.errors import InputError
 
-_PAIRS_SHOWN = 10
+_PAIRS_SHOWN, _ATTACKS_SHOWN = 10, 20
 
 Files = Annotated[
     list[Path],
@@ -56,6 +56,9 @@ def train(
     require_both_verdicts(examples)
     if len(examples) < sites:
         raise InputError(f"{len(examples)} distinct flows are too few for {sites} sites")
+    attacks = examples.flows["kind"].filter(examples.hostile).value_counts().sort("count", "kind", descending=True)
+    named = ", ".join(f"{kind[:40]!r} ({count:,})" for kind, count in attacks.head(_ATTACKS_SHOWN).iter_rows())
+    terminal.err.print(f"note: labels taken as hostile: {named}{', …' * (attacks.height > _ATTACKS_SHOWN)}")
     out.mkdir(parents=True, exist_ok=True)
 
     from feditd.detector.flows.fitting import fit

@@ -67,6 +67,18 @@ def test_infinite_and_missing_values_are_read_and_other_text_is_rejected():
     assert "decimal comma or a thousands comma" in batch.rejected["reason"][1]
 
 
+def test_json_may_spell_infinity_as_python_does():
+    batch = parse(json.dumps({"Flow Duration": float("nan"), "Tot Fwd Pkts": 2, "Flow Byts/s": float("-inf")}))
+
+    assert batch.flows.select("fwd_packets", "flow_bytes_s").rows() == [(2, float("-inf"))]
+
+
+def test_totals_and_rows_without_numbers_are_no_flows():
+    batch = parse("id,Flow Bytes/s,Flow Duration,Tot Fwd Pkts\n1,4,5,2\n2,,,\nTotal,4,5,2\n")
+
+    assert batch.rejected["reason"].to_list() == ["has none of a flow's numbers", "is a row of totals"]
+
+
 def test_zeek_leaves_the_duration_of_one_packet_unset():
     text = zeek(flood(1)).replace(f"\t{flood(1)[0].micros / 1e6}\t", "\t-\t")
 
@@ -90,7 +102,9 @@ def test_in_a_mixed_stream_only_the_records_that_lack_a_feature_are_refused():
     batch = parse(zeek_json(SOME[:1]) + cic_json(SOME[1:3]) + cic_json(SOME[3:]).replace("TotLen", "x"), ["fwd_bytes"])
 
     assert batch.flows["line"].to_list() == [2, 3]
-    assert set(batch.rejected["reason"]) == {"lacks features that the model needs: fwd_bytes"}
+    assert (
+        batch.rejected["reason"].str.contains("lacks features that the model needs: fwd_bytes").to_list() == [True] * 3
+    )
 
 
 def test_rows_count_on_through_broken_lines_and_further_files(tmp_path):

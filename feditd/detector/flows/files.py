@@ -44,15 +44,18 @@ class FlowFiles:
         self.warnings += [f"skipped {error}" for error in skipped]
 
     def _read(self, path: Path) -> Iterator[pl.DataFrame]:
-        flows, rejected, first = 0, 0, None
+        flows, rejected, ignored, first = 0, 0, 0, None
         for batch in FlowParser(self._needed).read(file_blocks(path, self._encoding)):
             if batch.flows.height:
                 yield batch.flows.with_columns(pl.col("row") + self._rows)
             self._rows += len(batch)
             flows += batch.flows.height
             rejected += batch.rejected.height
+            ignored += batch.ignored
             first = first or next(batch.rejected.select("line", "reason").iter_rows(), None)
         if not flows:
             raise UnknownFormatError(first[1], line=first[0]) if first else UnknownFormatError("holds no flows")
+        if ignored:
+            self.warnings.append(f"{path}: passed over {ignored:,} events that are no flows")
         if first:
             self.warnings.append(f"{path}, line {first[0]}: {first[1]} ({rejected:,} rejected in this file)")

@@ -12,12 +12,15 @@ from feditd.detector.flows.numbers import Numbers
 from feditd.detector.flows.sensors import DETAILS, SURICATA, ZEEK, Sensor, cicflowmeter, sensor_for
 from feditd.errors import InputError
 from feditd.stream.events import LINES, REJECTED, reject
+from feditd.stream.formats.format import label
 from feditd.stream.reading import documents, json_lines
 from feditd.stream.reading.delimited import Header, Rows, find_header, is_blank
 from feditd.stream.reading.lines import blocks
 from feditd.stream.reading.parser import UnknownFormatError, _opening, within_limit
 
 _MOST_LAYOUTS = 16
+_TOTALS = r'(?i)^"?(?:grand )?(?:totals?|sum):?"?[,;\t|]'
+_NOT_FINITE = r'([^\\]":\s*)(NaN|-?Infinity)\b'  # no JSON, but what Python writes
 _TEXT = pl.col("text")
 _NO_FLOWS = pl.Schema({"line": pl.Int64, "row": pl.Int64} | dict.fromkeys(DETAILS, pl.String))
 
@@ -81,7 +84,7 @@ class FlowParser:
     def read_records(self, lines: pl.DataFrame) -> FlowBatch:
         """Read JSON objects that each stand alone, as in a Kafka topic."""
         tidy = _TEXT.str.strip_chars(" \t\r\n\ufeff").str.replace_all("\n", " ", literal=True)
-        lines = lines.filter(~is_blank(_TEXT)).with_columns(tidy)
+        lines = lines.filter(~is_blank(_TEXT)).with_columns(tidy.str.replace_all(_NOT_FINITE, '${1}"${2}"'))
         # The objects of an array may share a line, so they are told apart by their place.
         numbers = lines["line"]
         lines, too_long = within_limit(lines.with_columns(line=pl.int_range(pl.len())))
@@ -132,9 +135,9 @@ class FlowParser:
         if cause := lack(self._needed, sensor.features):
             return FlowBatch(rejected=reject(records, cause), ignored=ignored)
         records = self._numbers.read(records, sensor.numbers)
-        if sensor is SURICATA:
-            bare = pl.all_horizontal(pl.col(sensor.numbers).is_null())
-            records = records.with_columns(fault=pl.coalesce("fault", pl.when(bare).then(pl.lit("has no flow counts"))))
+        bare = pl.all_horizontal(pl.col(name).is_null() for name in sensor.numbers)
+        faults = label((bare, "has none of a flow's numbers"), (_TEXT.str.contains(_TOTALS), "is a row of totals"))
+        records = records.with_columns(fault=pl.coalesce("fault", faults))
         sound = pl.col("fault").is_null()
         features = {name: how.cast(pl.Float32) for name, how in sensor.features.items()}
         flows = (
