@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+from functools import lru_cache
 
 from feditd.site import Site
 from feditd.stream.categories import Categories
@@ -23,6 +24,7 @@ class Accounts:
         patterns = [fnmatch.translate(pattern.casefold()) for pattern in site.service_accounts]
         self._services = re.compile("|".join(patterns) or "(?!)")
         self._people = {spelling(name) for key, person in site.people.items() for name in (key, *person.aliases)}
+        self.no_person = lru_cache(1 << 16)(self._no_person)
 
     def short(self, account: str) -> str:
         """Return `ana` for `CORP\\ana`, `ana@corp.com` and `Ana`. An outsider keeps their domain."""
@@ -37,7 +39,7 @@ class Accounts:
     def is_outsider(self, account: str) -> bool:
         return "@" in self.short(account) and spelling(account) not in self._people
 
-    def no_person(self, account: str) -> str | None:
+    def _no_person(self, account: str) -> str | None:
         """Say why an account is no person's, or return `None`."""
         name, short = spelling(account), self.short(account)
         if name in self._people or short in self._people:

@@ -1,6 +1,10 @@
 """What kind of place a web site or a mail domain is."""
 
+import re
 from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
 
 from feditd.site import Site
 
@@ -39,14 +43,24 @@ _PRIVATE_MAIL = """
     qq.com sbcglobal.net t-online.de verizon.net web.de yahoo.co.jp yahoo.co.uk yahoo.com yandex.com yandex.ru
 """
 # A proxy's own category counts when it holds one of these words.
-PROXY_WORDS = {
+_PROXY_WORDS = {
     "job_search": "job|career|employment",
     "competitor": "competitor",
     "leak": "leak|paste",
-    "cloud_storage": "cloud_storage|online_storage|file_?host|file_?shar|network_storage",
-    "webmail": "web_?mail|web_based_e?mail",
+    "cloud_storage": "(?:cloud|online|network|file|personal)_storage|file_?host|file_?shar|online_backup",
+    "webmail": r"web_?mail|web_based_e?mail|^\W*email\W*$",
     "hacking": "hacking|keylog",
 }
+# The proxy has no opinion, or the category is not a proxy's.
+_NO_VERDICT = r"unknown|uncategori|unrated|not_resolved|miscellaneous|^\W*(?:none|other|any|n/?a)?\W*$|removable$"
+SiteKind: Any = pl.Enum(["internal", "private_mail", "other", *_PROXY_WORDS])
+
+
+def kind_by_proxy(category: str) -> str | None:
+    """Say what a proxy's category, in lower case and with underscores, makes of a site."""
+    if re.search(_NO_VERDICT, category):
+        return None
+    return next((kind for kind, words in _PROXY_WORDS.items() if re.search(words, category)), "other")
 
 
 class Categories:
@@ -59,6 +73,12 @@ class Categories:
         self._kinds |= {domain: kind for kind, domains in site.domains.items() for domain in domains}
         self._kinds |= dict.fromkeys(site.competitor_domains, "competitor")
         self._kinds |= dict.fromkeys(site.internal_domains, "internal")
+        self._firm = {*site.internal_domains, *site.competitor_domains, *KNOWN_DOMAINS["leak"].split()}
+        self._firm.update(*site.domains.values())
+
+    def is_firm(self, domain: str) -> bool:
+        """Whether the lists hold against a proxy's category: the site's own do, and no proxy has one for leaks."""
+        return not self._firm.isdisjoint(_parents(domain))
 
     def of_site(self, domain: str) -> str | None:
         return next((self._kinds[parent] for parent in _parents(domain) if parent in self._kinds), None)

@@ -81,7 +81,8 @@ class Corpus:
                 acts, accounts = self._classifier.classify(events)
                 waiting.append(acts.select(self._columns, bucket=(pl.col("person") % _BUCKETS).cast(pl.UInt8)))
                 for user, person in accounts.iter_rows():
-                    self.accounts[person] = min(self.accounts.get(person, user), user, key=self._preference)
+                    if (known := self.accounts.setdefault(person, user)) != user:
+                        self.accounts[person] = min(known, user, key=self._preference)
             if waiting and (events is None or sum(map(len, waiting)) >= _ACTS_IN_MEMORY // 3):
                 run, waiting = pl.concat(waiting).sort("bucket", maintain_order=True), []
                 sizes.update(dict(run["bucket"].value_counts().iter_rows()))

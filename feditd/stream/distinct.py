@@ -6,12 +6,24 @@ from typing import Any
 import polars as pl
 
 
-def each_distinct(values: pl.Series, function: Callable[[str], Any], dtype: Any = pl.String) -> pl.Series:
-    """Apply `function` to text. Nulls stay null."""
+def distinct(values: pl.Series) -> tuple[list[str], pl.Series]:
+    """Return the distinct texts, and each value's place among them. A null has a null place."""
     if values.null_count() == len(values):
-        return pl.Series(values.name, dtype=dtype).clear(len(values))
+        return [], pl.Series(dtype=pl.UInt32).clear(len(values))
     # Categories of its own, or Polars would remember every value for as long as any such column lives.
     categories = pl.Categories.random()
-    codes = values.cast(pl.Categorical(categories))
-    results = pl.Series(values.name, [function(value) for value in categories.to_series().to_list()], dtype)
-    return results.gather(codes.to_physical())
+    places = values.cast(pl.Categorical(categories))
+    return categories.to_series().to_list(), places.to_physical()
+
+
+def each_distinct(values: pl.Series, function: Callable[[str], Any], dtype: Any = pl.String) -> pl.Series:
+    """Apply `function` to text. Nulls stay null."""
+    texts, places = distinct(values)
+    return spread([function(text) for text in texts], places, dtype).alias(values.name)
+
+
+def spread(results: list[Any], places: pl.Series, dtype: Any = pl.String) -> pl.Series:
+    """Give each value the result for its place."""
+    if results.count(None) == len(results):
+        return pl.Series(dtype=dtype).clear(len(places))
+    return pl.Series(results, dtype=dtype).gather(places)

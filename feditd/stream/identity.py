@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import date
+from functools import lru_cache
 
 import polars as pl
 
@@ -13,6 +14,8 @@ from feditd.site import Site
 from feditd.stream.accounts import Accounts, spelling
 from feditd.stream.directory import Entry, load_directory
 from feditd.stream.distinct import each_distinct
+
+_REMEMBERED = 1 << 16
 
 
 class Identities:
@@ -24,6 +27,8 @@ class Identities:
     def __init__(self, site: Site, secret: bytes = b"") -> None:
         self._secret = secret
         self._site_zone = site.timezone
+        self._resolved = lru_cache(_REMEMBERED)(self._resolve)
+        self.mark = lru_cache(_REMEMBERED)(self._mark)
         self._short = Accounts(site).short
         self._directory = load_directory(site)
         owners = dict(self._directory.aliases) if self._directory else {}
@@ -76,12 +81,19 @@ class Identities:
 
     def resolve(self, accounts: Iterable[str]) -> pl.DataFrame:
         """Return `user`, `person` and `zone` for each account."""
-        rows = [(user, self.person(user), self._zones.get(self.name(user), self._site_zone)) for user in accounts]
+        rows = list(map(self._resolved, accounts))
         return pl.DataFrame(rows, {"user": pl.String, "person": pl.Int64, "zone": pl.String}, orient="row")
 
     def marks(self, values: pl.Series) -> pl.Series:
-        """Hash hosts, addresses or sites to 32 bits, whatever their letter case. Nulls stay null."""
-        return each_distinct(values, lambda value: self._hash(value.lower(), b"mark") >> 32, pl.UInt32)
+        """Mark each of `values`. Nulls stay null."""
+        return each_distinct(values, self.mark, pl.UInt32)
+
+    def _resolve(self, account: str) -> tuple[str, int, str]:
+        return account, self.person(account), self._zones.get(self.name(account), self._site_zone)
+
+    def _mark(self, value: str) -> int:
+        """Hash a host, an address or a site to 32 bits, whatever its letter case."""
+        return self._hash(value.lower(), b"mark") >> 32
 
     def _hash(self, text: str, purpose: bytes) -> int:
         return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8, key=self._secret, person=purpose).digest())

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from feditd.stream.formats.format import Format, is_true, translate
+from feditd.stream.formats.format import Format, is_true, translate, without_sender
 
 
 def _cert(signature: str, **columns: pl.Expr) -> Format:
@@ -25,7 +25,7 @@ FORMATS = [
     _cert(
         "to",
         action=translate("activity", _MAIL).fill_null("mail_send"),
-        target=pl.concat_str("to", "cc", "bcc", separator=";", ignore_nulls=True),
+        target=without_sender(pl.concat_str("to", "cc", "bcc", separator=";", ignore_nulls=True), pl.col("from")),
         size=pl.col("size"),
         attachments=_attachment_count.otherwise((_attachments.str.count_matches(";") + 1).cast(pl.String)),
     ),

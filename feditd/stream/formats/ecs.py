@@ -7,7 +7,7 @@ import polars as pl
 
 from feditd.stream.events import ACTIONS
 from feditd.stream.formats import cloudtrail, google_workspace, microsoft_365, okta
-from feditd.stream.formats.format import Format, first, judge, label, listed, mail_addresses, whole
+from feditd.stream.formats.format import MAILBOX, Format, first, judge, label, listed, mail_addresses, whole
 from feditd.stream.formats.web import request
 
 # `event.action` keeps the vendor's own word, which tells more than ECS's categories do.
@@ -82,6 +82,7 @@ _request = request(
 )
 _sudo, _ssh = pl.col("system.auth.sudo.command"), _word == "ssh_login"
 _mail, _web = _action == "mail_send", _action.is_null() & _url.is_not_null() & ~pl.col("_from_vendor")
+_sender = pl.col("email.from.address").str.extract(MAILBOX, 0)
 _recipients = pl.concat_str(
     "email.to.address", "email.cc.address", "email.bcc.address", separator=" ", ignore_nulls=True
 )
@@ -109,7 +110,7 @@ FORMATS = [
                 "o365.audit.UserId",
                 *("user.email", "source.user.email", "okta.actor.alternate_id"),
                 *("user.name", "source.user.name", "client.user.name"),
-                pl.when(_mail).then(pl.col("email.from.address").str.extract(r"([\w.+'-]+@[\w.-]+)")),
+                pl.when(_mail).then(_sender),
             ),
             "action": pl.when(_sudo.is_not_null())
             .then(pl.lit("privilege_use"))
@@ -121,7 +122,7 @@ FORMATS = [
             "host": pl.when(~pl.col("_from_vendor")).then(first("host.name", "host.hostname")),
             "address": first("source.ip", "client.ip").str.extract(r'([^\["\s,]+)'),
             "target": pl.when(_mail)
-            .then(mail_addresses(_recipients))
+            .then(mail_addresses(_recipients, _sender))
             .when(_action == "process_start")
             .then(first("process.executable", "process.name"))
             .otherwise(first(_url, "file.path", "file.name", "user.target.name", _sudo.str.extract(r"^(\S+)"))),

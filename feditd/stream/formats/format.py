@@ -9,6 +9,8 @@ import polars as pl
 from feditd.site import DateOrder
 from feditd.stream.distinct import each_distinct
 
+MAILBOX = r"[\w.+'-]+@[\w.-]+"
+
 
 @dataclass(frozen=True, eq=False)
 class Format:
@@ -105,6 +107,23 @@ def _bare_address(text: str) -> str | None:
     return (text.partition(":")[0] if text.count(":") == 1 else text) or None
 
 
-def mail_addresses(value: pl.Expr) -> pl.Expr:
+def mail_addresses(value: pl.Expr, sender: pl.Expr) -> pl.Expr:
     """The distinct mail addresses anywhere in a text, list or object, separated by semicolons."""
-    return value.str.extract_all(r"[\w.+'-]+@[\w.-]+").list.unique(maintain_order=True).list.join(";")
+    return without_sender(value.str.extract_all(MAILBOX).list.unique(maintain_order=True).list.join(";"), sender)
+
+
+def without_sender(recipients: pl.Expr, sender: pl.Expr) -> pl.Expr:
+    """A copy to oneself is no recipient, unless it is the only one."""
+    return pl.map_batches([recipients, sender], lambda both: _without(*both), pl.String, is_elementwise=True)
+
+
+def _without(recipients: pl.Series, senders: pl.Series) -> pl.Series:
+    if recipients.null_count() == len(recipients):
+        return recipients
+    senders = senders.str.to_lowercase()
+    rows = recipients.str.to_lowercase().str.contains(senders, literal=True).arg_true()  # type: ignore[arg-type]
+    others = [
+        ";".join(box for box in boxes.split(";") if box.strip().lower() != sender) or boxes
+        for boxes, sender in zip(recipients.gather(rows).to_list(), senders.gather(rows).to_list(), strict=True)
+    ]
+    return recipients.clone().scatter(rows, others) if others else recipients

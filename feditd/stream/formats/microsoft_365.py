@@ -73,7 +73,7 @@ def _audit() -> Format:
         "host": first("DeviceName"),
         "address": address(first("ClientIP", "ClientIPAddress", "ActorIpAddress")),
         "target": pl.when(sent)
-        .then(mail_addresses(pl.col("Item.Recipients")))
+        .then(mail_addresses(pl.col("Item.Recipients"), pl.col("UserId")))
         .otherwise(first("TargetUrl", "TargetDomain", "ObjectId")),
         "size": pl.coalesce(whole("FileSizeBytes"), whole("FileSize"), whole("Item.SizeInBytes")),
         "attachments": pl.when(sent).then(pl.col("Item.Attachments").str.count_matches(r"\([0-9]+b\)").fill_null(0)),

@@ -52,6 +52,7 @@ _request = request(
     pl.coalesce(whole("http_response.length"), whole("traffic.bytes_in")),
 )
 _mail, _web = _action == "mail_send", _action == "web"
+_sender = first("email.from", "email.smtp_from")
 _recipients = pl.concat_str("email.to", "email.cc", "email.smtp_to", separator=" ", ignore_nulls=True)
 _failed = (pl.col("status_id") == _FAILURE) | (pl.col("status") == "Failure") | (pl.col("action_id") == _DENIED)
 
@@ -66,7 +67,7 @@ FORMATS = [
             "user": pl.when(_session)
             .then(pl.coalesce(_account("user"), _account("actor.user")))
             .when(_mail)
-            .then(pl.coalesce(_account("actor.user"), first("email.from", "email.smtp_from")))
+            .then(pl.coalesce(_account("actor.user"), _sender))
             .otherwise(
                 pl.coalesce(_account("actor.user"), first("actor.process.user.name", "src_endpoint.owner.name"))
             ),
@@ -79,7 +80,7 @@ FORMATS = [
             "host": first("device.hostname", "device.name", "src_endpoint.hostname"),
             "address": first("src_endpoint.ip"),
             "target": pl.when(_mail)
-            .then(mail_addresses(_recipients))
+            .then(mail_addresses(_recipients, _sender))
             .otherwise(first("_url", "file.path", "file.name", "process.file.path", "process.name", "api.operation")),
             "size": pl.when(_web)
             .then(_request["size"])

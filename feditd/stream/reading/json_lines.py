@@ -5,7 +5,7 @@ What becomes of a line depends on that line alone, and every value is read by th
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import msgspec
@@ -17,6 +17,7 @@ from feditd.stream.formats import Format
 Found = list[tuple[Format, pl.DataFrame]]
 
 _FIELD_DEPTH = 8  # no format reads a field that lies deeper
+_NOTHING = pl.Schema({"nothing": pl.String})  # Polars counts rows only if it has a column
 _validate = msgspec.json.Decoder(msgspec.Raw).decode
 
 
@@ -42,12 +43,13 @@ def read_exact(lines: pl.DataFrame, formats: Sequence[Format]) -> tuple[Found, p
     for format, rivals in attempts:
         if rest.is_empty():
             break
-        candidates = _candidates(rest, format)
-        if candidates.height:
-            records = _read(candidates, format, rivals)
-            if records.height:
-                found.append((format, records))
-                rest = rest.clear() if records.height == rest.height else rest.join(records, "line", "anti")
+        candidates = rest
+        for field in format.signature:
+            if candidates.height:
+                candidates = _where(candidates, candidates["text"].str.contains(_quoted(field), literal=True))
+        if candidates.height and (records := _read(candidates, format, rivals)).height:
+            found.append((format, records))
+            rest = rest.clear() if records.height == rest.height else rest.join(records, "line", "anti")
     return found, pl.concat([rest, *left])
 
 
@@ -84,15 +86,6 @@ def _format_of(text: str, formats: Sequence[Format]) -> Format | None:
         return None
 
 
-def _candidates(lines: pl.DataFrame, format: Format) -> pl.DataFrame:
-    for field in format.signature:
-        lines = _where(lines, lines["text"].str.contains(_quoted(field), literal=True))
-    if format.homemade and lines.height:
-        others = {spelling for f in format.fields for spelling in (f.lower(), f.upper(), f.title())} - {*format.fields}
-        lines = _where(lines, ~lines["text"].str.contains_any([_quoted(field) for field in sorted(others)]))
-    return lines
-
-
 def _where(lines: pl.DataFrame, test: pl.Series) -> pl.DataFrame:
     return lines if test.all() else lines.filter(test)
 
@@ -100,43 +93,66 @@ def _where(lines: pl.DataFrame, test: pl.Series) -> pl.DataFrame:
 def _read(lines: pl.DataFrame, format: Format, rivals: list[str]) -> pl.DataFrame:
     """Return the lines that are of `format` and have none of the fields `rivals`."""
     names = tuple(dict.fromkeys([*format.fields, *rivals]))
+    keys, foreign = _keys(format, names)
+    text = _joined(lines)
+    present = _present(keys, text, lines["text"][0])
+    if present & foreign:
+        lines = lines.filter(~lines["text"].str.contains_any(sorted(foreign)))
+        text = _joined(lines)
+    # A column costs time even where no record has it.
+    schema = _schema(names, present)
     try:
-        parsed = _parse(lines, _schema(names))
+        parsed = _parse(text, schema)
     except pl.exceptions.ComputeError:
         lines = _readable(lines.filter(pl.Series(map(_may_be_json, lines["text"]), dtype=pl.Boolean)))
-        parsed = _parse(lines, _schema(names))
-    nested = dict(_flatten(parsed, ""))
-    fields = {name: _either(parsed[name], nested.get(name)) for name in names}
-    fits = pl.repeat(True, lines.height, eager=True)
-    for name in format.signature:
-        fits &= fields[name].is_not_null()
-    for name in (*format.unless, *rivals):
-        fits &= fields[name].is_null()
+        parsed = _parse(_joined(lines), schema)
+    nested, absent = dict(_flatten(parsed, "")), lines["text"].clear(lines.height)
+    fields = {name: _either(parsed[name] if name in schema else absent, nested.get(name)) for name in names}
+    tests = [pl.col(f".{name}").is_not_null() for name in format.signature]
+    tests += [fields[name].is_null() for name in (*format.unless, *rivals) if fields[name] is not absent]
+    tests += [pl.any_horizontal(pl.col(f".{name}").is_not_null() for name in format.one_of)] if format.one_of else []
     records = lines.hstack([fields[name].alias(f".{name}") for name in format.fields])
-    if format.one_of:
-        fits &= records.select(pl.any_horizontal(pl.col(f".{n}").is_not_null() for n in format.one_of)).to_series()
-    return _where(records, fits)
-
-
-def _parse(lines: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
-    if lines.is_empty():
-        return schema.to_frame()
-    # This ignores only a value of another shape than the schema's, which becomes null. Broken JSON still raises.
-    return pl.read_ndjson(lines["text"].str.join("\n").cast(pl.Binary).item(), schema=schema, ignore_errors=True)
+    return _where(records, records.select(pl.all_horizontal(tests)).to_series())
 
 
 @cache
-def _schema(names: tuple[str, ...]) -> pl.Schema:
-    """Each field as text, both under its whole dotted name and nested."""
+def _keys(format: Format, names: tuple[str, ...]) -> tuple[frozenset[str], frozenset[str]]:
+    """Return the quoted keys to look for, and those of them that send a line the slow way."""
+    spellings = {spelling for name in names for spelling in (name.lower(), name.upper(), name.title())}
+    foreign = frozenset(f'"{key}"' for key in (spellings - {*names}) | {*format.unless} if format.homemade)
+    return foreign | {f'"{key}"' for name in names for key in (name, *name.split("."))}, foreign
 
-    def level(names: Sequence[str]) -> dict[str, Any]:
-        below: dict[str, list[str]] = defaultdict(list)
-        for name in names:
-            key, dot, rest = name.partition(".")
-            below[key] += [rest] if dot else []
-        return {key: pl.String if key in names else pl.Struct(level(rests)) for key, rests in below.items()}
 
-    return pl.Schema(level(names) | dict.fromkeys(names, pl.String))
+def _present(keys: frozenset[str], text: pl.Series, sample: str) -> frozenset[str]:
+    """Return the keys that occur in `text`. Most of those are in its first line, and need no search."""
+    seen = {key for key in keys if key in sample}
+    if others := sorted(keys - seen):
+        seen.update(text.str.extract_many(others).explode().drop_nulls().unique())
+    return frozenset(seen)
+
+
+def _joined(lines: pl.DataFrame) -> pl.Series:
+    return lines["text"].str.join("\n")
+
+
+def _parse(text: pl.Series, schema: pl.Schema) -> pl.DataFrame:
+    data = text.cast(pl.Binary).item()
+    # This ignores only a value of another shape than the schema's, which becomes null. Broken JSON still raises.
+    return pl.read_ndjson(data, schema=schema, ignore_errors=True) if data else schema.to_frame()
+
+
+@lru_cache(256)
+def _schema(names: tuple[str, ...], present: frozenset[str]) -> pl.Schema:
+    """Each field that may be there, as text, both under its whole dotted name and nested."""
+
+    def level(paths: list[list[str]]) -> dict[str, Any]:
+        below: dict[str, list[list[str]]] = defaultdict(list)
+        for key, *rest in paths:
+            below[key].append(rest)
+        return {key: pl.Struct(level(rests)) if all(rests) else pl.String for key, rests in below.items()}
+
+    paths = [path for name in names for path in ([name], name.split(".")) if all(f'"{key}"' in present for key in path)]
+    return pl.Schema(level(paths) or _NOTHING)
 
 
 def _flatten(frame: pl.DataFrame, above: str) -> Iterator[tuple[str, pl.Series]]:
@@ -169,7 +185,7 @@ def _may_be_json(text: str) -> bool:
 
 def _readable(lines: pl.DataFrame) -> pl.DataFrame:
     try:
-        _parse(lines, _schema(("line",)))
+        _parse(_joined(lines), _NOTHING)
     except pl.exceptions.ComputeError:
         half = lines.height // 2
         return pl.concat([_readable(lines[:half]), _readable(lines[half:])]) if half else lines.clear()

@@ -13,7 +13,7 @@ from feditd.errors import InputError
 from feditd.stream.events import MAX_COLLECTION_CHARS, MAX_LINE_CHARS
 from feditd.stream.reading.envelopes import COLLECTION
 
-BLOCK_CHARS = 8 << 20
+BLOCK_CHARS = 16 << 20
 _OPENING_CHARS = 2048
 
 
@@ -22,18 +22,22 @@ def blocks(stream: IO[bytes], encoding: str = "utf-8-sig", block_chars: int = BL
     first = 1
     with io.TextIOWrapper(stream, encoding, errors="replace") as text:
         while block := text.read(block_chars):
-            if not block.endswith("\n"):
-                block += text.readline(_OPENING_CHARS)
-            if not block.endswith("\n"):
-                begun = block.rfind("\n") + 1
-                holds_many = re.match(COLLECTION, block[begun : begun + _OPENING_CHARS])
-                rest = text.readline((MAX_COLLECTION_CHARS if holds_many else MAX_LINE_CHARS) + 1)
-                block += rest
-                while rest and not rest.endswith("\n"):
-                    rest = text.readline(MAX_LINE_CHARS)
-            lines = pl.Series("text", [block.removesuffix("\n")]).str.split("\n").explode()
+            # The block is large, so it is copied as little as can be.
+            lines = pl.Series("text", [block]).str.split("\n").explode()
+            last = _finish_line(lines[-1], text) if lines[-1] else []
+            lines = lines[:-1].append(pl.Series(last, dtype=pl.String)).rechunk()
             yield pl.DataFrame([pl.int_range(first, first + len(lines), eager=True).alias("line"), lines])
             first += len(lines)
+
+
+def _finish_line(begun: str, text: IO[str]) -> list[str]:
+    line = begun + (rest := text.readline(_OPENING_CHARS))
+    if not rest.endswith("\n"):
+        limit = MAX_COLLECTION_CHARS if re.match(COLLECTION, line[:_OPENING_CHARS]) else MAX_LINE_CHARS
+        line += (rest := text.readline(limit + 1))
+    while rest and not rest.endswith("\n"):
+        rest = text.readline(MAX_LINE_CHARS)
+    return [line.removesuffix("\n")]
 
 
 def file_blocks(

@@ -1,13 +1,12 @@
 """From a format's fields to checked events."""
 
 import re
-from collections.abc import Callable
 from functools import cache
 
 import polars as pl
 
 from feditd.stream.accounts import Accounts
-from feditd.stream.distinct import each_distinct
+from feditd.stream.distinct import distinct, each_distinct, spread
 from feditd.stream.events import ACTIONS, EVENT, IGNORED, MAX_FIELD_CHARS, REJECTED, Action, Batch
 from feditd.stream.formats import Format
 from feditd.stream.reading.times import Times
@@ -22,9 +21,9 @@ _CONTROL = re.compile("[\0-\x1f\x7f-\x9f]")
 def to_events(format: Format, records: pl.DataFrame, times: Times, accounts: Accounts) -> Batch:
     """Map records (`line`, `text`, and each field under its name with a leading dot) to events."""
     raw = _columns(format, records)
-    users = raw["user"].drop_nulls().unique().to_list()
-    raw = raw.with_columns(user_fault=_for_some(raw["user"], users, _user_fault))
-    reasons = [raw["ignored"], _for_some(raw["user"], users, accounts.no_person)]
+    users, places = distinct(raw["user"])
+    raw = raw.hstack([spread([*map(_user_fault, users)], places).alias("user_fault")])
+    reasons = [raw["ignored"], spread([*map(accounts.no_person, users)], places)]
     if "kind" in format.columns:
         reasons += _vendor_reasons(raw, accounts)
     reason = pl.select(pl.coalesce(reasons)).to_series()
@@ -69,12 +68,6 @@ def _columns(format: Format, records: pl.DataFrame) -> pl.DataFrame:
     fields = fields.with_columns(**columns, utc=format.columns.get("utc", pl.lit(False)))
     raw = fields.select(*names, "utc").collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
     return pl.DataFrame([records["line"], records["text"], raw["utc"], *(_tidy(raw[name]) for name in names)])
-
-
-def _for_some(users: pl.Series, distinct: list[str], verdict: Callable[[str], str | None]) -> pl.Series:
-    """Most batches hold no account on which there is a verdict."""
-    verdicts = {user: said for user in distinct if (said := verdict(user))}
-    return users.replace_strict(verdicts, default=None) if verdicts else users.clear(len(users))
 
 
 def _vendor_reasons(raw: pl.DataFrame, accounts: Accounts) -> list[pl.Series]:
