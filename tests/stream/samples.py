@@ -385,7 +385,7 @@ SAMPLES = {
         _UPLOAD | {"address": ADDRESS},
     ),
     "squid": (
-        f"{TIME}.123     84 {ADDRESS} TCP_MISS/200 2048 GET http://x.example/a.exe CORP%5cana HIER_DIRECT/203.0.113.9 -",
+        f"{TIME}.123     84 {ADDRESS} TCP_MISS/200 2048 GET http://x.example/a.exe CORP%5cana DIRECT/203.0.113.9 -",
         {"action": "download", "size": 2048, "address": ADDRESS},
     ),
     "linux-auth sshd": (SSH, _SSH_LOGON),

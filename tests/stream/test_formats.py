@@ -40,7 +40,10 @@ def test_flat_or_shouted_keys_give_the_same_event(name):
     record = OBJECTS[name]
     shouted = {key.upper(): value for key, value in record.items()}
 
-    assert read(jsonl([record, dict(flat(record)), shouted])).events.drop("line").to_dicts() == [only(read(jsonl([record])))] * 3
+    assert (
+        read(jsonl([record, dict(flat(record)), shouted])).events.drop("line").to_dicts()
+        == [only(read(jsonl([record])))] * 3
+    )
 
 
 @pytest.mark.parametrize("first", ["ecs proxy", "zscaler flat", "okta", "linux-auth journal"])
@@ -55,8 +58,10 @@ def test_a_record_gives_the_same_event_whatever_is_in_its_batch(first):
 @pytest.mark.parametrize(
     "wrap",
     [
-        lambda record: {"@timestamp": "2027-01-01T00:00:00Z", "event": {"dataset": "x"}, "log": {"offset": 1}}
-        | {"message": json.dumps(record)},
+        lambda record: (
+            {"@timestamp": "2027-01-01T00:00:00Z", "event": {"dataset": "x"}, "log": {"offset": 1}}
+            | {"message": json.dumps(record)}
+        ),
         lambda record: {"date": 1.5, "log": json.dumps(record)},
         lambda record: {"_index": "logs", "_source": record},
         lambda record: {"detail-type": "AWS API Call via CloudTrail", "detail": record},
@@ -75,7 +80,9 @@ def test_a_shipper_may_wrap_a_text_line():
 
 def test_the_csv_export_of_microsoft_365_is_read_from_its_audit_data():
     cell = json.dumps(MICROSOFT_365).replace('"', '""')
-    export = f'#TYPE Record\nCreationDate,UserIds,Operations,AuditData\n3/2/2026 9:30:00 AM,ana,FileDownloaded,"{cell}"\n'
+    export = (
+        f'#TYPE Record\nCreationDate,UserIds,Operations,AuditData\n3/2/2026 9:30:00 AM,ana,FileDownloaded,"{cell}"\n'
+    )
 
     assert only(read(export)) == only(read(jsonl([MICROSOFT_365])))
 

@@ -60,7 +60,9 @@ def differences(event, theirs):
     user = next((theirs[field] for field in USER_FIELDS if theirs.get(field)), None)
     if user and name_of(user) != name_of(event["user"]):
         yield "user"
-    if theirs.get("event.outcome") in ("success", "failure") and event["failed"] != (theirs["event.outcome"] == "failure"):
+    if theirs.get("event.outcome") in ("success", "failure") and event["failed"] != (
+        theirs["event.outcome"] == "failure"
+    ):
         yield "outcome"
 
 

@@ -110,7 +110,9 @@ def test_records_sent_together_do_not_settle_each_others_dates():
 
 
 def test_syslog_takes_its_year_from_the_file_or_the_site(tmp_path):
-    lines = [SSH.replace("Mar  2 09:30:00", stamp) for stamp in ("Dec 31 21:14:44", "Jan  1 00:10:00", "Feb 29 09:00:00")]
+    lines = [
+        SSH.replace("Mar  2 09:30:00", stamp) for stamp in ("Dec 31 21:14:44", "Jan  1 00:10:00", "Feb 29 09:00:00")
+    ]
     (path := tmp_path / "auth.log").write_text("\n".join(lines))
     os.utime(path, (0, datetime(2026, 1, 3, tzinfo=UTC).timestamp()))
 
@@ -206,7 +208,12 @@ def test_files_are_merged_by_time(tmp_path):
 RECORDS = [record for record, _ in SAMPLES.values() if isinstance(record, dict)] + [GOOD]
 TEXTS = [*map(json.dumps, RECORDS), *(text.splitlines()[-1] for text, _ in SAMPLES.values() if isinstance(text, str))]
 values = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8) | st.sampled_from(["-", "", "\ud800"]),
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.text(max_size=8)
+    | st.sampled_from(["-", "", "\ud800"]),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["name", "id", "ip"]), inner),
     max_leaves=3,
 )
@@ -254,7 +261,9 @@ def test_damaged_rows_never_take_a_sound_one_with_them(rows):
 
 
 @settings(max_examples=60)
-@given(st.lists(st.sampled_from([*b'{ } [ ] , " : \\ \xff 1 "Records": time,user,action'.split(), b"\n", jsonl([GOOD])])))
+@given(
+    st.lists(st.sampled_from([*b'{ } [ ] , " : \\ \xff 1 "Records": time,user,action'.split(), b"\n", jsonl([GOOD])]))
+)
 def test_any_bytes_give_a_batch_or_a_message(parts):
     try:
         batch = read(b"".join(parts))

@@ -16,7 +16,7 @@ from feditd.stream.formats.format import label
 from feditd.stream.reading import documents, json_lines
 from feditd.stream.reading.delimited import Header, Rows, find_header, is_blank
 from feditd.stream.reading.lines import blocks
-from feditd.stream.reading.parser import UnknownFormatError, _opening, within_limit
+from feditd.stream.reading.parser import UnknownFormatError, opening, within_limit
 
 _MOST_LAYOUTS = 16
 _TOTALS = r'(?i)^"?(?:grand )?(?:totals?|sum):?"?[,;\t|]'
@@ -65,10 +65,10 @@ class FlowParser:
 
     def read(self, source: Iterable[pl.DataFrame]) -> Iterator[FlowBatch]:
         """Read blocks of lines. Raises `InputError` for a header that is unknown or lacks a needed feature."""
-        source = itertools.dropwhile(lambda block: _opening(block).is_empty(), source)
+        source = itertools.dropwhile(lambda block: opening(block).is_empty(), source)
         if (first := next(source, None)) is None:
             return
-        start, source = _opening(first), itertools.chain([first], source)
+        start, source = opening(first), itertools.chain([first], source)
         if documents.is_document(start["text"]):
             yield from map(self.read_records, documents.objects(source))
         elif table := self._recognise(start):

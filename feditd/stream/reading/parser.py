@@ -53,10 +53,10 @@ class Parser:
 
     def read(self, source: Iterable[pl.DataFrame]) -> Iterator[Batch]:
         """Read a file or a request body, given as blocks of lines. Raises `UnknownFormatError`."""
-        source = itertools.dropwhile(lambda block: _opening(block).is_empty(), source)
+        source = itertools.dropwhile(lambda block: opening(block).is_empty(), source)
         if (block := next(source, None)) is None:
             return
-        start, source = _opening(block), itertools.chain([block], source)
+        start, source = opening(block), itertools.chain([block], source)
         if documents.is_document(start["text"]):
             yield from map(self.read_records, documents.objects(source))
         elif table := self._recognise(start):
@@ -176,7 +176,8 @@ def within_limit(lines: pl.DataFrame, *, collections: bool = False) -> tuple[pl.
     return lines.filter(~too_long), Batch(rejected=excerpts)
 
 
-def _opening(lines: pl.DataFrame) -> pl.DataFrame:
+def opening(lines: pl.DataFrame) -> pl.DataFrame:
+    """Return the first lines that are not blank."""
     filled = ~is_blank(pl.col("text"))
     start = lines.head(4 * MAX_TITLE_LINES).filter(filled)
     return (start if start.height else lines.filter(filled)).head(MAX_TITLE_LINES)
