@@ -136,7 +136,7 @@ class Classifier:
             flags[np.array(kind)[ranks], rows] = True
             best = np.full(events.height, len(ranked) - 1)
             np.minimum.at(best, rows, ranks)
-            marks = pl.Series(np.array(mark, np.uint32)[best]).set(pl.Series(~flags[:-1].any(axis=0)), None)
+            marks = pl.Series(np.array(mark, np.uint32)[best]).set(pl.Series(flags[:-1].sum(axis=0) == 0), None)
         kinds = (pl.Series(f"to_{kind}", flag) for kind, flag in zip(_RECIPIENT_KINDS, flags, strict=False))
         return [marks, counts.alias("recipients"), *kinds]
 

@@ -17,6 +17,7 @@ from feditd.stream.days import Days
 from feditd.stream.deviations import Deviations, compare
 from feditd.stream.identity import Identities
 from feditd.stream.peers import Peers, Tally, add_tallies, tally
+from feditd.stream.reading.ahead import one_ahead
 
 _BUCKETS = 256
 _ACTS_IN_MEMORY = 1_500_000
@@ -76,7 +77,7 @@ class Corpus:
         """Write acts to disk in runs, each sorted by bucket of people. Return the number in each bucket."""
         sizes: Counter[int] = Counter()
         waiting: list[pl.DataFrame] = []
-        for events in itertools.chain(self._events, [None]):
+        for events in itertools.chain(one_ahead(self._events), [None]):
             if events is not None and events.height:
                 acts, accounts = self._classifier.classify(events)
                 waiting.append(acts.select(self._columns, bucket=(pl.col("person") % _BUCKETS).cast(pl.UInt8)))

@@ -12,6 +12,7 @@ from feditd.errors import InputError
 from feditd.site import Site
 from feditd.stream.events import Batch
 from feditd.stream.formats import cert
+from feditd.stream.reading.ahead import one_ahead
 from feditd.stream.reading.delimited import find_header
 from feditd.stream.reading.lines import BLOCK_CHARS, file_blocks
 from feditd.stream.reading.parser import Parser, UnknownFormatError
@@ -66,13 +67,14 @@ class Logs:
     def batches(self) -> Iterator[Batch]:
         """Yield file after file. Raises `InputError` for a file in which nothing can be read."""
         for report in self.reports:
-            yield from self._read(report, BLOCK_CHARS)
+            yield from self._read(report, one_ahead(file_blocks(report.path, self.site.encoding)))
         self._require_some()
 
     def in_time_order(self) -> Iterator[pl.DataFrame]:
         """Yield the events of all files merged by time, as far as each file is itself in order."""
         block_chars = max(BLOCK_CHARS // max(len(self.reports), 1), 1 << 16)
-        sources = [(b.events for b in self._read(report, block_chars) if b.events.height) for report in self.reports]
+        readers = [self._read(r, file_blocks(r.path, self.site.encoding, block_chars)) for r in self.reports]
+        sources = [(batch.events for batch in reader if batch.events.height) for reader in readers]
         waiting = {source: events for source in sources if (events := next(source, None)) is not None}
         while waiting:
             horizon = min(events.select(pl.col("time").max()).item() for events in waiting.values())
@@ -86,12 +88,12 @@ class Logs:
                     waiting[source] = following
         self._require_some()
 
-    def _read(self, report: FileReport, block_chars: int) -> Iterator[Batch]:
+    def _read(self, report: FileReport, blocks: Iterator[pl.DataFrame]) -> Iterator[Batch]:
         path = report.path
         parser = Parser(self.site, self._format, written=path.stat().st_mtime, watch=self.watch_format)
         report.formats = parser.recognised
         try:
-            for batch in parser.read(file_blocks(path, self.site.encoding, block_chars)):
+            for batch in parser.read(blocks):
                 report.count(batch)
                 self._watch(path, batch)
                 yield batch

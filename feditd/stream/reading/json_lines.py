@@ -17,6 +17,7 @@ from feditd.stream.formats import Format
 Found = list[tuple[Format, pl.DataFrame]]
 
 _FIELD_DEPTH = 8  # no format reads a field that lies deeper
+_COLUMN_COSTS_CHARS = 25
 _NOTHING = pl.Schema({"nothing": pl.String})  # Polars counts rows only if it has a column
 _validate = msgspec.json.Decoder(msgspec.Raw).decode
 
@@ -94,13 +95,18 @@ def _read(lines: pl.DataFrame, format: Format, rivals: list[str]) -> pl.DataFram
     """Return the lines that are of `format` and have none of the fields `rivals`."""
     names = tuple(dict.fromkeys([*format.fields, *rivals]))
     keys, foreign = _keys(format, names)
-    text = _joined(lines)
-    present = _present(keys, text, lines["text"][0])
-    if present & foreign:
+    sample = lines["text"][0]
+    present = frozenset(key for key in keys if key in sample)
+    for key in present & foreign:
+        lines = lines.filter(~lines["text"].str.contains(key, literal=True))
+    text, others = _joined(lines), keys - present
+    # A column costs time even where no record has it, but so does the search for its key.
+    if others and (foreign or len(others) * _COLUMN_COSTS_CHARS > len(sample)):
+        others = frozenset(text.str.extract_many(sorted(others)).explode().drop_nulls().unique())
+    if others & foreign:
         lines = lines.filter(~lines["text"].str.contains_any(sorted(foreign)))
         text = _joined(lines)
-    # A column costs time even where no record has it.
-    schema = _schema(names, present)
+    schema = _schema(names, present | others)
     try:
         parsed = _parse(text, schema)
     except pl.exceptions.ComputeError:
@@ -108,7 +114,7 @@ def _read(lines: pl.DataFrame, format: Format, rivals: list[str]) -> pl.DataFram
         parsed = _parse(_joined(lines), schema)
     nested, absent = dict(_flatten(parsed, "")), lines["text"].clear(lines.height)
     fields = {name: _either(parsed[name] if name in schema else absent, nested.get(name)) for name in names}
-    tests = [pl.col(f".{name}").is_not_null() for name in format.signature]
+    tests: list[pl.Expr | pl.Series] = [pl.col(f".{name}").is_not_null() for name in format.signature]
     tests += [fields[name].is_null() for name in (*format.unless, *rivals) if fields[name] is not absent]
     tests += [pl.any_horizontal(pl.col(f".{name}").is_not_null() for name in format.one_of)] if format.one_of else []
     records = lines.hstack([fields[name].alias(f".{name}") for name in format.fields])
@@ -121,14 +127,6 @@ def _keys(format: Format, names: tuple[str, ...]) -> tuple[frozenset[str], froze
     spellings = {spelling for name in names for spelling in (name.lower(), name.upper(), name.title())}
     foreign = frozenset(f'"{key}"' for key in (spellings - {*names}) | {*format.unless} if format.homemade)
     return foreign | {f'"{key}"' for name in names for key in (name, *name.split("."))}, foreign
-
-
-def _present(keys: frozenset[str], text: pl.Series, sample: str) -> frozenset[str]:
-    """Return the keys that occur in `text`. Most of those are in its first line, and need no search."""
-    seen = {key for key in keys if key in sample}
-    if others := sorted(keys - seen):
-        seen.update(text.str.extract_many(others).explode().drop_nulls().unique())
-    return frozenset(seen)
 
 
 def _joined(lines: pl.DataFrame) -> pl.Series:
