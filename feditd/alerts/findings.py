@@ -1,7 +1,7 @@
 """Findings: days that the model or a rule flagged. One that no longer holds is updated, never dropped."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import UTC, date, datetime
 from typing import Any, Literal
 
@@ -9,7 +9,6 @@ import sqlalchemy as sa
 from pydantic import BaseModel
 
 from feditd.alerts.incidents import Kind, spell
-from feditd.alerts.incidents import incidents as incidents
 from feditd.alerts.rules import RuleHit
 from feditd.detector.reasons import Reason
 from feditd.site.feeds import Severity
@@ -83,12 +82,3 @@ class Finding(BaseModel):
 def finding_id(person: int, day: int) -> str:
     """The same day always gives the same id, however often its events are delivered."""
     return hashlib.sha256(f"{person}:{day}".encode()).hexdigest()[:32]
-
-
-def record_findings(
-    connection: sa.Connection, scored: Any, flagged: Any, reasons: Any, destinations: Sequence[str], now: float
-) -> int:
-    from feditd.alerts.policy import Policy
-    from feditd.site import Site
-
-    return Policy(Site(), destinations).record_days(connection, scored, flagged, reasons, now)

@@ -23,6 +23,7 @@ class Incident(BaseModel):
     id: int
     kind: Kind
     subject: str
+    addresses: str | None = None  # of hostile flows, as "SOURCE > TARGET"
     title: str
     status: Literal["open", "closed"]
     resolution: str | None

@@ -100,6 +100,14 @@ def _measure(column: str) -> pl.Expr:
     return value.cast(_SCHEMA[column]).alias(column)
 
 
+def _each_day_alone(test: pl.Expr) -> bool:
+    """An aggregate would make a day's finding depend on the days that were scored with it."""
+    try:
+        return test.meta.is_row_separable()
+    except pl.exceptions.ColumnNotFoundError:  # Polars cannot tell for IN (…) without a table
+        return True
+
+
 def _compile(name: str, rule: RuleSettings) -> Rule:
     key = f"rules.{name}.when"
     if not rule.when:
@@ -108,11 +116,10 @@ def _compile(name: str, rule: RuleSettings) -> Rule:
         test = pl.sql_expr(rule.when)
         if unknown := set(test.meta.root_names()) - _SCHEMA.keys():
             raise InputError(f"{key}: there is no column {min(unknown)!r}")
-        # An aggregate would make a day's finding depend on the days scored with it.
         tried = pl.DataFrame(schema=_SCHEMA).clear(2).select(test)
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{key}: {str(error).splitlines()[0]}") from None
-    if tried.dtypes != [pl.Boolean] or tried.height != 2:
+    if tried.dtypes != [pl.Boolean] or tried.height != 2 or not _each_day_alone(test):
         raise InputError(f"{key} must be true or false for each day, such as 'upload > 10'")
     title = rule.title or name.replace("_", " ").capitalize()
     return Rule(RuleHit(name=name, title=title, severity=rule.severity or "medium"), rule.when, test)

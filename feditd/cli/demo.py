@@ -1,9 +1,13 @@
 """feditd demo"""
 
 import logging
+import os
+import signal
+import sys
 import tempfile
 import threading
 import time
+import webbrowser
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -20,13 +24,17 @@ def demo(
     seed: options.Seed = 7,
     people: Annotated[int, typer.Option(min=10, max=5000, help="The size of the company.")] = 80,
     seconds: Annotated[float, typer.Option(min=0.1, help="How long its last week takes to stream.")] = 30,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The console's port; else a free one.")] = 0,
+    stay: Annotated[
+        bool | None, typer.Option(help="Keep the console up until Ctrl-C; else only in a terminal.", show_default=False)
+    ] = None,
 ) -> None:
-    """Backfill a simulated company, then stream its last week and show findings as they arise."""
+    """Backfill a simulated company, open the console on it, and stream its last week with findings as they arise."""
     import httpx
 
     from feditd.cli.terminal import err, out
     from feditd.detector.model import Model
-    from feditd.service.demo import HISTORY_DAYS, LIVE_DAYS, tell
+    from feditd.service.demo import HISTORY_DAYS, LIVE_DAYS, furnish, tell
     from feditd.service.replaying import connect, paced
     from feditd.service.runtime import Stores
     from feditd.service.server import Server, configure_logging
@@ -35,10 +43,11 @@ def demo(
     configure_logging(logging.WARNING)
     err.print(f"Simulating a company of {people} people, and starting the service.")
     story = tell(seed, people, date.today())
-    site = story.company.site
+    site = story.site
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the temporary folder goes then too
     with (
         tempfile.TemporaryDirectory(prefix="feditd-demo-") as data,
-        Server(site, Stores(Path(data)), Model.load(), "127.0.0.1", 0) as server,
+        Server(site, Stores(Path(data)), Model.load(), "127.0.0.1", port) as server,
         httpx.Client(base_url=f"{server.url}/api/v1", timeout=60) as api,
     ):
         token = server.runtime.token()
@@ -53,6 +62,11 @@ def demo(
             with connect(server.url, token, site.kafka, backfill=True) as send:
                 send(story.history)
             _wait_until_settled(api)
+            link = f"{server.url}/sign-in/link?code={furnish(server.runtime, story)}"
+            out.print(f"\nThe console, signed in: {link}\n", style="bold")
+            if out.is_terminal and (sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()):
+                # Without a display, this would start a text browser on top of the findings.
+                threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
             err.print(f"Streaming the last {LIVE_DAYS} days.\n")
             with connect(server.url, token, site.kafka, backfill=False) as send:
                 for events in paced([story.live], LIVE_DAYS * 86_400 / seconds):
@@ -60,10 +74,18 @@ def demo(
                     _show_new(api, shown, truth)
             _wait_until_settled(api)
             _show_new(api, shown, truth)
+            out.print(f"\n{len(shown)} findings in {story.live.height:,} live events. Next: feditd scan YOUR_LOGS")
+            if out.is_terminal if stay is None else stay:
+                out.print(f"The console stays up until Ctrl-C: {link}")
+                while serving.is_alive():
+                    time.sleep(0.5)
+            else:
+                out.print("The console closes now. To keep it up without a terminal: feditd demo --stay")
+        except KeyboardInterrupt:
+            err.print("Stopping.")
         finally:
             server.stop()
             serving.join()
-    out.print(f"\n{len(shown)} findings in {story.live.height:,} live events. Next: feditd scan YOUR_LOGS")
 
 
 def _wait_until_settled(api: "httpx.Client") -> None:
@@ -81,5 +103,7 @@ def _show_new(api: "httpx.Client", shown: set[str], truth: dict[tuple[str, str],
             out.print(
                 f"{finding['day']}  {finding['person']}  {finding['score']:.4f}  (staged: {staged})", style="bold"
             )
+            for rule in finding["rules"]:
+                out.print(f"    Rule: {rule['title']}")
             for reason in finding["reasons"]:
                 out.print(f"    {reason['text']}")

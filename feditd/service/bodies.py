@@ -3,12 +3,15 @@
 import gzip
 import io
 import zlib
+from collections.abc import Collection
 
 from fastapi import HTTPException, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from feditd.errors import InputError
 
 MAX_BODY_BYTES = 16 << 20
+MAX_JSON_BYTES = 64 << 10
 
 
 async def read_body(request: Request) -> bytes:
@@ -33,3 +36,24 @@ async def read_body(request: Request) -> bytes:
     if len(plain) > MAX_BODY_BYTES:
         raise too_large
     return plain
+
+
+class SmallBodies:
+    """FastAPI reads a JSON body whole, before it knows who is calling. Routes that use `read_body` are exempt."""
+
+    def __init__(self, app: ASGIApp, exempt: Collection[str]) -> None:
+        self._app = app
+        self._exempt = exempt
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        taken = 0
+
+        async def counted() -> Message:
+            nonlocal taken
+            message = await receive()
+            taken += len(message.get("body", b""))
+            if taken > MAX_JSON_BYTES:
+                raise HTTPException(413, f"this request may hold at most {MAX_JSON_BYTES:,} bytes")
+            return message
+
+        await self._app(scope, receive if scope.get("path") in self._exempt else counted, send)

@@ -5,11 +5,20 @@ from datetime import date, timedelta
 
 import polars as pl
 
+from feditd.alerts.policy import reassess
+from feditd.alerts.watchlists import watched
+from feditd.service.access.accounts import add_account
+from feditd.service.access.credentials import issue
+from feditd.service.runtime import Runtime
 from feditd.simulator import Company, Plan, simulate
+from feditd.site import Site
+from feditd.site.cases import PrivacySettings
+from feditd.storage.database import upsert
 from feditd.stream.days import to_day
 
 HISTORY_DAYS = 75
 LIVE_DAYS = 7
+_ACCOUNT = "demo"
 
 
 @dataclass(frozen=True)
@@ -17,6 +26,11 @@ class Story:
     company: Company
     history: pl.DataFrame
     live: pl.DataFrame
+
+    @property
+    def site(self) -> Site:
+        """Whoever tries the demo is alone, so a reveal needs no second person."""
+        return self.company.site.model_copy(update={"privacy": PrivacySettings(second_person=False)})
 
 
 def tell(seed: int, people: int, today: date) -> Story:
@@ -26,3 +40,16 @@ def tell(seed: int, people: int, today: date) -> Story:
     company = simulate(plan)
     is_live = pl.col("time") >= to_day(today - timedelta(LIVE_DAYS)) * 86_400
     return Story(company, company.events.filter(~is_live), company.events.filter(is_live))
+
+
+def furnish(runtime: Runtime, story: Story) -> str:
+    """Add an account, watch those who have used privileges, and return the code of a link that signs in."""
+    add_account(runtime, "cli", _ACCOUNT, ["analyst", "privacy_officer"])
+    privileged = story.history.filter(pl.col("action") == "privilege_use")["user"].unique()
+    now = runtime.clock()
+    row = {"watchlist": "privileged", "added_by": _ACCOUNT, "expires_at": now + 90 * 86_400}
+    with runtime.database.write() as connection:
+        for person in map(runtime.identities.person, privileged):
+            upsert(connection, watched, [{"person": person, **row}])
+            reassess(connection, runtime.site, person, now)
+        return issue(connection, "link", _ACCOUNT, now + 7 * 86_400)

@@ -34,7 +34,7 @@ def keep_rejected(runtime: Runtime, origin: str, rejected: pl.DataFrame) -> None
         for (cause,), part in rejected.partition_by("cause", as_dict=True, include_key=False).items()
     ]
     with runtime.database.write() as connection:
-        connection.execute(sa.delete(rejects).where(rejects.c.at < now - runtime.site.kafka.retention_hours * 3600))
+        forget_rejected(connection, runtime)
         connection.execute(sa.insert(rejects).values(at=now, origin=origin), rows)
     if runtime.broker:
         letters = (
@@ -42,6 +42,11 @@ def keep_rejected(runtime: Runtime, origin: str, rejected: pl.DataFrame) -> None
             for line, text, _, cause in rejected.iter_rows()
         )
         runtime.broker.send(runtime.broker.rejected, [(None, None, msgspec.json.encode(letter)) for letter in letters])
+
+
+def forget_rejected(connection: sa.Connection, runtime: Runtime) -> None:
+    oldest = runtime.clock() - runtime.site.kafka.retention_hours * 3600
+    connection.execute(sa.delete(rejects).where(rejects.c.at < oldest))
 
 
 def read_rejected(runtime: Runtime) -> Iterator[dict[str, object]]:

@@ -1,18 +1,44 @@
-"""What a process serves over HTTP: its health and metrics and, in the `api` role, the API."""
+"""What a process serves over HTTP: its health and metrics and, in the `api` role, the API and the console."""
 
-from collections.abc import AsyncIterator
+import logging
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from importlib.metadata import version
+from urllib.parse import urlencode
 
+import sqlalchemy as sa
 from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import JSONResponse
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, RedirectResponse
+from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from feditd.alerts.incidents import history
 from feditd.errors import FeditdError, InputError
-from feditd.service.api import api_router
+from feditd.service.access import PUBLIC, route_permissions
+from feditd.service.access.accounts import accounts
+from feditd.service.api import PREFIX, api_router
+from feditd.service.bodies import SmallBodies
+from feditd.service.console import entrance, pages
+from feditd.service.console.rendering import render
 from feditd.service.receiving import Sink
 from feditd.service.roles import Supervisor
 from feditd.service.runtime import Runtime
+from feditd.storage.audit import audit, forbid
+
+log = logging.getLogger(__name__)
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Opener-Policy": "same-origin",
+}
 
 
 def web_app(runtime: Runtime, sink: Sink, supervisor: Supervisor, *, api: bool) -> FastAPI:
@@ -25,27 +51,82 @@ def web_app(runtime: Runtime, sink: Sink, supervisor: Supervisor, *, api: bool) 
         await run_in_threadpool(supervisor.stop)
 
     # The interactive documentation pages load their scripts from a CDN.
-    app = FastAPI(title="feditd", lifespan=lifespan, docs_url=None, redoc_url=None, openapi_url="/api/v1/openapi.json")
+    app = FastAPI(
+        title="feditd",
+        version=version("feditd"),
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        openapi_url=f"{PREFIX}/openapi.json",
+    )
+    app.state.runtime = runtime
+    app.add_middleware(SmallBodies, exempt={f"{PREFIX}/events", f"{PREFIX}/flows"})
+    app.add_middleware(_SafeHeaders)
+    for kind in (FeditdError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _refuse)
     if api:
-        app.include_router(api_router(runtime, sink))
+        _add_console(app, runtime, sink)
 
-    @app.exception_handler(FeditdError)
-    def refuse(_: Request, error: FeditdError) -> JSONResponse:
-        if isinstance(error, InputError):
-            return JSONResponse({"detail": str(error)}, 400)
-        return JSONResponse({"detail": str(error)}, 503, {"Retry-After": "2"})
-
-    @app.get("/healthz", include_in_schema=False)
+    @app.get("/healthz", include_in_schema=False, dependencies=[PUBLIC])
     async def healthz() -> dict[str, str]:
         return {"status": "alive"}
 
-    @app.get("/readyz", include_in_schema=False)
+    @app.get("/readyz", include_in_schema=False, dependencies=[PUBLIC])
     async def readyz() -> JSONResponse:
         faults = supervisor.faults()
         return JSONResponse({"ready": not faults, "faults": faults}, 503 if faults else 200)
 
-    @app.get("/metrics", include_in_schema=False)
+    @app.get("/metrics", include_in_schema=False, dependencies=[PUBLIC])
     def metrics() -> Response:
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
+    route_permissions(app)
     return app
+
+
+def _add_console(app: FastAPI, runtime: Runtime, sink: Sink) -> None:
+    with runtime.database.write() as connection:
+        forbid(connection, audit, "UPDATE", "DELETE")
+        forbid(connection, history, "UPDATE")
+        if not runtime.site.access.oidc and connection.scalar(sa.select(accounts.c.name).limit(1)) is None:
+            log.info("the console has no accounts yet; add one with: feditd accounts add NAME --role analyst")
+    app.state.token = runtime.token()
+    app.include_router(api_router(runtime, sink))
+    for router in (pages.router, entrance.entrance_router(runtime)):
+        app.include_router(router, include_in_schema=False)
+    app.mount("/static", StaticFiles(packages=[("feditd.service.console", "static")]))
+
+
+def _refuse(request: Request, error: Exception) -> Response:
+    """One line that names the cause: as JSON to a program, and as a page to a browser."""
+    headers: Mapping[str, str] | None = None
+    if isinstance(error, HTTPException):
+        status, said, headers = error.status_code, error.detail, error.headers
+    elif isinstance(error, RequestValidationError):
+        # The default answer repeats the input, which may be a password.
+        first = error.errors()[0]
+        status, said = 422, f"{'.'.join(map(str, first['loc'][1:] or first['loc']))}: {first['msg']}"
+    elif isinstance(error, InputError):
+        status, said = 400, str(error)
+    else:
+        status, said, headers = 503, str(error), {"Retry-After": "2"}
+    path = request.url.path
+    if path.startswith(f"{PREFIX}/") or "text/html" not in request.headers.get("accept", ""):
+        return JSONResponse({"detail": said}, status, headers)
+    if status == 401:
+        return RedirectResponse("/sign-in?" + urlencode({"then": f"{path}?{request.url.query}".rstrip("?")}), 303)
+    return render(request, "error.html", status=status, said=said)
+
+
+class _SafeHeaders:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def adding(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                caching = "no-cache" if scope["path"].startswith("/static/") else "no-store"
+                MutableHeaders(scope=message).update(_HEADERS | {"Cache-Control": caching})
+            await send(message)
+
+        await self._app(scope, receive, adding)

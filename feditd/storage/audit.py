@@ -26,10 +26,15 @@ _LOCK = 0xFED17DA
 def record(connection: sa.Connection, now: float, actor: str, action: str, subject: str = "", **detail: Any) -> None:
     """Append an entry in the transaction of the act itself. Nothing given may name a person under watch."""
     _take_turn(connection)
-    last = connection.execute(sa.select(audit.c.id, audit.c.digest).order_by(audit.c.id.desc()).limit(1)).first()
-    number, before = last or (0, "")
+    number, before = last_entry(connection)
     entry = (number + 1, float(now), actor, action, subject, msgspec.json.encode(detail).decode())
     connection.execute(sa.insert(audit).values((*entry, _digest(before, entry))))
+
+
+def last_entry(connection: sa.Connection) -> tuple[int, str]:
+    """Return its number and digest."""
+    last = connection.execute(sa.select(audit.c.id, audit.c.digest).order_by(audit.c.id.desc()).limit(1)).first()
+    return (last.id, last.digest) if last else (0, "")
 
 
 def first_break(connection: sa.Connection) -> int | None:

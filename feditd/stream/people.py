@@ -71,10 +71,13 @@ class People:
 
     def name(self, person: int) -> str | None:
         """Unseal a person's account. The caller decides who may see it."""
+        return self.names([person]).get(person)
+
+    def names(self, wanted: Collection[int]) -> dict[int, str]:
+        seals = self.seals(wanted)
         with self._database.read() as connection:
-            sealed = connection.scalar(sa.select(people.c.name).filter_by(id=person))
-        seal = self.seals([person]).get(person)
-        return seal.open(sealed).decode() if seal and sealed else None
+            rows = connection.execute(sa.select(people.c.id, people.c.name).where(people.c.id.in_(seals)))
+            return {person: seals[person].open(sealed).decode() for person, sealed in rows if sealed}
 
     def erase(self, connection: sa.Connection, person: int) -> None:
         """Destroy a person's key, and those of everyone merged into them. Their later events are ignored."""

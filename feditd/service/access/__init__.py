@@ -8,7 +8,7 @@ from fastapi.routing import APIRoute, iter_route_contexts
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer, SecurityScopes
 
 from feditd.service.access.credentials import holder
-from feditd.service.access.desk import Desk
+from feditd.service.access.desk import Desk as Desk
 from feditd.service.access.permissions import SITE_TOKEN, Permission
 from feditd.service.access.sign_in import SESSION_COOKIE, csrf_token
 from feditd.service.runtime import Runtime

@@ -59,13 +59,13 @@ class Desk:
             raise HTTPException(404, "no such incident")
         return Case(row, self._seal(row.person, "no such incident"))
 
-    def reveal(self, person: int, subject: str, shown: str) -> str | None:
+    def reveal(self, person: int, shown: str) -> str | None:
         """Return the person's account if a reveal to the caller is in force, and audit that it was `shown`."""
         with self.runtime.database.read() as connection:
             if not is_revealed(connection, person, self.caller.name, self.now):
                 return None
         with self.runtime.database.write() as connection:
-            self.audit(connection, "reveal.used", subject, shown=shown)
+            self.audit(connection, "reveal.used", pseudonym(person), shown=shown)
         return self.runtime.people.name(person)
 
     def audit(self, connection: sa.Connection, action: str, subject: str = "", **detail: object) -> None:
@@ -75,9 +75,24 @@ class Desk:
         self, connection: sa.Connection, case: Case, action: str, what: str, text: str = "", **detail: object
     ) -> None:
         """Put an act into the incident's history, with what the caller typed, and into the audit log, without."""
-        sealed = case.seal.seal(text.encode()) if text else None
-        add_history(connection, case.row.id, self.now, self.caller.name, what, sealed)
-        self.audit(connection, action, case.subject, incident=case.row.id, **detail)
+        self.log_person(connection, case.row.person, case.seal, action, what, text, incident=case.row.id, **detail)
+
+    def log_person(
+        self,
+        connection: sa.Connection,
+        person: int,
+        seal: Seal | None,
+        action: str,
+        what: str,
+        text: str = "",
+        **detail: object,
+    ) -> None:
+        """As `log`, for someone who may have no incident. Only `text` needs the `seal`."""
+        row = connection.execute(sa.select(incidents.c.id, incidents.c.kind).filter_by(person=person)).first()
+        if row:
+            sealed = seal.seal(text.encode()) if seal and text else None
+            add_history(connection, row.id, self.now, self.caller.name, what, sealed)
+        self.audit(connection, action, spell(row.kind if row else "person", person), **detail)
 
     def _seal(self, person: int, missing: str) -> Seal:
         seal = self.runtime.people.seals([person]).get(person)

@@ -1,0 +1,32 @@
+"""The HTTP API under /api/v1. The console's pages read through these same functions, and its forms call them."""
+
+from fastapi import APIRouter
+
+from feditd.service.access import needs
+from feditd.service.api import (
+    accounts,
+    approvals,
+    events,
+    exports,
+    findings,
+    health,
+    incidents,
+    models,
+    people,
+    privacy,
+    tuning,
+)
+from feditd.service.flows import flow_router
+from feditd.service.receiving import Sink
+from feditd.service.runtime import Runtime
+
+PREFIX = "/api/v1"
+
+
+def api_router(runtime: Runtime, sink: Sink) -> APIRouter:
+    router = APIRouter(prefix=PREFIX)
+    router.include_router(events.events_router(runtime, sink))
+    router.include_router(flow_router(runtime), tags=["intake"], dependencies=[needs("events:write")])
+    for part in (findings, incidents, people, approvals, exports, tuning, models, health, privacy, accounts):
+        router.include_router(part.router)
+    return router

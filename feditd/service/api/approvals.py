@@ -1,0 +1,150 @@
+"""Reveals and responses: an analyst asks with a reason, and a privacy officer who is someone else decides."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+import sqlalchemy as sa
+from fastapi import APIRouter, HTTPException, Query
+from pydantic import BaseModel
+
+from feditd.alerts.approvals import requests
+from feditd.alerts.incidents import incidents, spell
+from feditd.errors import InputError
+from feditd.service.access import Desk, needs
+from feditd.service.access.desk import Case
+from feditd.service.api.fields import Body, Limit, Name, Number, Officer, Offset, Reader, Reasoned, Writer
+from feditd.site.feeds import Severity
+
+router = APIRouter(tags=["reveals and responses"])
+
+_WAITS_FOR_DECISION_S = 3 * 86_400
+_RESPONSE_IS_TRIED_S = 3600  # after that, disabling an account might no longer be what anyone wants
+
+
+class Request(BaseModel):
+    id: int
+    incident: int
+    subject: str
+    title: str
+    severity: Severity
+    response: str | None  # none for a reveal
+    requester: str
+    reason: str
+    requested_at: datetime
+    state: Literal["pending", "refused", "approved", "expired", "delivered", "failed"]
+    decided_by: str | None
+    expires_at: datetime
+    fault: str | None
+
+
+class Launch(Reasoned):
+    response: Name
+
+
+class Decision(Body):
+    approve: bool
+
+
+@router.get("/responses")
+def list_responses(desk: Reader) -> dict[str, str]:
+    """The title of each response that the site has configured, by its name."""
+    return {name: response.title for name, response in desk.runtime.site.responses.items()}
+
+
+@router.post("/incidents/{id}/reveal", status_code=201)
+def request_reveal(desk: Writer, id: Number, given: Reasoned) -> Request:
+    """Ask to see who the person is."""
+    case = desk.case(id)
+    if case.row.kind != "person":
+        raise InputError("this incident is about no person")
+    return _ask(desk, case, None, given.reason)
+
+
+@router.post("/incidents/{id}/responses", status_code=201)
+def launch_response(desk: Writer, id: Number, given: Launch) -> Request:
+    """One that carries the account is sent once it is approved, and any other at once."""
+    case = desk.case(id)
+    if given.response not in desk.runtime.site.responses:
+        raise InputError(f"the site file has no response {given.response!r}")
+    return _ask(desk, case, given.response, given.reason)
+
+
+@router.get("/requests")
+def list_requests(
+    desk: Annotated[Desk, needs("requests:read")],
+    incident: Annotated[int | None, Query(ge=0, lt=1 << 63)] = None,
+    limit: Limit = 100,
+    offset: Offset = 0,
+) -> list[Request]:
+    """Those that wait for a decision first, then the newest."""
+    return _read(desk, sa.true() if incident is None else requests.c.incident == incident, limit, offset)
+
+
+@router.post("/requests/{id}/decision")
+def decide(desk: Officer, id: Number, decision: Decision) -> Request:
+    if not (found := _read(desk, requests.c.id == id)):
+        raise HTTPException(404, "no such request")
+    asked = found[0]
+    if asked.requester == desk.caller.name:
+        raise HTTPException(403, "a second person must decide on your request")
+    case = desk.case(asked.incident)
+    values = _approval(desk, asked.response) if decision.approve else {"state": "refused"}
+    waiting = sa.update(requests).filter_by(id=id, state="pending").where(requests.c.expires_at > desk.now)
+    with desk.runtime.database.write() as connection:
+        if not connection.execute(waiting.values(**values, decided_by=desk.caller.name)).rowcount:
+            raise HTTPException(409, "the request is no longer waiting for a decision")
+        what = f"{values['state']} {asked.requester}'s request {_purpose(desk, asked.response)}"
+        action = f"{'response' if asked.response else 'reveal'}.{values['state']}"
+        desk.log(connection, case, action, what, request=id, requester=asked.requester)
+    return _read(desk, requests.c.id == id)[0]
+
+
+def _ask(desk: Desk, case: Case, response: str | None, reason: str) -> Request:
+    site, name = desk.runtime.site, desk.caller.name
+    names_someone = case.row.kind == "person" and (response is None or site.responses[response].carries_account)
+    alone = not (names_someone and site.privacy.second_person)
+    which = {"incident": case.row.id, "response": response} | ({} if response else {"requester": name})
+    row = which | {"person": case.row.person, "requester": name, "requested_at": desk.now}
+    row |= _approval(desk, response) if alone else {"state": "pending", "expires_at": desk.now + _WAITS_FOR_DECISION_S}
+    live = requests.c.state.in_(["pending", "approved"]) & (requests.c.expires_at > desk.now)
+    with desk.runtime.database.write() as connection:
+        connection.execute(sa.select(incidents.c.id).filter_by(id=case.row.id).with_for_update())
+        if connection.scalar(sa.select(requests.c.id).filter_by(**which).where(live)):
+            raise HTTPException(409, "the same request is waiting or in force already")
+        statement = sa.insert(requests).values(**row, reason=case.seal.seal(reason.encode()))
+        number = connection.execute(statement.returning(requests.c.id)).scalar_one()
+        what = f"asked {_purpose(desk, response)}" + (", which needs no second person" if alone else "")
+        action = "response.requested" if response else "reveal.requested"
+        desk.log(connection, case, action, what, reason, request=number, response=response, approved=alone)
+    return _read(desk, requests.c.id == number)[0]
+
+
+def _approval(desk: Desk, response: str | None) -> dict[str, object]:
+    lasts_s = _RESPONSE_IS_TRIED_S if response else desk.runtime.site.privacy.reveal_hours * 3600
+    return {"state": "approved", "expires_at": desk.now + lasts_s}
+
+
+def _purpose(desk: Desk, response: str | None) -> str:
+    known = desk.runtime.site.responses
+    return (
+        f"for the response “{known[response].title if response in known else response}”" if response else "for a reveal"
+    )
+
+
+def _read(desk: Desk, which: sa.ColumnElement[bool], limit: int = 1, offset: int = 0) -> list[Request]:
+    c = requests.c
+    query = sa.select(requests, incidents.c.kind, incidents.c.title, incidents.c.severity)
+    query = query.join(incidents, incidents.c.id == c.incident).where(which, c.person.not_in(desk.caller.own))
+    query = query.order_by(((c.state == "pending") & (c.expires_at > desk.now)).desc(), c.id.desc())
+    with desk.runtime.database.read() as connection:
+        rows = connection.execute(query.limit(limit).offset(offset)).all()
+    seals = desk.runtime.people.seals({row.person for row in rows})
+    return [
+        Request.model_validate(
+            {**row._mapping, "subject": spell(row.kind, row.person), "reason": seals[row.person].open(row.reason)}
+            | {name: datetime.fromtimestamp(row._mapping[name], UTC) for name in ("requested_at", "expires_at")}
+            | ({"state": "expired"} if row.state in ("pending", "approved") and row.expires_at <= desk.now else {})
+        )
+        for row in rows
+        if row.person in seals
+    ]

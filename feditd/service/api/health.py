@@ -1,0 +1,77 @@
+"""Whether the site sees what it should: sources, rejected lines, people still learning, feeds."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+import sqlalchemy as sa
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from feditd.alerts.outbox import Backlog, backlog, retry_refused
+from feditd.alerts.scores import scores
+from feditd.service.access import Desk, needs
+from feditd.service.api.fields import Name
+from feditd.service.rejects import rejects
+from feditd.service.status import Status, read_status
+
+router = APIRouter(tags=["health"])
+
+Operator = Annotated[Desk, needs("status:read")]
+
+_ACTIVE_DAYS = 14
+
+
+class Rejected(BaseModel):
+    origin: str
+    cause: str
+    lines: int
+    last_at: datetime
+
+
+class Health(BaseModel):
+    status: Status
+    people: int  # active in the last two weeks of data
+    learning: int
+    unmatched: int | None  # of those, how many the directory does not list; none without a directory
+    rejected: list[Rejected]
+    feeds: list[Backlog]
+
+
+@router.get("/status")
+def get_status(desk: Operator) -> Status:
+    return read_status(desk.runtime)
+
+
+@router.get("/health")
+def get_health(desk: Operator) -> Health:
+    runtime, c, r = desk.runtime, scores.c, rejects.c
+    causes = sa.select(r.origin, r.cause, sa.func.sum(r["count"]).label("lines"), sa.func.max(r.at))
+    causes = causes.group_by(r.origin, r.cause).order_by(sa.desc("lines")).limit(50)
+    with runtime.database.read() as connection:
+        latest = connection.scalar(sa.select(sa.func.max(c.day)).where(c.day <= desk.now // 86_400 + 1)) or 0
+        recent = sa.select(c.person, sa.func.count().filter(~c.learning)).where(c.day > latest - _ACTIVE_DAYS)
+        learned = dict(connection.execute(recent.group_by(c.person)).all())
+        rejected = connection.execute(causes).all()
+        waiting = {feed.destination: feed for feed in backlog(connection)}
+    idle = {
+        to: Backlog(destination=to, waiting=0, refused=0, oldest_at=None, fault=None) for to in runtime.destinations
+    }
+    listed = runtime.identities.listed()
+    return Health(
+        status=read_status(runtime),
+        people=len(learned),
+        learning=sum(not days for days in learned.values()),
+        unmatched=None if listed is None else len(learned.keys() - listed),
+        rejected=[
+            Rejected(origin=origin, cause=cause, lines=lines, last_at=datetime.fromtimestamp(at, UTC))
+            for origin, cause, lines, at in rejected
+        ],
+        feeds=list((idle | waiting).values()),
+    )
+
+
+@router.post("/feeds/{destination}/retry", status_code=204)
+def retry_feed(desk: Annotated[Desk, needs("feeds:manage")], destination: Name) -> None:
+    """Send again the messages that a receiver refused."""
+    with desk.runtime.database.write() as connection:
+        desk.audit(connection, "feed.retried", destination, messages=retry_refused(connection, destination))
