@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from feditd.cli import check, demo, rejects, replay, scan, serve, starter, train
+from feditd.cli import check, demo, evaluate, personalise, rejects, replay, scan, serve, starter, train
 from feditd.errors import FeditdError, InputError
 
 # Locals in a traceback would print people's data.
@@ -17,6 +17,8 @@ app.command()(demo.demo)
 app.command()(check.check)
 app.command()(scan.scan)
 app.command()(train.train)
+app.command()(evaluate.evaluate)
+app.command()(personalise.personalise)
 app.command()(serve.serve)
 app.command()(replay.replay)
 app.command()(rejects.rejects)

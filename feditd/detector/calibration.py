@@ -28,4 +28,4 @@ def choose_threshold(days: pl.DataFrame, false_flag_rate: float = FALSE_FLAG_RAT
     f1 = 2 * caught / (caught + len(malicious) + np.arange(len(allowed)) + 1e-9)
     best = len(allowed) - 1 - int(f1[::-1].argmax())
     above = min([*malicious[: caught[best]][-1:], *allowed[:best][-1:]], default=1.0)
-    return float((allowed[best] + above) / 2)
+    return float(max((allowed[best] + above) / 2, np.nextafter(allowed[best], 2)))

@@ -43,8 +43,9 @@ def varied_plan(seed: int, scenarios: Sequence[str] = tuple(SCENARIOS), people: 
         seed=seed,
         people=people,
         days=days,
-        insiders=0.4 if len(sources) > 2 else 0.1,
-        scenarios=scenarios,
+        insiders=0.5 if len(sources) > 2 else 0.1,
+        # The hardest scenario to tell from innocence is staged most.
+        scenarios=[*scenarios, *(name for name in scenarios if name == "theft_before_leaving" for _ in range(2))],
         sources=frozenset(sources),
         outages=outages,
         unlogged=frozenset(activity for group in _OFTEN_UNLOGGED if rng.random() < 0.45 for activity in group),
@@ -53,10 +54,17 @@ def varied_plan(seed: int, scenarios: Sequence[str] = tuple(SCENARIOS), people: 
 
 
 def examples_of(company: Company, *, cuts: int = 1) -> Examples:
-    """Label every day of a company. The days also get `scenario`, which is null unless they are malicious."""
+    """Label every day of a company. The days also get `scenario`, null unless malicious, and job `episode`."""
     with Corpus([company.events], company.site) as corpus:
-        people = pl.Series([corpus.identities.person(user) for user in company.malicious["user"]], dtype=pl.Int64)
-        key = company.malicious.select("scenario", person=people, day=pl.col("day").cast(pl.Int32), malicious=True)
+        key, searches = (
+            days.select(
+                "scenario",
+                person=pl.Series([corpus.identities.person(user) for user in days["user"]], dtype=pl.Int64),
+                day=pl.col("day").cast(pl.Int32),
+                malicious=True,
+            )
+            for days in (company.malicious, company.job_searches)
+        )
         found = Examples.concat(
             [
                 Examples.of(
@@ -66,6 +74,8 @@ def examples_of(company: Company, *, cuts: int = 1) -> Examples:
             ]
         ).deviations
     days = found.days.join(key.drop("malicious"), on=["person", "day"], how="left", maintain_order="left")
+    searches = searches.group_by("person", "day").agg(episode=pl.col("scenario").min())
+    days = days.join(searches, on=["person", "day"], how="left", maintain_order="left")
     return Examples(Deviations(days, found.behaviours, found.cells))
 
 

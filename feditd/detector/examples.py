@@ -43,7 +43,7 @@ class Examples:
         hours = hours.filter(pl.col("cut") > pl.col("cut").min().over(*KEY))
         hours = hours.join(labels.filter("malicious"), on=[*KEY], how="anti", maintain_order="left")
         hours = hours[rng.permutation(hours.height)].with_columns(turn=pl.int_range(pl.len()).over(*KEY))
-        stages = [days, *(days.before(hours.filter(turn=turn)) for turn in range(cuts))]
+        stages = [days, *(days.before(hours.filter(turn=turn)) for turn in hours["turn"].unique().sort()[:cuts])]
         parts = []
         for stage in stages:
             part = compare(stage, baselines, peers)

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 import torch
 from torch.nn import functional
 
 from feditd.detector.encodings.encoded import Padded
 from feditd.detector.examples import Examples
 from feditd.detector.network import Network, has_bfloat16
+from feditd.simulator import SCENARIOS
+from feditd.simulator.person import JOB_EPISODES
 
 # Told how many steps are done, and of how many.
 Progress = Callable[[int, int], None]
@@ -26,14 +29,16 @@ def stage(progress: Progress, number: int, stages: int) -> Progress:
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: int = 600
+    steps: int = 300
     batch: int = 128
     learning_rate: float = 3e-3
     weight_decay: float = 0.05
     malicious_share: float = 0.15  # of each batch, however rare such days are
+    evenness: float = 0.2  # from 0, where every malicious day is drawn alike, to 1, where every insider is
     background_weight: float = 0.3  # how often an unreviewed day is drawn, beside a benign one
     partial_weight: float = 0.25
-    noise: float = 0.02  # added to each input number
+    hints: float = 0  # the weight of also telling each simulated scenario, and a job search, apart
+    noise: float = 0.1  # added to each input, so that a few insiders cannot be learned by heart
 
 
 def fit(
@@ -52,6 +57,8 @@ def fit(
     encoded = network.encoding.encode(examples.deviations)
     targets = torch.tensor(examples.malicious, dtype=torch.float32, device=network.device)
     parts = network.trainable()
+    hinted = _Hints(examples, network) if recipe.hints else None
+    parts |= dict(hinted.named_parameters()) if hinted else {}
     inner = [part for name, part in parts.items() if name.startswith("backbone.")]
     outer = [part for name, part in parts.items() if not name.startswith("backbone.")]
     groups: list[dict[str, Any]] = [
@@ -76,12 +83,31 @@ def fit(
             features = torch.cat([network.features(half.to(network.device)) for half in halves]).float()
             extra = penalty() if penalty else 0
         loss = functional.binary_cross_entropy_with_logits(network.head(features)[:, 0], targets[rows])
+        extra += recipe.hints * hinted(features, rows) if hinted else 0
         optimiser.zero_grad()
         (loss + extra).backward()
         torch.nn.utils.clip_grad_norm_(parts.values(), 1.0)
         optimiser.step()
         schedule.step()
         progress(step, recipe.steps)
+
+
+class _Hints(torch.nn.Module):
+    """A second head, dropped after training. It makes the features say more than whether a day is malicious."""
+
+    def __init__(self, examples: Examples, network: Network) -> None:
+        super().__init__()
+        kinds = [pl.col("scenario").eq_missing(name).alias(name) for name in SCENARIOS]
+        kinds += [pl.col("episode").eq_missing(name).alias(name) for name in JOB_EPISODES]
+        self._targets = torch.tensor(examples.days.select(kinds).to_numpy(), device=network.device).float()
+        self.weight = torch.nn.Parameter(
+            torch.zeros(self._targets.shape[1], network.head.in_features, device=network.device)
+        )
+        self.bias = torch.nn.Parameter(torch.full_like(self._targets[0], -4))
+
+    def forward(self, features: torch.Tensor, rows: np.ndarray) -> torch.Tensor:
+        logits = functional.linear(features, self.weight, self.bias)
+        return functional.binary_cross_entropy_with_logits(logits, self._targets[rows]) * len(self.bias)
 
 
 def _warm_then_fall(done: float, recipe: Recipe) -> float:
@@ -105,13 +131,15 @@ def _benign_weights(examples: Examples, recipe: Recipe) -> np.ndarray:
 
 
 def _malicious_weights(examples: Examples, recipe: Recipe) -> np.ndarray:
-    """An insider with sixty bad days has not sixty times as much to teach as one with a single day."""
     people = examples.days["person"].to_numpy()[examples.malicious]
     _, insider, bad_days = np.unique(people, return_inverse=True, return_counts=True)
     weights = np.zeros(len(examples))
-    weights[examples.malicious] = bad_days[insider] ** -0.5
+    weights[examples.malicious] = bad_days[insider] ** -recipe.evenness
     return np.asarray(weights / (weights.sum() or 1))
 
 
 def _jitter(days: Padded, spread: float, noise: torch.Generator) -> Padded:
-    return days._replace(values=days.values + spread * torch.randn(days.values.shape, generator=noise))
+    return days._replace(
+        values=days.values + spread * torch.randn(days.values.shape, generator=noise),
+        context=days.context + spread / 2 * torch.randn(days.context.shape, generator=noise),
+    )

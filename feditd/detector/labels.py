@@ -25,6 +25,9 @@ class Labels:
     complete: bool  # whether every day that is not listed counts as benign
 
 
+NO_LABELS = Labels(pl.DataFrame(schema=_SCHEMA), complete=False)
+
+
 def read_labels(path: Path, site: Site) -> Labels:
     """Read a CERT answers folder, or a CSV of `user,day,label` and optionally `scenario`.
 

@@ -14,6 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from safetensors import SafetensorError
 
 from feditd.detector.spec import STARTER, Spec
+from feditd.detector.surprise import SURPRISE_LIMIT
 from feditd.errors import InputError
 from feditd.stream.behaviours import VOCABULARY_VERSION
 
@@ -33,7 +34,8 @@ class Card(BaseModel):
     layer: Layer
     spec: Spec
     backbone_fingerprint: str
-    threshold: float = Field(gt=0, le=1)  # a day is flagged at this score or above
+    threshold: float = Field(gt=0, lt=1)  # a day is flagged at this score or above
+    surprise_limit: float = Field(default=SURPRISE_LIMIT, gt=0)  # a day this surprising reaches the threshold
     trained_on: str
 
 

@@ -14,6 +14,7 @@ from feditd.detector.encodings import ENCODINGS
 from feditd.detector.encodings.encoded import Encoded, Padded
 from feditd.detector.model import Card, Layer, Model, Weights
 from feditd.detector.spec import Spec
+from feditd.detector.surprise import SURPRISE_LIMIT
 from feditd.detector.tuning import TUNINGS
 from feditd.detector.tuning.layers import finish_first_token_only
 from feditd.errors import InputError
@@ -82,12 +83,13 @@ class Network(nn.Module):
         """Return a score between 0 and 1 for each day. None depends on the other days given."""
         return to_score(self.logits(self.encoding.encode(deviations)))
 
-    def model(self, layer: Layer, threshold: float, trained_on: str) -> Model:
+    def model(self, layer: Layer, threshold: float, trained_on: str, surprise_limit: float = SURPRISE_LIMIT) -> Model:
         card = Card(
             layer=layer,
             spec=self.spec,
             backbone_fingerprint=self.backbone_fingerprint,
-            threshold=threshold,
+            threshold=min(max(threshold, 1e-9), 1 - 1e-9),
+            surprise_limit=surprise_limit,
             trained_on=trained_on,
         )
         return Model(card, self.weights())

@@ -18,12 +18,13 @@ from feditd.detector.gate import Verdict, judge
 from feditd.detector.model import Model
 from feditd.detector.network import Network
 from feditd.detector.scorer import Scorer
+from feditd.detector.surprise import limit_for
 from feditd.detector.training import describe
 from feditd.errors import InputError
 from feditd.site.runtime import ModelSettings
 
 LAMBDAS = (0.0, 1.0, 10.0)
-RECIPE = Recipe(steps=200, learning_rate=1e-3)
+RECIPE = Recipe(steps=200, learning_rate=1e-3, noise=0.05)
 FEWEST_DAYS = 100
 _ALIGNED_AT_ONCE = 64
 
@@ -55,6 +56,7 @@ def personalise(
         raise InputError(f"personalising needs at least {FEWEST_DAYS} days of the site's people")
     (learn, held), (source, source_held) = site.split(), rehearsal().split()
     network = Network.of(start, settings)
+    limit = limit_for(site.where(~site.malicious).deviations)
     candidates = []
     for at, weight in enumerate(lambdas):
         network.assign(start.weights)
@@ -65,7 +67,7 @@ def personalise(
         threshold = max(_quantile(own, FALSE_FLAG_RATE), _quantile(simulated, FALSE_FLAG_RATE))
         recalls = [(days.filter("malicious")["score"] >= threshold).to_numpy() for days in (own, simulated)]
         merit = sum(recall.mean() for recall in recalls if len(recall))
-        candidates.append((merit, weight, network.model("personal", threshold, describe(learn))))
+        candidates.append((merit, weight, network.model("personal", threshold, describe(learn), limit)))
     _, weight, best = max(candidates, key=lambda candidate: candidate[0])
     return Personalised(best, weight, judge(Scorer(best, settings), current, held))
 

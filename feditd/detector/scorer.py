@@ -1,13 +1,19 @@
 """The scorer: a model made ready to run."""
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from feditd.detector.model import Model
-from feditd.detector.network import Network
+from feditd.detector.network import Network, to_score
+from feditd.detector.surprise import surprise
 from feditd.detector.tuning import lora
 from feditd.site.runtime import ModelSettings
+from feditd.stream.days import KEY
 from feditd.stream.deviations import Deviations
+
+# Logits for each unit of surprise. Below its limit it fades fast, and leaves the ranking to the network.
+_SLOPE_ABOVE, _SLOPE_BELOW = 0.1, 2.0
 
 
 class Scorer:
@@ -27,8 +33,17 @@ class Scorer:
         return self._network.device.type
 
     def logits(self, deviations: Deviations) -> NDArray[np.float64]:
-        return self._network.logits(self._network.encoding.encode(deviations))
+        """The network's verdict, unless surprise says more: at its limit, surprise alone reaches the threshold."""
+        judged = self._network.logits(self._network.encoding.encode(deviations))
+        beyond = surprise(deviations) - self.model.card.surprise_limit
+        at_limit = np.log(self.threshold) - np.log1p(-self.threshold)
+        return np.maximum(judged, at_limit + beyond * np.where(beyond > 0, _SLOPE_ABOVE, _SLOPE_BELOW))
 
     def score(self, deviations: Deviations) -> NDArray[np.float64]:
         """Return a score between 0 and 1 for each day. None depends on the other days given."""
-        return self._network.scores(deviations)
+        return to_score(self.logits(deviations))
+
+    def judge(self, deviations: Deviations) -> pl.DataFrame:
+        """Return `person`, `day`, `score` and `flagged`."""
+        scored = deviations.days.select(*KEY, score=self.score(deviations))
+        return scored.with_columns(flagged=pl.col("score") >= self.threshold)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from feditd.detector.augmenting import augment
 from feditd.detector.calibration import FALSE_FLAG_RATE, choose_threshold, peaks
 from feditd.detector.examples import LABELS, Examples
 from feditd.detector.fitting import Progress, Recipe, fit, stage
@@ -12,6 +13,7 @@ from feditd.detector.labels import Labels
 from feditd.detector.model import Model
 from feditd.detector.network import Network
 from feditd.detector.spec import Spec
+from feditd.detector.surprise import limit_for
 from feditd.errors import InputError
 from feditd.site.runtime import ModelSettings
 from feditd.stream.baselines import Baselines
@@ -28,6 +30,7 @@ class Training:
     spec: Spec = field(default_factory=Spec)
     recipe: Recipe = field(default_factory=Recipe)
     seed: int = 0
+    augment: bool = False
     false_flag_rate: float = FALSE_FLAG_RATE
 
 
@@ -67,23 +70,25 @@ def train(
     if not examples.malicious.any() or examples.malicious.all():
         raise InputError("training needs both malicious and other days; check that the labels match the logs")
     network = starting_network(training.spec, settings, training.seed)
-    start, part = network.weights(), _deal(examples, training.seed)
+    start, part = network.weights(), deal(examples, training.seed)
     scores, results = np.empty(len(examples)), []
     for held in range(_PARTS):
         network.assign(start)
-        fit(
-            network,
-            [examples.where(part != held)],
-            training.recipe,
-            training.seed * _PARTS + held,
-            progress=stage(progress, held, _PARTS),
-        )
+        seed, learn = training.seed * _PARTS + held, examples.where(part != held)
+        if training.augment:
+            learn = augment(network, learn, training.recipe.steps, seed)
+        fit(network, [learn], training.recipe, seed, progress=stage(progress, held, _PARTS))
         unseen = examples.where(part == held)
         scores[part == held] = network.scores(unseen.deviations)
         results.append(network.weights())
     days = peaks(examples, scores)
     network.assign({name: np.mean([weights[name] for weights in results], axis=0) for name in start})
-    return network.model("personal", choose_threshold(days, training.false_flag_rate), describe(examples))
+    return network.model(
+        "personal",
+        choose_threshold(days, training.false_flag_rate),
+        describe(examples),
+        limit_for(examples.where(~examples.malicious).deviations),
+    )
 
 
 def describe(examples: Examples) -> str:
@@ -91,7 +96,7 @@ def describe(examples: Examples) -> str:
     return f"{whole.height:,} days, {whole['malicious'].sum():,} of them malicious"
 
 
-def _deal(examples: Examples, seed: int) -> np.ndarray:
+def deal(examples: Examples, seed: int) -> np.ndarray:
     """Give each example a part. People stay whole and insiders are spread evenly, unless there are too few people."""
     people = examples.days.group_by("person").agg(pl.col("malicious").sum()).sort("person")
     if people.height < _PARTS:

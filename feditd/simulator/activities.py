@@ -29,9 +29,11 @@ def _files(*extensions: str) -> tuple[str, ...]:
 
 _DOCUMENTS = _files("docx", "xlsx", "pdf", "pptx")
 _COLLEAGUES = tuple(f"team{number}@{DOMAIN}" for number in range(12))
-_PARTNERS = tuple(f"contact@partner-{number}.example" for number in range(12))
-_PRIVATE = tuple(f"home@{domain}" for domain in ("gmail.com", "outlook.com", "yahoo.com", "proton.me"))
-_RIVALS = tuple(f"contact@{domain}" for domain in COMPETITORS)
+_PARTNERS = tuple(f"contact{number}@partner-{number % 12}.example" for number in range(200))
+_PRIVATE = tuple(
+    f"home{n}@{domain}" for n in range(50) for domain in ("gmail.com", "outlook.com", "yahoo.com", "proton.me")
+)
+_RIVALS = tuple(f"contact{number}@{domain}" for number in range(40) for domain in COMPETITORS)
 
 LOGON = Activity("logon", "logon")
 LOGOFF = Activity("logoff", "logon")
@@ -68,6 +70,7 @@ MAIL_FILES_OUT = Activity("mail_send", "mail", _PARTNERS, kilobytes=400, attachm
 MAIL_HOME = Activity("mail_send", "mail", _PRIVATE, kilobytes=30, attachments=0)
 MAIL_FILES_HOME = Activity("mail_send", "mail", _PRIVATE, kilobytes=400, attachments=2)
 MAIL_RIVAL = Activity("mail_send", "mail", _RIVALS, kilobytes=30, attachments=0)
+MAIL_WITH_RIVAL = Activity("mail_send", "mail", tuple(f"{rival};{_COLLEAGUES[0]}" for rival in _RIVALS), None, 30, 0)
 MAIL_FILES_RIVAL = Activity("mail_send", "mail", _RIVALS, kilobytes=200, attachments=1)
 MASS_MAIL = Activity("mail_send", "mail", (";".join(_COLLEAGUES),), kilobytes=30, attachments=0)
 READ_MAIL = Activity("mail_read", "mail")

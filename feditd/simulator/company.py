@@ -10,7 +10,7 @@ import polars as pl
 from feditd.simulator import activities as do
 from feditd.simulator.activities import Activity
 from feditd.simulator.lookalikes import LOOKALIKES
-from feditd.simulator.person import HOUR, Entry, Person
+from feditd.simulator.person import HOUR, JOB_EPISODES, Entry, Person
 from feditd.simulator.routine import Culture, hire, write_routine
 from feditd.simulator.scenarios import SCENARIOS
 from feditd.site import PersonSettings, Site
@@ -43,6 +43,7 @@ class Company:
     site: Site
     events: pl.DataFrame  # in time order
     malicious: pl.DataFrame  # `user`, `day` (a local date) and `scenario`, for each day with an attack's event
+    job_searches: pl.DataFrame  # the same for days of looking for another job, which is no attack
 
 
 def simulate(plan: Plan) -> Company:
@@ -61,7 +62,6 @@ def simulate(plan: Plan) -> Company:
         {
             "user": [f"{person.role}{person.number:04}" for person in people],
             "zone": zones,
-            "scenario": pl.Series([scenario_of.get(number) for number in range(plan.people)], dtype=pl.String),
         }
     )
     abroad = staff.filter(pl.col("zone") != _OFFICES[0]).select("user", "zone")
@@ -72,8 +72,9 @@ def simulate(plan: Plan) -> Company:
         people={user: PersonSettings(timezone=zone) for user, zone in abroad.iter_rows()},
     )
     log = _log(people, staff, plan)
-    malicious = log.filter("malicious").select("user", pl.col("wall").dt.date().alias("day"), "scenario")
-    return Company(site, log.select(EVENT.names()).cast(EVENT), malicious.unique().sort("user", "day"))
+    days = log.select("user", day=pl.col("wall").dt.date(), scenario="episode").drop_nulls().unique().sort(pl.all())
+    searching = pl.col("scenario").is_in(JOB_EPISODES)
+    return Company(site, log.select(EVENT.names()).cast(EVENT), days.filter(~searching), days.filter(searching))
 
 
 def _live(number: int, plan: Plan, culture: Culture, scenario: str | None) -> Person:
@@ -85,11 +86,11 @@ def _live(number: int, plan: Plan, culture: Culture, scenario: str | None) -> Pe
     if scenario:
         hired = int(person.works.argmax())
         earliest, latest = plan.attacks_begin or (hired + _QUIET_START_DAYS, plan.days - 10)
-        person.malicious = True
+        person.episode = scenario
         SCENARIOS[scenario].write(
             person, min(int(rng.uniform(earliest, max(earliest, latest))), plan.days - 1), plan.sources
         )
-        person.malicious = False
+        person.episode = None
     write_routine(person)
     return person
 
@@ -123,7 +124,9 @@ def _log(people: list[Person], staff: pl.DataFrame, plan: Plan) -> pl.DataFrame:
         network=addresses % (1 << 17),
         target=all_targets.gather((choices.cumsum() - choices)[kind] + targets % choices[kind]),
         size=pl.Series(sizes.astype(np.int64)).replace(0, None),
-        malicious=np.repeat([entry.malicious for _, entry in entries], lengths),
+        episode=pl.Series([entry.episode for _, entry in entries], dtype=pl.String).gather(
+            np.repeat(np.arange(len(entries)), lengths)
+        ),
     )
 
     day, network = pl.col("second") // (24 * HOUR), pl.col("network")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from feditd.simulator import activities as do
-from feditd.simulator.person import Person
+from feditd.simulator.person import JOB_APPLICATION, JOB_SEARCH, Person
 from feditd.simulator.roles import HABITS
 from feditd.simulator.routine import adopt, follow_habits
 
@@ -16,12 +16,16 @@ def look_for_a_job(person: Person, first: int, span: int = 0) -> None:
     rng = person.rng
     work = person.at_work(person.workdays(first, span or int(rng.integers(10, 70))))
     keen = rng.uniform(0.4, 1)
+    applies = person.chance(0.6)
+    within, person.episode = person.episode, JOB_APPLICATION if applies else JOB_SEARCH
     person.do(do.JOB_SITE, work, rng.uniform(1.5, 7), share=keen, among=int(rng.integers(2, 9)))
     if person.chance(0.7):
         person.do(do.RIVAL_SITE, work, rng.uniform(1, 4), share=keen * rng.uniform(0.3, 1))
-    if person.chance(0.6):
-        person.do(do.MAIL_RIVAL, work, 1.4, share=rng.uniform(0.05, 0.4), among=2)
-        person.do(do.MAIL_FILES_RIVAL, work, share=rng.uniform(0, 0.2), among=2)
+    if applies:
+        recruiters = rng.integers(0, 1 << 16, rng.integers(1, 3))
+        person.do(do.MAIL_RIVAL, work, 1.4, share=rng.uniform(0.1, 0.6), among=recruiters)
+        person.do(do.MAIL_FILES_RIVAL, work, share=rng.uniform(0, 0.25), among=recruiters)
+    person.episode = within
 
 
 def come_back_at_night(person: Person, first: int) -> None:
@@ -109,6 +113,16 @@ def do_one_odd_thing(person: Person, first: int) -> None:
     person.do(activity, person.at_work(person.workdays(first, 4)[:1]), count, among=2)
 
 
+def get_curious(person: Person, first: int) -> None:
+    """For some weeks a subject takes their interest, on and off."""
+    rng = person.rng
+    work = person.at_work(person.workdays(first, int(rng.integers(10, 90))))
+    work = work[rng.random(len(work)) < rng.uniform(0.1, 0.6)]
+    subjects = [(do.JOB_SITE,), (do.RIVAL_SITE,), (do.JOB_SITE, do.RIVAL_SITE), (do.CLOUD_SITE,), (do.WEBMAIL,)]
+    for activity in subjects[rng.integers(len(subjects))]:
+        person.do(activity, work, rng.lognormal(1, 0.7, len(work)), among=int(rng.integers(1, 9)))
+
+
 def patch_servers(person: Person, first: int) -> None:
     if person.role == "admin":
         days = np.repeat(person.workdays(first, 4)[:1], person.rng.integers(1, 6))
@@ -125,11 +139,12 @@ LOOKALIKES: dict[Episode, float] = {
     get_a_new_machine: 0.4,
     start_a_project: 1.5,
     have_a_busy_day: 4,
-    look_for_a_job: 0.4,
+    look_for_a_job: 0.7,
     come_back_at_night: 2,
     borrow_a_machine: 2.5,
     forget_a_password: 1.5,
     carry_slides: 1.0,
     do_one_odd_thing: 9,
+    get_curious: 0.8,
     patch_servers: 6,
 }

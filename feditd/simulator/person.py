@@ -10,6 +10,8 @@ from feditd.simulator import activities as do
 from feditd.simulator.activities import Activity
 
 HOUR = 3600
+# Episodes that are no attack, but that a model does well to recognise.
+JOB_SEARCH, JOB_APPLICATION = JOB_EPISODES = "job_search", "job_application"
 Numbers = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
@@ -44,7 +46,7 @@ class Entry:
     addresses: Numbers
     targets: Numbers
     sizes: Floats
-    malicious: bool
+    episode: str | None
 
 
 @dataclass
@@ -54,6 +56,7 @@ class Custom:
     chance: Floats
     count: Floats
     targets: Numbers
+    strays: int  # other targets, for each 120 picks of a favourite
 
 
 @dataclass
@@ -72,7 +75,7 @@ class Person:
     address: Numbers
     habits: dict[Activity, Custom]
     diary: list[Entry] = field(default_factory=list)
-    malicious: bool = False  # whether what is being written now is an attack
+    episode: str | None = None  # the scenario that what is being written now belongs to, or job episode
 
     def workdays(self, first: int, span: int) -> Numbers:
         days = np.flatnonzero(self.works)
@@ -148,4 +151,4 @@ class Person:
         if len(each):
             sizes = activity.kilobytes * 1000 * weight * self.rng.lognormal(0, 0.8, len(each))
             targets = np.zeros(len(each), np.int64) if targets is None else targets
-            self.diary.append(Entry(activity, times, each.hosts, each.addresses, targets, sizes, self.malicious))
+            self.diary.append(Entry(activity, times, each.hosts, each.addresses, targets, sizes, self.episode))

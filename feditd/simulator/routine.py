@@ -86,7 +86,7 @@ def adopt(person: Person, habit: Habit, volume: float = 1) -> Custom:
     rng, days = person.rng, len(person.works)
     count = max(habit.count * rng.lognormal(0, 0.45) * (volume if habit.count > 2 else volume**0.5), 1.0)
     targets = rng.integers(0, 1 << 16, 30 if habit.count > 7 else rng.integers(1, 5))
-    return Custom(np.full(days, rng.uniform(*habit.days)), np.full(days, count), targets)
+    return Custom(np.full(days, rng.uniform(*habit.days)), np.full(days, count), targets, int(200 * rng.random() ** 4))
 
 
 def write_routine(person: Person) -> None:
@@ -119,10 +119,14 @@ def follow_habits(person: Person, sessions: Sessions, pace: Floats) -> None:
     days = np.clip(sessions.days, 0, len(person.works) - 1)
     for activity, custom in person.habits.items():
         doing = rng.random(len(days)) < custom.chance[days] * np.minimum(pace * 2, 1)
-        # Now and then a link leads somewhere other than a favourite.
-        among = np.append(np.repeat(custom.targets, 60 // len(custom.targets)), rng.integers(0, 1 << 16, 2))
-        person.do(activity, sessions[doing], (custom.count[days] * pace)[doing], among=among)
+        # Now and then they go somewhere, or write to someone, other than a favourite.
+        among = np.append(
+            np.repeat(custom.targets, 120 // len(custom.targets)), rng.integers(0, 1 << 16, custom.strays)
+        )
+        # A busy day means much more of what people do all day long, and a little more of the rest.
+        counts = (custom.count[days] * np.minimum(pace, pace ** (1 if HABITS[activity].count > 2.5 else 0.4)))[doing]
+        person.do(activity, sessions[doing], counts, among=among)
         if activity is do.DRIVE and person.chance(0.85):
-            copies = (custom.count[days] * pace)[doing] * rng.uniform(0.8, 4)
+            copies = counts * rng.uniform(0.8, 4)
             person.do(do.COPY, sessions[doing], copies, share=rng.uniform(0.4, 1))
             person.do(do.COPY_EXECUTABLE, sessions[doing], share=rng.uniform(0, 0.08))

@@ -8,6 +8,8 @@ import numpy as np
 from feditd.simulator import activities as do
 from feditd.simulator.lookalikes import look_for_a_job
 from feditd.simulator.person import Person, Sessions
+from feditd.simulator.roles import HABITS
+from feditd.simulator.routine import adopt
 
 Sources = frozenset[str]
 
@@ -38,13 +40,13 @@ def _take_out(person: Person, sessions: Sessions, sources: Sources, scale: float
 def theft_before_leaving(person: Person, first: int, sources: Sources) -> None:
     rng = person.rng
     search, theft = int(rng.integers(10, 45)), int(rng.integers(4, 22))
+    if do.DRIVE not in person.habits and person.chance(0.4):  # the harder case: a drive is nothing new for them
+        person.habits[do.DRIVE] = adopt(person, HABITS[do.DRIVE])
     # Looking for a job is no offence; only the days of the theft are malicious.
-    person.malicious = False
-    look_for_a_job(person, first, search + int(rng.integers(0, theft)))
-    person.malicious = True
+    look_for_a_job(person, first, search + int(rng.random() ** 2 * theft))
     days = person.some(person.workdays(first + search, theft), rng.uniform(0.4, 1))
     sessions = person.visit(days, off_hours=True) if person.chance(0.15) else person.at_work(days)
-    _take_out(person, sessions, sources, rng.uniform(2, 5), drive=0.65)
+    _take_out(person, sessions, sources, rng.uniform(2, 4.5), drive=0.9 if do.DRIVE in person.habits else 0.5)
     person.works[first + search + theft + rng.integers(1, 8) :] = False
 
 

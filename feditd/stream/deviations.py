@@ -19,7 +19,7 @@ OWN_MARK_SHARE = 0.2  # a machine, address or site is a person's own if at least
 LEAD_UP = (
     "web_job_search",
     "web_competitor",
-    "mail_competitor",
+    "mail_competitor_alone",
     "removable_drive",
     "web_cloud_storage",
     "web_hacking",
@@ -98,7 +98,7 @@ def compare(days: Days, baselines: Baselines, peers: Peers) -> Deviations:
             depth=spans.depth,
             learning=spans.depth < LEARNING_DAYS,
             weekday_share=timeline.days_by_weekday(spans)[np.arange(len(dates)), dates % 7] / depth,
-            **_lead_up(timeline, spans),
+            **_lead_up(keys, timeline, spans),
         ),
         seen.hstack(pl.concat(habits)),
         cells.select("row", "behaviour", "hour", "count", "first"),
@@ -117,10 +117,15 @@ def _novelty(marks: pl.DataFrame, timeline: Timeline, spans: Spans) -> pl.DataFr
             not_own=count * (earlier < OWN_MARK_SHARE * spans.depth),
             unsettled=count * (settled == 0),
             unsettled_marks=settled == 0,
+            growing=earlier * (settled == 0),
             mark_share=earlier / np.maximum(spans.depth, 1),
         )
         .group_by("row", "behaviour")
-        .agg(pl.col("first_time", "not_own", "unsettled", "unsettled_marks").sum(), pl.col("mark_share").min())
+        .agg(
+            pl.col("first_time", "not_own", "unsettled", "unsettled_marks").sum(),
+            pl.col("mark_share").min(),
+            pl.col("growing").max(),
+        )
     )
 
 
@@ -148,6 +153,7 @@ def _habits(
         "settled_usual": _mean(levels, done & settled),
         "settled_highest": (levels * settled).max(axis=1, initial=0),
         "settled_percentile": _mean(levels < today, settled) + _mean(levels == today, settled) / 2,
+        "days_above_settled": (levels[:, -10:] > (levels * settled).max(axis=1, initial=0)[:, None]).sum(axis=1),
         "usual_marks": _mean(marks, done),
         "settled_marks": _mean(marks, done & settled),
         "usual_size": _mean(sizes, done),
@@ -156,14 +162,18 @@ def _habits(
     return {name: column.astype(np.float32) for name, column in columns.items()}
 
 
-def _lead_up(timeline: Timeline, spans: Spans) -> dict[str, Floats]:
+def _lead_up(keys: pl.DataFrame, timeline: Timeline, spans: Spans) -> dict[str, Floats]:
     parts: dict[str, list[Floats]] = {}
     for rows in np.array_split(np.arange(len(spans.end)), len(spans.end) // _ROWS_AT_ONCE + 1):
         for name in LEAD_UP:
             levels = timeline.levels(spans[rows], np.full(len(rows), NUMBER[name]))
             for days, rise in _rises(levels, _settled(levels >= 0, spans[rows]), (6, 20)).items():
                 parts.setdefault(f"{name}_rise_{days}", []).append(rise)
-    return {name: np.concatenate(rises) for name, rises in parts.items()}
+    columns = {name: np.concatenate(rises) for name, rises in parts.items()}
+    for name in LEAD_UP:
+        for days, visits in zip((5, 25), timeline.unsettled_visits(keys, spans, NUMBER[name], (5, 25))):
+            columns[f"{name}_new_{days}"] = (visits / days).astype(np.float32)
+    return columns
 
 
 def _settled(known: np.ndarray, spans: Spans) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Baselines laid out as arrays, so that the past of thousands of days can be looked up at once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -100,6 +101,23 @@ class Timeline:
             np.searchsorted(self._visits, series + at) for at in (spans.start, spans.middle, spans.end)
         )
         return end - start, middle - start
+
+    def unsettled_visits(
+        self, days: pl.DataFrame, spans: Spans, behaviour: int, lengths: Sequence[int]
+    ) -> list[Numbers]:
+        """For each of `lengths`, count the last days that had a behaviour's most frequent mark that is not settled."""
+        theirs = self._series.filter(behaviour=behaviour).select("person", "series")
+        pairs = days.select("person").with_row_index("row").join(theirs, on="person")
+        row, series = pairs["row"].to_numpy(), pairs["series"].cast(pl.Int64).to_numpy() << 32
+        spans = spans[row]
+        start, middle, end = (
+            np.searchsorted(self._visits, series + at) for at in (spans.start, spans.middle, spans.end)
+        )
+        recent = (np.searchsorted(self._visits, series + np.maximum(spans.end - n, spans.middle)) for n in lengths)
+        most = np.zeros((len(lengths), days.height), np.int64)
+        for counts, at in zip(most, recent, strict=True):
+            np.maximum.at(counts, row, (end - at) * (middle == start))
+        return list(most)
 
     def _keys(self, rows: pl.DataFrame) -> Numbers:
         return np.asarray((np.searchsorted(self._people, rows["person"].to_numpy()) << 20) + rows["day"].to_numpy())

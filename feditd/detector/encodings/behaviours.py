@@ -29,19 +29,20 @@ _c = pl.col
 
 VALUES = {
     "count": _level / 5,
-    "known": _log("known", 90),
+    "known": _log("known", 45),
     "share": _c("share").sqrt(),
     "above_usual": _signed(_level - _c("usual"), 1),
     "deviation": _signed((_level - _c("usual")) / (_c("spread") + 0.2), 3),
     "above_highest": _signed(_level - _c("highest"), 0.7),
     "percentile": _c("percentile") ** 2,
     "since_last": _log("since_last", 91),
-    "since_first": _log("since_first", 90),
+    "since_first": _log("since_first", 60),
     "settled_share": _c("settled_share").sqrt(),
     "above_settled": _signed(_level - _c("settled_usual"), 1),
     "above_settled_highest": _signed(_level - _c("settled_highest"), 0.7),
     "settled_percentile": _c("settled_percentile") ** 2,
     **{f"rise_{days}": _signed(_c(f"rise_{days}"), 0.7) for days in (2, 6, 20)},
+    "days_above_settled": _c("days_above_settled") / 10,
     "off_hours": _log("off_hours", 30),
     "off_hours_share": _c("off_hours") / _c("count"),
     "hour_share": _c("hour_share").sqrt(),
@@ -53,14 +54,16 @@ VALUES = {
     "not_own": _log("not_own", 20),
     "unsettled": _log("unsettled", 20),
     "unsettled_marks": _log("unsettled_marks", 8),
+    "growing": _log("growing", 20),
     "mark_share": _c("mark_share").sqrt(),
     "larger": _signed(pl.when(_c("usual_size") > 0).then(_c("size") - _c("usual_size")).otherwise(0), 16),
 }
 CONTEXT = {
-    "depth": _log("depth", 90),
+    "depth": _log("depth", 45),
     "weekday_share": (_c("weekday_share") * 5).sqrt(),
     "hour_share": _c("hour_share").sqrt(),
     **{f"{name}_{days}": _signed(_c(f"{name}_rise_{days}"), 0.7) for name in LEAD_UP for days in (6, 20)},
+    **{f"{name}_new{days}": _c(f"{name}_new_{days}") for name in LEAD_UP[:3] for days in (5, 25)},
 }
 
 

@@ -12,6 +12,7 @@ from feditd.stream.deviations import Deviations
 
 MAX_TOKENS = 127
 TOKENS = 24 * len(BEHAVIOURS)
+MASK = TOKENS
 
 
 def encode(deviations: Deviations) -> Encoded:
@@ -33,7 +34,7 @@ class Embedding(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.start = nn.Parameter(torch.randn(1, 1, width) * 0.1)
-        self.behaviour = nn.Parameter(torch.randn(len(BEHAVIOURS), width) * 0.1)
+        self.behaviour = nn.Parameter(torch.randn(len(BEHAVIOURS) + 1, width) * 0.1)
         self.hour = nn.Parameter(torch.randn(24, width) * 0.1)
 
     def forward(self, days: Padded) -> torch.Tensor:

@@ -1,0 +1,142 @@
+"""How well feditd detects, beside its rivals. Name rows to run only those."""
+
+import argparse
+import dataclasses
+import json
+
+import numpy as np
+import polars as pl
+
+from benchmarks import cert, rivals
+from feditd.detector import starter_training
+from feditd.detector.curriculum import examples_of, simulated_examples, varied_plan
+from feditd.detector.examples import Examples
+from feditd.detector.gate import insiders_caught
+from feditd.detector.labels import NO_LABELS
+from feditd.detector.model import Model
+from feditd.detector.personalising import personalise
+from feditd.detector.scorer import Scorer
+from feditd.detector.spec import Spec
+from feditd.detector.training import Training, train
+from feditd.simulator import SCENARIOS, Plan, simulate
+from feditd.site.runtime import ModelSettings
+from feditd.stream.behaviours import SOURCES
+from feditd.stream.deviations import Deviations
+
+SETTINGS = ModelSettings()
+
+
+def trained(name, seeds, competitors=True):
+    ours, trees = [], []
+    for seed in range(seeds):
+        ours.append([])
+        trees.append([])
+        for fold in cert.folds(name, competitors=competitors):
+            scorer = Scorer(train(fold.learn, Training(seed=seed), SETTINGS), SETTINGS)
+            ours[-1].append(cert.decided(fold.test, scorer.score(fold.test.deviations), scorer.threshold))
+            trees[-1].append(cert.decided(fold.test, *rivals.trees(fold.learn, fold.test, seed)))
+    return {
+        who: cert.mean([cert.figures(pl.concat(run)) for run in runs])
+        for who, runs in (("feditd", ours), ("lightgbm", trees))
+    }
+
+
+def starter(_):
+    scorer, days = (
+        Scorer(Model.load(), SETTINGS),
+        Examples.concat([fold.test for fold in cert.folds("varied", competitors=True)]),
+    )
+    ours = cert.decided(days, scorer.score(days.deviations), scorer.threshold)
+    forest = cert.decided(days, *rivals.isolation_forest(days, ours["flagged"].mean()))
+    return {"feditd": cert.mean([cert.figures(ours)]), "isolation_forest": cert.mean([cert.figures(forest)])}
+
+
+def logons(_):
+    scorer = Scorer(Model.load(), SETTINGS)
+    with cert.read(cert.DATA / "cert-r4.2-logons" / "logon.csv.gz") as corpus:
+        parts = cert.every_hour(corpus, NO_LABELS.days)
+        days = pl.concat(cert.decided(part, scorer.score(part.deviations), scorer.threshold) for part in parts)
+    plans = (Plan(seed, 60, 180, insiders=0.5, sources=frozenset({"logon"})) for seed in (7001, 7002))
+    attacks = simulated_examples(plans, cuts=0).where(pl.col("malicious"))
+    return {
+        "days": days.height,
+        "false_flags": days["flagged"].mean(),
+        "false_flags_at_any_hour": days["ever"].mean(),
+        "simulated_insiders_caught_in_logons_alone": insiders_caught(
+            attacks, scorer.judge(attacks.deviations)["flagged"].to_numpy()
+        ),
+    }
+
+
+def left_out(_):
+    """Train a starter without each scenario's insiders in turn, on half the companies and for a sixth of the steps."""
+    learn = starter_training.companies(starter_training.TRAINING_SEEDS[:24], 1)
+    calibrate = starter_training.companies(starter_training.CALIBRATION_SEEDS[:2], 1)
+    test = simulated_examples(
+        (dataclasses.replace(varied_plan(seed), insiders=0.9) for seed in range(7100, 7112)), cuts=0
+    )
+    benign = test.where(~test.malicious & (np.arange(len(test)) % 4 == 0))
+    recipe = dataclasses.replace(starter_training.RECIPE, steps=starter_training.RECIPE.steps // 6)
+    found = {}
+    for name in SCENARIOS:
+        theirs = pl.col("scenario").eq_missing(name)
+        others = ~theirs.any().over("person")
+        scorer = Scorer(starter_training.train_starter(learn.where(others), calibrate, Spec(), recipe), SETTINGS)
+        threshold, attacks = np.quantile(scorer.score(benign.deviations), 0.995), test.where(theirs)
+        caught = insiders_caught(attacks, scorer.score(attacks.deviations) > threshold)
+        found[name] = {"caught": round(caught, 3), "insiders": attacks.days["person"].n_unique()}
+    return found
+
+
+def shifted(_):
+    """Personalise the starter, without labels, on people whom the test does not include."""
+    plan = Plan(7200, 100, 180, insiders=0.02, sources=frozenset(SOURCES) - {"web"}, volume=3, night_shifts=0.7)
+    site = examples_of(simulate(plan)).deviations
+    unlabelled = Examples(
+        Deviations(site.days.with_columns(malicious=False, reviewed=False), site.behaviours, site.cells)
+    )
+    # The same seed gives the same culture and the same first hundred people, who are then left out.
+    test = examples_of(simulate(dataclasses.replace(plan, people=300, insiders=0.4)), cuts=0)
+    test = test.where(~pl.col("person").is_in(site.days["person"].unique().implode()))
+    start = Scorer(Model.load(), SETTINGS)
+    hits = int((start.score(test.deviations)[test.malicious] >= start.threshold).sum())
+
+    def false_flags(scorer):
+        scores = scorer.score(test.deviations)
+        return int((scores[~test.malicious] >= np.sort(scores[test.malicious])[-hits]).sum())
+
+    found = {
+        "benign_days": int((~test.malicious).sum()),
+        "recall": round(hits / test.malicious.sum(), 3),
+        "global": false_flags(start),
+    }
+    for name, options in (("without_coral", {"lambdas": [0]}), ("with_coral", {"lambdas": [1, 10]})):
+        result = personalise(start.model, start, unlabelled, SETTINGS, **options)
+        found[name] = {
+            "false_flags": false_flags(Scorer(result.model, SETTINGS)),
+            "lambda": result.coral_lambda,
+            "passed_gate": result.verdict.passed,
+        }
+    return found
+
+
+ROWS = {
+    "varied": lambda seeds: trained("varied", seeds),
+    "released": lambda seeds: trained("released", seeds),
+    "varied_without_competitors": lambda seeds: trained("varied", seeds, competitors=False),
+    "starter": starter,
+    "logons": logons,
+    "left_out": left_out,
+    "shifted": shifted,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
+    parser.add_argument("--seeds", type=int, default=3)
+    arguments = parser.parse_args()
+    results = {}
+    for row in arguments.rows or ROWS:
+        results[row] = ROWS[row](arguments.seeds)
+        print(row, *(f"\n  {name}: {value}" for name, value in results[row].items()), flush=True)
+    print(json.dumps(results))

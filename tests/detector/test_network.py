@@ -1,0 +1,101 @@
+"""Every backbone family and tuning method, on small random backbones so that nothing is downloaded."""
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+import transformers
+
+from feditd.detector.augmenting import COPIES, EDITS, augment
+from feditd.detector.curriculum import examples_of
+from feditd.detector.encodings import events
+from feditd.detector.fitting import Recipe, fit
+from feditd.detector.model import Model
+from feditd.detector.network import Network
+from feditd.detector.scorer import Scorer
+from feditd.detector.spec import Spec
+from feditd.detector.tuning import TUNINGS
+from feditd.errors import InputError
+from feditd.site.runtime import ModelSettings
+
+CPU = ModelSettings(device="cpu")
+_BERT = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
+CONFIGS = {
+    "bert": _BERT,
+    "roberta": _BERT,
+    "distilbert": {"dim": 16, "n_layers": 2, "n_heads": 2, "hidden_dim": 32},
+    "xlnet": {"d_model": 16, "n_layer": 2, "n_head": 2, "d_inner": 32},
+}
+
+
+@pytest.fixture(scope="module")
+def backbones(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("backbones")
+    for family, sizes in CONFIGS.items():
+        torch.manual_seed(0)
+        config = transformers.AutoConfig.for_model(family, vocab_size=20, initializer_range=0.2, **sizes)
+        transformers.AutoModel.from_config(config).save_pretrained(folder / family)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def examples(company):
+    return examples_of(company).where(pl.col("malicious") | (pl.int_range(pl.len()) % 12 == 0))
+
+
+@pytest.mark.parametrize("tuning", TUNINGS)
+@pytest.mark.parametrize("family", CONFIGS)
+def test_tuning_trains_the_backbone_and_scores_the_same_after_saving_and_merging(
+    backbones, examples, tmp_path, family, tuning
+):
+    network = Network(Spec(backbone=str(backbones / family), tuning=tuning, rank=2), CPU)
+    before = network.weights()
+    fit(network, [examples], Recipe(steps=3, batch=16, learning_rate=0.05, weight_decay=0))
+    network.model("personal", 0.5, "a test", surprise_limit=1e6).save(tmp_path)
+    scores = Scorer(Model.load(tmp_path), CPU).score(examples.deviations)
+
+    assert any((network.weights()[name] != before[name]).any() for name in before if name.startswith("backbone."))
+    assert scores == pytest.approx(network.scores(examples.deviations), abs=1e-5)
+    assert np.ptp(scores) > 1e-4
+
+
+@pytest.mark.parametrize("encoding", ["behaviours", "events"])
+@pytest.mark.parametrize("family", CONFIGS)
+def test_a_score_does_not_depend_on_its_batch(backbones, examples, family, encoding):
+    network = Network(Spec(backbone=str(backbones / family), encoding=encoding), CPU)
+    alone = [network.scores(examples.deviations.take([row]))[0] for row in range(0, len(examples), 20)]
+
+    assert alone == pytest.approx(network.scores(examples.deviations)[::20], abs=1e-5)
+
+
+def test_a_model_refuses_another_backbone_than_its_own(backbones):
+    with pytest.raises(InputError, match="trained on another backbone"):
+        Scorer(Model.load(), ModelSettings(backbone=backbones / "bert"))
+
+
+def test_a_backbone_folder_that_holds_none_is_named(tmp_path):
+    with pytest.raises(InputError, match=f"{tmp_path}: is not a transformer encoder"):
+        Scorer(Model.load(), ModelSettings(backbone=tmp_path))
+
+
+def test_augmenting_adds_near_copies_of_malicious_days_alone(backbones, examples):
+    network = Network(Spec(backbone=str(backbones / "bert"), encoding="events"), CPU)
+    before, more = network.weights(), augment(network, examples, steps=2, seed=0)
+    added = more.where(pl.int_range(pl.len()) >= len(examples))
+    sources = np.repeat(events.encode(examples.where(examples.malicious).deviations).lengths, COPIES)
+    growth = events.encode(added.deviations).lengths - sources
+
+    assert added.malicious.all()
+    assert 0 <= growth.min() < growth.max() <= EDITS
+    assert all((network.weights()[name] == before[name]).all() for name in before)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpu_is_chosen_by_itself_trains_and_agrees_with_the_cpu(examples):
+    on_gpu, on_cpu = Scorer(Model.load(), ModelSettings()), Scorer(Model.load(), CPU)
+    network = Network.of(Model.load(), ModelSettings())
+    fit(network, [examples], Recipe(steps=3))
+
+    assert on_gpu.device == "cuda"
+    assert on_gpu.score(examples.deviations) == pytest.approx(on_cpu.score(examples.deviations), abs=0.01)
+    assert np.isfinite(network.scores(examples.deviations)).all()

@@ -1,0 +1,193 @@
+"""The sequencer and the inference worker, stepped by hand, on SQLite and on PostgreSQL with Redis."""
+
+from contextlib import closing
+from datetime import date
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from feditd.alerts.outbox import outbox
+from feditd.errors import InputError, StaleOwnerError
+from feditd.site import Site
+from feditd.stream import archive
+from feditd.stream.days import to_day
+from feditd.stream.records import open_evidence
+from tests.harness import SteppedSite
+from tests.logs import event, night_leak, office_weeks, parse, scan_scores
+
+
+@pytest.fixture(params=["embedded", "servers"])
+def site(request, tmp_path, starter):
+    stores = {}
+    if request.param == "servers":
+        stores = {
+            "redis": request.getfixturevalue("redis").url,
+            "database": request.getfixturevalue("postgres").new_database(),
+        }
+    with closing(SteppedSite(tmp_path, starter, **stores)) as site:
+        yield site
+
+
+def open_days(site):
+    return site.runtime.state.count(0, "days")
+
+
+def lose_hot_state(site):
+    token = site.runtime.shards[0].progress().revision >> 32
+    site.runtime.state.commit(0, token, {}, replace=True)
+
+
+def test_late_event_is_merged_into_its_own_closed_day(site):
+    site.send(office_weeks("ana", 1))
+    site.send([event("ana", "2026-02-20 09:00")])
+    site.wait()
+    assert open_days(site) == 1
+
+    site.send([event("ana", "2026-01-06 23:40", "drive_connect")])
+
+    assert site.day("ana", "2026-01-06") == {"logon": 1, "logoff": 1, "web_visit": 6, "removable_drive": 1}
+
+
+def test_an_id_counts_once_even_after_its_day_has_closed(site):
+    once = event("ana", "2026-03-02 09:00", id="e1")
+    site.send([once, once, event("ana", "2026-03-02 09:00", "logoff", id="e1")])
+    site.wait(3 * 86_400)
+    assert open_days(site) == 0
+    site.send([once, event("ana", "2026-03-02 09:00"), event("ana", "2026-03-02 09:00")])
+
+    assert site.day("ana", "2026-03-02") == {"logon": 3, "logoff": 1}
+
+
+def test_an_origin_packed_differently_after_a_restart_counts_once(site):
+    events = parse([event("ana", f"2026-03-02 09:0{n}") for n in range(9)])
+    site.send(events[:6], origin="topic:0")
+    site.restart()
+    site.send(events[2:], origin="topic:0")
+    site.send(events[:1], origin="topic:1")
+
+    assert site.day("ana", "2026-03-02") == {"logon": 10}
+
+
+def test_an_event_from_2099_closes_nothing(site):
+    site.send([event("ana", "2026-03-02 09:00")])
+    site.send([event("bo", "2099-01-01 09:00")])
+    site.wait()
+
+    assert open_days(site) == 2
+    assert len(site.scores()) == 2
+
+
+def test_a_paused_sequencer_cannot_write_after_losing_its_shard(site):
+    paused = site.runtime.sequencer(0)
+    site.runtime.sequencer(0)
+    frames = site.runtime.intake.frames(parse([event("ana", "2026-03-02 09:00")]), None, passing=False, live=True)
+
+    for write in (lambda: paused.apply(list(frames.values())), paused.checkpoint, paused.tick):
+        with pytest.raises(StaleOwnerError):
+            write()
+    assert site.day("ana", "2026-03-02") == {}
+
+
+def test_lost_hot_state_is_rebuilt_from_the_archive(site, starter):
+    history, attack = [*office_weeks("ana"), *office_weeks("bo")], list(night_leak("ana"))
+    site.send(history)
+    site.send(attack[:3])
+    site.wait(700)
+    lose_hot_state(site)
+    site.restart()
+    site.send(attack[3:])
+
+    assert site.scores() == pytest.approx(scan_scores(parse(history + attack), Site(), starter), abs=1e-4)
+
+
+def test_finding_is_raised_on_the_open_day_and_announced_once(site):
+    site.send(office_weeks("ana"))
+    assert site.findings() == []
+    site.send(night_leak("ana"))
+    (finding,) = site.findings()
+    site.restart()
+
+    assert (finding.day, finding.status) == (to_day(date(2026, 3, 2)), "raised")
+    assert [(one.id, one.revision) for one in site.findings()] == [(finding.id, 1)]
+    assert len(site.rows(outbox)) == 1
+
+
+def test_backfill_keeps_its_findings_and_notifies_nobody(site):
+    site.send([*office_weeks("ana"), *night_leak("ana")], live=False)
+
+    assert [finding.backfill for finding in site.findings()] == [True]
+    assert site.rows(outbox) == []
+
+
+def test_finding_whose_score_falls_is_cleared_and_keeps_what_it_was_raised_on(site):
+    site.send([*office_weeks("ana"), *night_leak("ana")])
+    (raised,) = site.findings()
+    workdays = sorted({one["time"][:10] for one in office_weeks("ana")})
+    site.send(one for day in workdays for one in night_leak("ana", day))
+    (cleared,) = (finding for finding in site.findings() if finding.id == raised.id)
+
+    assert cleared.status == "cleared"
+    assert cleared.score < cleared.threshold <= cleared.raised_on["score"] == raised.score
+
+
+def test_naming_an_alias_later_merges_the_two_people(site, starter):
+    events = [{**one, "user": "a.silva" if at % 3 else "ana"} for at, one in enumerate(office_weeks("ana", 3))]
+    site.send(events[:-4])
+    site.wait()
+    assert len(site.scores()) > 15
+    merged = Site(people={"ana": {"aliases": ["A.Silva"]}})
+    site.restart(merged)
+    site.send(events[-4:])
+    site.wait()
+    site.wait()
+
+    assert site.scores() == pytest.approx(scan_scores(parse(events), merged, starter), abs=1e-4)
+    (sealed,) = site.runtime.shards[0].fetch("evidence", [(site.person("ana"), to_day(date(2026, 1, 5)))])
+    assert len(open_evidence(site.runtime.people.seals([site.person("ana")])[site.person("ana")], sealed)) == 5
+
+
+def test_an_erased_person_is_gone_and_a_replay_does_not_bring_them_back(site):
+    events = [*office_weeks("ana"), *night_leak("ana"), *office_weeks("bo", 1)]
+    site.send(events)
+    site.settle()
+    with site.runtime.database.write() as connection:
+        site.runtime.people.erase(connection, site.person("ana"))
+    site.wait()
+    site.send(events)
+    site.wait(700)
+
+    assert {user for user, _ in site.scores()} == {"bo"}
+    assert {row.person for row in site.rows(archive.days)} == {site.person("bo")}
+    assert (site.findings(), site.runtime.people.name(site.person("ana"))) == ([], None)
+
+
+def test_a_rotated_key_keeps_the_same_people_and_the_old_key_is_refused(site):
+    site.send([event("ana", "2026-03-02 09:00")])
+    person = site.person("ana")
+    with site.runtime.database.write() as connection:
+        site.runtime.keys.rotate(connection, "the-new-key-of-this-site")
+    with pytest.raises(InputError, match="not the one that this database was created with"):
+        site.restart()
+    (site.stores.data / "key").write_text("the-new-key-of-this-site")
+    site.restart()
+
+    assert (site.person("ana"), site.runtime.people.name(person)) == (person, "ana")
+
+
+@settings(max_examples=4)
+@given(seed=st.integers(0, 1000), batches=st.integers(2, 9), shuffled=st.sampled_from([True, True, False]))
+def test_final_scores_are_those_of_scan_in_any_order_and_batches(
+    tmp_path_factory, company, starter, seed, batches, shuffled
+):
+    events = company.events.filter(pl.col("user").is_in(company.events["user"].unique().sort()[:5].implode()))
+    delivered = events.sample(fraction=1, shuffle=True, seed=seed) if shuffled else events
+    with closing(SteppedSite(tmp_path_factory.mktemp("site"), starter, company.site)) as site:
+        for at, batch in enumerate(delivered.iter_slices(events.height // batches + 1)):
+            site.send(batch)
+            if seed >> at & 1:
+                site.wait(90 * 86_400)
+            site.settle()
+
+        assert site.scores() == pytest.approx(scan_scores(events, company.site, starter), abs=1e-4)

@@ -1,0 +1,112 @@
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+from feditd.site import Site
+from feditd.stream.acts import Classifier
+from feditd.stream.behaviours import BEHAVIOURS
+from feditd.stream.days import MAX_MARKS, Days
+from feditd.stream.events import ACTIONS
+from feditd.stream.evidence import EVENTS_KEPT, merge_evidence, select_evidence
+from feditd.stream.identity import Identities
+from feditd.stream.records import pack_days, unpack_days
+from tests.logs import event, parse
+
+SITE = Site(internal_domains=["corp.example"], competitor_domains=["rival.example"])
+
+
+def acts_of(events):
+    return Classifier(SITE, Identities(SITE)).classify(parse(events, SITE))[0]
+
+
+def shown_by(action, **fields):
+    cells = Days.fold(acts_of([event("ana", "2026-03-02 09:00", action, **fields)])).cells
+    return {BEHAVIOURS[number].name for number in cells["behaviour"]}
+
+
+@pytest.fixture(scope="module")
+def acts():
+    rng = np.random.default_rng(1)
+    return acts_of(
+        event(
+            f"u{rng.integers(2)}",
+            f"2026-03-0{rng.integers(2, 4)} {rng.integers(24):02}:{rng.integers(60):02}",
+            str(rng.choice(["logon", "logon", "upload", "mail_send"])),
+            host=f"pc{rng.integers(80)}",
+            target=str(rng.choice(["https://dropbox.com/a.zip", "x@rival.example", "y@gmail.com"])),
+            size=int(rng.integers(1 << 40)),
+        )
+        for _ in range(900)
+    )
+
+
+@pytest.mark.parametrize("action", ACTIONS)
+def test_every_event_shows_some_behaviour(action):
+    assert shown_by(action)
+    assert shown_by(action, outcome="failure")
+
+
+@pytest.mark.parametrize(
+    ("action", "fields", "behaviours"),
+    [
+        ("logon", {"outcome": "failure", "category": "remote"}, "failed_logon"),
+        ("logon", {"category": "remote"}, "logon remote_logon"),
+        ("file_copy", {"target": "a.ZIP", "category": "to_removable"}, "copy_to_removable archive"),
+        ("file_write", {"target": "C:\\setup.exe"}, "file_write executable"),
+        ("upload", {"target": "https://www.dropbox.com"}, "upload web_cloud_storage"),
+        ("web_visit", {"target": "https://uk.indeed.com/jobs"}, "web_visit web_job_search"),
+        ("web_visit", {"target": "https://indeed.com.evil.example/"}, "web_visit"),
+        ("share", {"category": "anonymous"}, "share anonymous_share"),
+        ("mail_send", {"target": "bo@corp.example"}, "mail_internal"),
+        ("mail_send", {"target": "bo@corp.example;x@rival.example"}, "mail_outside mail_competitor"),
+        ("mail_send", {"target": "x@rival.example"}, "mail_outside mail_competitor mail_competitor_alone"),
+        (
+            "mail_send",
+            {"target": "me@gmail.com", "attachments": 2},
+            "mail_outside mail_personal mail_attachment mail_attachment_out",
+        ),
+    ],
+)
+def test_behaviours_of_an_event(action, fields, behaviours):
+    assert shown_by(action, **fields) == set(behaviours.split())
+
+
+@settings(max_examples=10)
+@given(seed=st.integers(0, 1000), size=st.integers(60, 900))
+def test_days_and_evidence_depend_on_neither_order_nor_batches(acts, seed, size):
+    days, evidence = Days(), {}
+    for batch in acts.sample(fraction=1, shuffle=True, seed=seed).iter_slices(size):
+        days = Days.merge([days, Days.fold(batch)])
+        for key, rows in select_evidence(batch).items():
+            evidence[key] = merge_evidence(evidence.get(key, []), rows)
+
+    assert_frame_equal(days.cells, Days.fold(acts).cells)
+    assert_frame_equal(days.marks, Days.fold(acts).marks)
+    assert evidence == select_evidence(acts)
+
+
+def test_a_day_is_bounded_however_many_events_it_has():
+    acts = acts_of(event("ana", f"2026-03-02 09:{n % 60:02}", host=f"pc{n}") for n in range(5000))
+    days = Days.fold(acts)
+
+    assert days.cells["count"].to_list() == [5000]
+    assert days.marks.height == MAX_MARKS
+    assert [len(rows) for rows in select_evidence(acts).values()] == [EVENTS_KEPT]
+
+
+def test_days_come_back_whole_from_bytes(acts):
+    days = Days.fold(acts)
+    restored = unpack_days(days.keys(), pack_days(days.keys(), days))
+
+    assert_frame_equal(restored.cells, days.cells)
+    assert_frame_equal(restored.marks, days.marks)
+
+
+def test_a_day_cut_at_an_hour_counts_what_had_happened_by_then(acts):
+    days = Days.fold(acts)
+    cut = days.before(days.keys().with_columns(cut=13))
+
+    assert_frame_equal(cut.cells, Days.fold(acts.filter(pl.col("second") < 13 * 3600)).cells, check_row_order=False)
