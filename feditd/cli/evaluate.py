@@ -47,7 +47,8 @@ def evaluate(
         f"{chosen.card.layer.capitalize()} model {chosen.version} caught {found.caught} of {found.insiders} insiders."
     )
     out.print(
-        f"{found.days:,} days of {found.people:,} people: {found.malicious_days:,} malicious, {found.unreviewed:,} unreviewed."
+        f"{found.days:,} days of {found.people:,} people: "
+        f"{found.malicious_days:,} malicious, {found.unreviewed:,} unreviewed."
     )
     figures = Table("figure", "value", "95% interval, over people", box=SIMPLE_HEAD)
     for figure in found.figures:

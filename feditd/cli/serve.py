@@ -18,7 +18,7 @@ def serve(
     redis: options.Redis = None,
     database: options.Database = None,
     role: Annotated[
-        list[str] | None, typer.Option(help="In a cluster, run only these: api, intake, sequencer, scorer, feed.")
+        list[str] | None, typer.Option(help="In a cluster, run only this role; may be repeated. See docs/service.md.")
     ] = None,
 ) -> None:
     """Run the service: embedded, or as a cluster with --kafka, --redis and --database."""

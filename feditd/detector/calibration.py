@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from feditd.detector.examples import Examples
 from feditd.stream.days import KEY
 
-FALSE_FLAG_RATE = 0.003
+FALSE_FLAG_RATE = 0.005
 
 
 def peaks(examples: Examples, scores: NDArray[np.float64]) -> pl.DataFrame:

@@ -12,6 +12,7 @@ from feditd.stream.deviations import Deviations, compare
 from feditd.stream.peers import Peers
 
 LABELS = pl.Schema(KEY | {"malicious": pl.Boolean})
+JUDGED_ONLY = (pl.col("person") // 1024) % 4 == 0
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,7 @@ class Examples:
 
     def split(self) -> "tuple[Examples, Examples]":
         """Return the days to learn from, and those of the quarter of the people who are only ever judged by."""
-        held = (pl.col("person") // 1024) % 4 == 0
-        return self.where(~held), self.where(held)
+        return self.where(~JUDGED_ONLY), self.where(JUDGED_ONLY)
 
     def where(self, test: pl.Expr | NDArray[np.bool_]) -> "Examples":
         chosen = self.days.select(test).to_series().to_numpy() if isinstance(test, pl.Expr) else test

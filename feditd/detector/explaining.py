@@ -5,11 +5,13 @@ import polars as pl
 
 from feditd.detector.reasons import Reason, lead_up, seen_today
 from feditd.detector.scorer import Scorer
+from feditd.stream.behaviours import NUMBER
 from feditd.stream.deviations import LEAD_UP, Deviations
 
 MOST_REASONS = 5
 _LEAST_WEIGHT = 0.08
 _LEAST_RISE = 0.15
+_ECHOES = {"drive_removed": "removable_drive", "logoff": "logon"}
 
 
 def explain(scorer: Scorer, deviations: Deviations) -> list[list[Reason]]:
@@ -27,12 +29,16 @@ def explain(scorer: Scorer, deviations: Deviations) -> list[list[Reason]]:
     effects = seen.with_columns(lost=whole[rows] - without, alone=alone).with_columns(
         effect=pl.col("lost") + (pl.col("alone") - pl.col("alone").median().over("row")).clip(0)
     )
+    # Taking a drive out, or logging off, is news only on a day without the other half.
+    for echo, cause in _ECHOES.items():
+        twice = (pl.col("behaviour") == NUMBER[echo]) & (pl.col("behaviour") == NUMBER[cause]).any().over("row")
+        effects = effects.filter(~twice)
     found: list[list[Reason]] = [[] for _ in whole]
     for behaviour in effects.iter_rows(named=True):
         found[behaviour["row"]].append(seen_today(behaviour, behaviour["effect"]))
     for name in LEAD_UP:
-        columns = pl.col(f"^{name}_rise_.*$")
-        risen = np.flatnonzero(deviations.days.select(pl.max_horizontal(columns) > _LEAST_RISE).to_series().to_numpy())
+        columns, rise = pl.col(f"^{name}_(rise|new)_.*$"), pl.max_horizontal(pl.col(f"^{name}_rise_.*$"))
+        risen = np.flatnonzero(deviations.days.select(rise > _LEAST_RISE).to_series().to_numpy())
         if len(risen):
             days = deviations.take(risen)
             flat = Deviations(days.days.with_columns(columns * 0), days.behaviours, days.cells)

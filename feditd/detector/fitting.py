@@ -29,12 +29,12 @@ def stage(progress: Progress, number: int, stages: int) -> Progress:
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: int = 300
+    steps: int = 250
     batch: int = 128
     learning_rate: float = 3e-3
     weight_decay: float = 0.05
     malicious_share: float = 0.15  # of each batch, however rare such days are
-    evenness: float = 0.2  # from 0, where every malicious day is drawn alike, to 1, where every insider is
+    evenness: float = 0.1  # from 0, where every malicious day is drawn alike, to 1, where every insider is
     background_weight: float = 0.3  # how often an unreviewed day is drawn, beside a benign one
     partial_weight: float = 0.25
     hints: float = 0  # the weight of also telling each simulated scenario, and a job search, apart

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 import torch
 
-from feditd.detector.calibration import FALSE_FLAG_RATE, peaks
+from feditd.detector.calibration import peaks
 from feditd.detector.curriculum import rehearsal
 from feditd.detector.examples import Examples
 from feditd.detector.fitting import Penalty, Progress, Recipe, fit, stage
@@ -26,6 +26,7 @@ from feditd.site.runtime import ModelSettings
 LAMBDAS = (0.0, 1.0, 10.0)
 RECIPE = Recipe(steps=200, learning_rate=1e-3, noise=0.05)
 FEWEST_DAYS = 100
+FALSE_FLAG_RATE = 0.002
 _ALIGNED_AT_ONCE = 64
 
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from feditd.stream.behaviours import BEHAVIOURS, NUMBER
 from feditd.stream.deviations import LEARNING_DAYS
 
-_FIRST_TIME = {"machine": "on a machine", "address": "from an address", "subject": "with a site or program"}
+_FIRST_TIME = {"machine": "on a machine", "address": "from an address", "subject": "with a site, recipient or program"}
 _MARKED_RISE = 0.25
 
 
@@ -27,7 +27,7 @@ def seen_today(seen: dict[str, Any], weight: float) -> Reason:
     """Describe a row of `Deviations.behaviours`."""
     behaviour, count = BEHAVIOURS[seen["behaviour"]], seen["count"]
     first, last = _clock(seen["first"]), _clock(seen["last"])
-    observed = behaviour.words.capitalize() + (f" {count:,} times" if count > 1 else "")
+    observed = behaviour.words.capitalize() + {1: "", 2: " twice"}.get(count, f" {count:,} times")
     observed += f" at {first}" if first == last else f" between {first} and {last}"
     if seen["off_hours"]:
         observed += (

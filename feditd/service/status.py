@@ -49,7 +49,8 @@ def read_status(runtime: Runtime) -> Status:
     with runtime.database.read() as connection:
         checked = read_setting(connection, CHECKED) == digest_of(peers.digests())
         requests, messages = (
-            connection.scalar(sa.select(sa.func.count()).select_from(t)) or 0 for t in (rescores, outbox)
+            connection.scalar(sa.select(sa.func.count()).select_from(t)) or 0
+            for t in (rescores, outbox.select().filter_by(refused=False).subquery())
         )
     silent = peers.silent(int(runtime.clock() // 86_400) + 1)
     return Status(

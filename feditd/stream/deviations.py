@@ -26,6 +26,8 @@ LEAD_UP = (
     "mail_attachment_out",
     "download",
 )
+# For these, so does a site or a correspondent that is new and yet keeps coming back.
+NEW_REGULARS = LEAD_UP[:3]
 _ROWS_AT_ONCE = 4096
 
 
@@ -170,8 +172,8 @@ def _lead_up(keys: pl.DataFrame, timeline: Timeline, spans: Spans) -> dict[str, 
             for days, rise in _rises(levels, _settled(levels >= 0, spans[rows]), (6, 20)).items():
                 parts.setdefault(f"{name}_rise_{days}", []).append(rise)
     columns = {name: np.concatenate(rises) for name, rises in parts.items()}
-    for name in LEAD_UP:
-        for days, visits in zip((5, 25), timeline.unsettled_visits(keys, spans, NUMBER[name], (5, 25))):
+    for name in NEW_REGULARS:
+        for days, visits in zip((5, 25), timeline.unsettled_visits(keys, spans, NUMBER[name], (5, 25)), strict=True):
             columns[f"{name}_new_{days}"] = (visits / days).astype(np.float32)
     return columns
 

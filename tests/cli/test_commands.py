@@ -15,7 +15,8 @@ def files(tmp_path_factory, company):
 
 
 def test_help_imports_neither_torch_nor_polars():
-    code = "import sys, feditd.cli; feditd.cli.app(['--help'], standalone_mode=False); print({'torch', 'polars'} & {*sys.modules})"
+    code = "import sys, feditd.cli; feditd.cli.app(['--help'], standalone_mode=False)"
+    code += "; print({'torch', 'polars'} & {*sys.modules})"
 
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith("set()\n")
 

@@ -61,7 +61,8 @@ def test_coral_sees_a_change_of_shape_and_not_one_of_place():
     "text",
     [
         "user,day,label\nana,2026-03-25,malicious\nbo,2026-03-26,benign\n",
-        "\ufeffReviewed in March\r\n\r\nLabel;User;Day\r\nTRUE; ANA ;25.03.2026\r\n;;\r\n0;bo;26.03.2026\r\nunsure;cy;26.03.2026\r\n",
+        "\ufeffReviewed in March\r\n\r\nLabel;User;Day\r\nTRUE; ANA ;25.03.2026\r\n"
+        ";;\r\n0;bo;26.03.2026\r\nunsure;cy;26.03.2026\r\n",
         'user\tday\tlabel\n"ana"\t3/25/2026\t1\nbo\tMarch 26, 2026\tno\n',
     ],
 )

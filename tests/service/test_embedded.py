@@ -8,7 +8,7 @@ import socket
 import httpx
 import pytest
 
-from feditd.service.api import MAX_BODY_BYTES
+from feditd.service.bodies import MAX_BODY_BYTES
 from feditd.site import Site
 from tests.harness import KEY, TOKEN, Service
 from tests.logs import event, jsonl, night_leak, office_weeks, parse, scan_scores

@@ -11,7 +11,7 @@ from torch import nn
 
 from feditd.detector.encodings.encoded import Encoded, Padded
 from feditd.stream.behaviours import BEHAVIOURS
-from feditd.stream.deviations import LEAD_UP, Deviations
+from feditd.stream.deviations import LEAD_UP, NEW_REGULARS, Deviations
 
 _BINS = 4
 
@@ -63,7 +63,7 @@ CONTEXT = {
     "weekday_share": (_c("weekday_share") * 5).sqrt(),
     "hour_share": _c("hour_share").sqrt(),
     **{f"{name}_{days}": _signed(_c(f"{name}_rise_{days}"), 0.7) for name in LEAD_UP for days in (6, 20)},
-    **{f"{name}_new{days}": _c(f"{name}_new_{days}") for name in LEAD_UP[:3] for days in (5, 25)},
+    **{f"{name}_new{days}": _c(f"{name}_new_{days}") for name in NEW_REGULARS for days in (5, 25)},
 }
 
 
