@@ -48,7 +48,7 @@ def render_report(evaluation: Evaluation, model: Model) -> str:
             [(0, 0), *zip(delays, accumulate(delays.values()), strict=True)],
         ),
     ]
-    template = jinja2.Template(Path(__file__).with_suffix(".html").read_text("utf-8"), autoescape=True)
+    template = jinja2.Environment(autoescape=True).from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
     return template.render(e=evaluation, model=model, charts=charts, resamples=RESAMPLES)
 
 

@@ -37,7 +37,7 @@ class Scorer:
         judged = self._network.logits(self._network.encoding.encode(deviations))
         beyond = surprise(deviations) - self.model.card.surprise_limit
         at_limit = np.log(self.threshold) - np.log1p(-self.threshold)
-        return np.maximum(judged, at_limit + beyond * np.where(beyond > 0, _SLOPE_ABOVE, _SLOPE_BELOW))
+        return np.asarray(np.maximum(judged, at_limit + beyond * np.where(beyond > 0, _SLOPE_ABOVE, _SLOPE_BELOW)))
 
     def score(self, deviations: Deviations) -> NDArray[np.float64]:
         """Return a score between 0 and 1 for each day. None depends on the other days given."""

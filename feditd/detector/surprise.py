@@ -34,7 +34,7 @@ def surprise(deviations: Deviations) -> NDArray[np.float64]:
     days = sources.group_by("row").agg(
         total=pl.col("amount").cast(pl.Float64).sum() + pl.col("hour").max() + pl.col("place").max()
     )
-    return np.bincount(days["row"].to_numpy(), days["total"].to_numpy(), deviations.days.height)
+    return np.bincount(days["row"].to_numpy(), days["total"].to_numpy(), deviations.days.height).astype(np.float64)
 
 
 def limit_for(others: Deviations) -> float:
