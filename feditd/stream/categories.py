@@ -42,6 +42,7 @@ _PRIVATE_MAIL = """
     hotmail.co.uk juno.com live.com me.com msn.com naver.com netzero.com optonline.net orange.fr outlook.com
     qq.com sbcglobal.net t-online.de verizon.net web.de yahoo.co.jp yahoo.co.uk yahoo.com yandex.com yandex.ru
 """
+_TELLING_NAME = re.compile(r"(?<!anti)(?<!anti-)(?:keylog|spyware)|warez|crackz")
 # A proxy's own category counts when it holds one of these words.
 _PROXY_WORDS = {
     "job_search": "job|career|employment",
@@ -81,7 +82,8 @@ class Categories:
         return not self._firm.isdisjoint(_parents(domain))
 
     def of_site(self, domain: str) -> str | None:
-        return next((self._kinds[parent] for parent in _parents(domain) if parent in self._kinds), None)
+        listed = next((self._kinds[parent] for parent in _parents(domain) if parent in self._kinds), None)
+        return listed or ("hacking" if _TELLING_NAME.search(domain) else None)
 
     def of_recipient(self, domain: str) -> str:
         """Return `internal`, `personal`, `competitor` or `outside`."""

@@ -61,6 +61,8 @@ def test_days_are_on_the_persons_wall_clock_through_clock_changes(user, time, wa
         ("https://linkedin.com/feed", "Miscellaneous or Unknown", "web_job_search"),
         ("https://talent.example/", "Business", "web_job_search"),
         ("https://rival.com/", "Business", "web_competitor"),
+        ("https://best-keylogger.example/", None, "web_hacking"),
+        ("https://antispyware.example/", None, None),
         ("https://pastebin.com/", "Computers", "web_leak"),
         ("https://jobs.corp.com/", "Job Search", None),
     ],

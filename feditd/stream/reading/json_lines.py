@@ -5,7 +5,7 @@ What becomes of a line depends on that line alone, and every value is read by th
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -121,7 +121,7 @@ def _read(lines: pl.DataFrame, format: Format, rivals: list[str]) -> pl.DataFram
     return _where(records, records.select(pl.all_horizontal(tests)).to_series())
 
 
-@cache
+@lru_cache(256)
 def _keys(format: Format, names: tuple[str, ...]) -> tuple[frozenset[str], frozenset[str]]:
     """Return the quoted keys to look for, and those of them that send a line the slow way."""
     spellings = {spelling for name in names for spelling in (name.lower(), name.upper(), name.title())}
@@ -197,14 +197,21 @@ def _respell(text: str, formats: Sequence[Format]) -> tuple[Format, str]:
         if not isinstance(value, dict):
             raise ValueError("is not a JSON object")
         record = {name.lower(): member for name, member in _members(value, "", 1) if member is not None}
-        for format in formats:
-            if format.matches(record):
-                return format, msgspec.json.encode({f: record.get(f.lower()) for f in format.fields}).decode()
+        format = _format_with(frozenset(record), tuple(formats))
+        if isinstance(format, str):
+            raise ValueError(format)
+        return format, msgspec.json.encode({name: record.get(name.lower()) for name in format.fields}).decode()
     except RecursionError:
         raise ValueError("is nested too deeply") from None
     except msgspec.MsgspecError as error:
         raise ValueError(f"is not JSON ({str(error).removeprefix('JSON is malformed: ')})") from None
-    raise ValueError(f"is in no known format; {nearest(formats, record) or 'map it under [formats] in the site file'}")
+
+
+@lru_cache(64)
+def _format_with(names: frozenset[str], formats: tuple[Format, ...]) -> Format | str:
+    """Return the format of records with these fields, or why they have none."""
+    found = next((format for format in formats if format.matches(names)), None)
+    return found or f"is in no known format; {nearest(formats, names) or 'map it under [formats] in the site file'}"
 
 
 def nearest(formats: Sequence[Format], names: Collection[str]) -> str | None:

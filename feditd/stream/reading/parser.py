@@ -86,11 +86,14 @@ class Parser:
             kept = ~lines.select(is_blank(pl.col("text"))).to_series()
             numbers, text = numbers.filter(kept), text.filter(kept).str.strip_chars(" \t\r\n\ufeff")
         if text.str.contains("\n", literal=True).any():
-            text = text.str.replace_all("\n", " ", literal=True)
+            # Line breaks only lay JSON out, but they separate lines of text.
+            whole = pl.when(pl.col("text").str.contains(r"^[{\[]")).then(pl.col("text").str.replace_all("\n", " "))
+            parts = pl.DataFrame([numbers, text]).with_columns(whole.otherwise("text").str.split("\n"))
+            return self.read_records(parts.explode("text"), envelopes)
         places = pl.DataFrame({"line": pl.int_range(len(text), eager=True), "text": text})
         batch = self._read_distinct(places, envelopes)
-        parts = (batch.events, batch.rejected, batch.ignored)
-        return Batch(*(part.with_columns(numbers.gather(part["line"])) if part.height else part for part in parts))
+        outcomes = (batch.events, batch.rejected, batch.ignored)
+        return Batch(*(part.with_columns(numbers.gather(part["line"])) if part.height else part for part in outcomes))
 
     def _read_distinct(self, lines: pl.DataFrame, envelopes: int) -> Batch:
         lines, too_long = within_limit(lines, collections=True)
