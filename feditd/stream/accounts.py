@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+import unicodedata
 from functools import lru_cache
 
 from feditd.site import Site
@@ -14,6 +15,7 @@ _BUILT_IN = re.compile(
     r"|system@okta\.com|.*\.gserviceaccount\.com|urn:spo:anon.*|anonymous|not available|unknown"
     r"|daemon|nobody|www-data|sshd|gdm|lightdm"
 )
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 _PRIVATE_REALM = re.compile(r"[^.]+|.*\.(?:local|lan|internal|corp)")
 
 
@@ -51,4 +53,5 @@ class Accounts:
 
 
 def spelling(account: str) -> str:
-    return account.strip().casefold()
+    """An account without what typing or pasting may change: letter case, how accents are stored, invisible marks."""
+    return unicodedata.normalize("NFKC", _INVISIBLE.sub("", account)).strip().casefold()

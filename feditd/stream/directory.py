@@ -29,6 +29,7 @@ _DETAILS = {
     "zone": ("timezone",),
     "leaves": ("leaves", "leavingdate", "leavedate", "lastday", "enddate", "terminationdate", "employeeleavedatetime"),
 }
+_NO_DATE = r"(?i)^(?:-|n/?a|none|null|never)$|9999"  # as personnel systems write it
 _MONTH = re.compile(r"(\d{4})-(0[1-9]|1[0-2])\.")
 _known_zone = lru_cache(TypeAdapter[str](Zone).validate_python)
 
@@ -114,6 +115,7 @@ def _rows(path: Path, encoding: str, order: DateOrder | None) -> Iterator[tuple[
         pl.concat_str(filled(_ACCOUNTS + _ALIASES), separator=";", ignore_nulls=True).alias("accounts"),
         *(pl.coalesce(filled(names)).alias(detail) for detail, names in _DETAILS.items()),
     )
+    table = table.with_columns(pl.when(~pl.col("leaves").str.contains(_NO_DATE)).then("leaves"))
     table = table.hstack(Times(order, clock=False).read(table["leaves"]))
     for line, accounts, name, team, manager, zone, leaves, seconds, _, fault in table.iter_rows():
         if leaves and fault:

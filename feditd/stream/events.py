@@ -27,6 +27,8 @@ EVENT = pl.Schema(
         "category": pl.String,
     }
 )
+# What a record may say, by the names that feditd's own format and a site's mappings use.
+FIELDS = ("time", "user", "action", "id", "host", "address", "target", "size", "attachments", "outcome", "category")
 LINES = pl.Schema({"line": pl.Int64, "text": pl.String})
 REJECTED = pl.Schema({"line": pl.Int64, "text": pl.String, "reason": pl.String})
 IGNORED = pl.Schema({"line": pl.Int64, "reason": pl.String})

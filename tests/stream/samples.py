@@ -293,6 +293,13 @@ SAMPLES = {
         },
         {"action": "process_start", "target": "C:\\Tools\\7z.exe"},
     ),
+    "windows Splunk": (
+        f"03/02/2026 09:30:00 AM\nLogName=Security\nSourceName={_AUDITING}\nEventCode=4624\n"
+        "ComputerName=pc-7.corp.example\nRecordNumber=88\nKeywords=Audit Success\nMessage=An account was logged on.\n\n"
+        "Subject:\n\tAccount Name:\t\tPC-7$\n\nLogon Type:\t\t10\n\nNew Logon:\n\tSecurity ID:\t\tCORP\\ana\n"
+        f"\tAccount Name:\t\tana\n\nNetwork Information:\n\tSource Network Address:\t{ADDRESS}",
+        _REMOTE_LOGON,
+    ),
     "microsoft-365 SharePoint": (MICROSOFT_365, {"action": "download", "size": 2048, "address": ADDRESS}),
     "microsoft-365 message trace": (
         "Received,SenderAddress,RecipientAddress,Subject,Status,Size,MessageTraceId\n"

@@ -15,7 +15,7 @@ STAFF = """Staff list
 User Name;E-mail;Aliases;Department;Manager;Time Zone;Leaving Date
 ana;Ana.Lopes@corp.com;"adm-ana; ana@gmail.com";Sales;bo;asia/tokyo;31.03.2026
 
-bo;;;;;;
+bo;;;;;;9999-12-31
 """
 
 
@@ -33,6 +33,10 @@ def test_spellings_of_one_person(site, account):
 @pytest.mark.parametrize("account", ["ana@gmail.com", "ana@partner.example", "ana_x.com#EXT#@corp.onmicrosoft.com"])
 def test_an_outsider_of_the_same_name_is_someone_else(account):
     assert Identities(CORP).person(account) != Identities(CORP).person("ana")
+
+
+def test_accents_and_invisible_marks_make_no_other_person():
+    assert Identities(CORP).name("\u200bJose\u0301\u00a0") == "jos\u00e9"
 
 
 def test_machines_and_services_are_no_people_unless_the_site_lists_them():

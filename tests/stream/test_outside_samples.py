@@ -133,6 +133,15 @@ def test_ocsf_agrees_with_the_raw_record_it_was_made_from(outside_data):
     assert compared == 7
 
 
+@pytest.mark.parametrize("code", ["4624", "4625", "4663", "4688"])
+def test_a_windows_event_as_splunk_words_it_agrees_with_its_ocsf(outside_data, code):
+    folder = outside_data / "logs" / "ocsf" / "Microsoft" / "Windows_Events" / code
+    ours, theirs = (read_file(folder / f"{code}_0.{suffix}") for suffix in ("event", "json"))
+
+    assert ours.events["user", "action", "failed", "target"].equals(theirs.events["user", "action", "failed", "target"])
+    assert ours.ignored["reason"].equals(theirs.ignored["reason"])
+
+
 @pytest.mark.parametrize("release", ["r4.2", "r5.2", "r6.2"])
 def test_every_row_of_each_cert_release_is_an_event(outside_data, release):
     logs = Logs([outside_data / "cert-formats" / release], Site())

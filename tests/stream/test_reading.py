@@ -31,6 +31,7 @@ def read_file(path, site=None):
     [
         CLEAN.replace(",", ";"),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("25830", "2.583E+04"),
         CLEAN.replace(",", " | "),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
@@ -53,6 +54,14 @@ def test_a_quoted_line_break_may_straddle_two_blocks():
     batch = Batch.join(list(Parser(SITE).read(blocks(io.BytesIO(text.encode()), block_chars=70))))
 
     assert batch.events["target"].to_list() == ['one\ntwo, "three"'] * 40
+
+
+def test_a_windows_event_as_text_may_straddle_blocks():
+    text = (SAMPLES["windows Splunk"][0] + "\n\n") * 3
+    batch = Batch.join(list(Parser(SITE).read(blocks(io.BytesIO(text.encode()), block_chars=200))))
+
+    assert batch.events.select("line", "user").rows() == [(1 + n * text.count("\n") // 3, "ana") for n in range(3)]
+    assert batch.rejected.is_empty()
 
 
 def test_cert_columns_become_the_event():

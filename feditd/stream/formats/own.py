@@ -5,13 +5,12 @@ from collections.abc import Mapping
 import polars as pl
 
 from feditd.site.sources import FormatSettings
+from feditd.stream.events import FIELDS
 from feditd.stream.formats.format import Format, judge, translate
-
-_FIELDS = ("time", "user", "action", "id", "host", "address", "target", "size", "attachments", "outcome", "category")
 
 
 def own_format(name: str, settings: FormatSettings) -> Format:
-    fields = {column: field for column in _FIELDS if (field := getattr(settings, column))}
+    fields = {column: field for column in FIELDS if (field := getattr(settings, column))}
     columns = {column: pl.col(field) for column, field in fields.items()} | {"utc": pl.lit(settings.utc)}
     if settings.always:
         columns["action"] = pl.lit(settings.always)

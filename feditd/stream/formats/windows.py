@@ -1,6 +1,7 @@
-"""Windows Security and Sysmon events, as Winlogbeat, NXLog and EVTX converters write them."""
+"""Windows Security and Sysmon events, as Winlogbeat, NXLog, Splunk and EVTX converters write them."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import polars as pl
 
@@ -122,7 +123,47 @@ def _evtx(above: str) -> Format:
     return _windows((f"{above}System.EventID",), data, system)
 
 
+# Splunk keeps an event as Windows words it, in English here, with the time on the line before this one.
+RENDERED = "LogName="
+_WORDED = {
+    "SubjectUserName": r"Subject:.*?Account Name",
+    "AccountName": r"Subject:.*?Account Name",
+    "TargetUserName": r"(?:New Logon|Logon Failed|Account Information|Target Account|New Account):.*?Account Name",
+    "LogonType": "Logon Type",
+    "Status": r"(?:\r\s*Status|Result Code|Failure Code|Error Code)",
+    "SubStatus": "Sub Status",
+    "IpAddress": "(?:Source Network Address|Client Address)",
+    "Workstation": "Source Workstation",
+    "NewProcessName": "New Process Name",
+    "ObjectType": "Object Type",
+    "ObjectName": "Object Name",
+    "AccessMask": "Access Mask",
+    "ShareName": "Share Name",
+    "RelativeTargetName": "Relative Target Name",
+    "SessionName": "Session Name",
+    "ClassName": "Class Name",
+}
+
+
+def _worded(name: str) -> pl.Expr:
+    """Sysmon words its fields by their names. A logoff has only a subject, and 4776 only a logon account."""
+    labels = [
+        _WORDED.get(name, rf"\r{name}"),
+        *(["(?:Logon Account|Account Name)"] if name == "TargetUserName" else []),
+    ]
+    return first(*(pl.col("event").str.extract(rf"{words}:[ \t]*([^\r]*)").str.strip_chars() for words in labels))
+
+
+def _rendered() -> Format:
+    keys = {"code": "EventCode", "provider": "SourceName", "computer": "ComputerName", "record": "RecordNumber"}
+    keys |= {"keywords": "Keywords", "task": "TaskCategory"}
+    system = {name: pl.col("event").str.extract(rf"\r{key}=([^\r]*)") for name, key in keys.items()}
+    format = _windows(("event",), _worded, system | {"time": pl.col("time")})
+    return replace(format, pattern=rf"^(?P<time>[0-9][^\r]*)\r+(?P<event>{RENDERED}.*)", date_order="month-first")
+
+
 FORMATS = [
+    _rendered(),
     _windows(
         ("winlog.event_id",),
         _beat_data,

@@ -1,5 +1,6 @@
-"""JSON that is not laid out as one record on each line: an array, or indented objects one after another."""
+"""Records that take many lines: a JSON array, indented objects, or Windows events as Splunk words them."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 
@@ -7,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from feditd.errors import InputError
-from feditd.stream.events import LINES, MAX_COLLECTION_CHARS
+from feditd.stream.events import LINES, MAX_COLLECTION_CHARS, MAX_LINE_CHARS
+from feditd.stream.formats.windows import RENDERED
 
 # Brackets and commas, and the heading that evtx_dump gives each record.
 _BETWEEN_RECORDS = re.compile(rb"[\s,\[\]]*(?:Record \d+\s*)?")
@@ -19,6 +21,24 @@ def is_document(start: pl.Series) -> bool:
     return bool(
         re.match(r'\[\s*\{|\[\s*\]$|(?:Record \d+\n)?\{(?:\n\s*"|"[^\n]*[,\[{]\n[^{\n]|\s*"\w+"\s*:\s*\[\n)', opening)
     )
+
+
+def is_rendered(start: pl.Series) -> bool:
+    return len(start) > 1 and start[1].startswith(RENDERED)
+
+
+def rendered_events(source: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Yield each Windows event as one text, numbered by where it begins."""
+    held = LINES.to_frame()
+    for block in itertools.chain(source, [None]):
+        lines = held if block is None else pl.concat([held, block])
+        number = lines["text"].str.starts_with(RENDERED).shift(-1, fill_value=False).cum_sum().alias("number")
+        events = lines.group_by(number, maintain_order=True).agg(pl.first("line"), pl.col("text").str.join("\n"))
+        # The last may go on in the next block, unless it is too long already.
+        events, held = events.drop("number"), LINES.to_frame()
+        if block is not None and len(events["text"][-1]) <= MAX_LINE_CHARS:
+            events, held = events[:-1], lines.filter(number == number[-1])
+        yield events
 
 
 def objects(source: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -1,17 +1,17 @@
 """From a format's fields to checked events."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 
 import polars as pl
 
 from feditd.stream.accounts import Accounts
 from feditd.stream.distinct import distinct, each_distinct, spread
-from feditd.stream.events import ACTIONS, EVENT, IGNORED, MAX_FIELD_CHARS, REJECTED, Action, Batch
+from feditd.stream.events import ACTIONS, EVENT, FIELDS, IGNORED, MAX_FIELD_CHARS, REJECTED, Action, Batch
 from feditd.stream.formats import Format
 from feditd.stream.reading.times import Times
 
-_COLUMNS = ("time", "user", "action", "id", "host", "address", "target", "size", "attachments", "outcome", "category")
+_COLUMNS = (*FIELDS, "ignored", "kind")
 _KNOWN_ACTIONS = {action: action for action in ACTIONS}
 _FAILED = dict.fromkeys(("failure", "failed", "fail", "denied", "blocked"), True)
 _FAILED |= dict.fromkeys(("success", "succeeded", "ok", "allowed", "unknown"), False)
@@ -26,9 +26,9 @@ def to_events(format: Format, records: pl.DataFrame, times: Times, accounts: Acc
     reasons = [raw["ignored"], spread([*map(accounts.no_person, users)], places)]
     if "kind" in format.columns:
         reasons += _vendor_reasons(raw, accounts)
-    reason = pl.select(pl.coalesce(reasons)).to_series()
     ignored = IGNORED.to_frame()
-    if reason.null_count() < raw.height:
+    if reasons := [reason for reason in reasons if reason.null_count() < raw.height]:
+        reason = pl.select(pl.coalesce(reasons)).to_series()
         ignored, raw = raw.select("line", reason=reason).drop_nulls(), raw.filter(reason.is_null())
 
     seconds, zoned, fault = times.read(raw["time"])
@@ -42,11 +42,12 @@ def to_events(format: Format, records: pl.DataFrame, times: Times, accounts: Acc
         size_number=_whole_number(raw["size"]),
         attachments_number=_whole_number(raw["attachments"]),
     )
-    faulty = read.select(_is_faulty()).to_series()
+    faulty = read.select(_may_be_faulty()).to_series()
     rejected = REJECTED.to_frame()
-    if faulty.any():
+    if faulty.item():
         complaint = pl.coalesce(pl.when(test).then(message) for test, message in _checks())
-        rejected, read = read.filter(faulty).select("line", "text", reason=complaint), read.filter(~faulty)
+        read = read.with_columns(reason=complaint)
+        rejected, read = read[REJECTED.names()].drop_nulls("reason"), read.filter(pl.col("reason").is_null())
     events = read.with_columns(
         time="seconds",
         action="known_action",
@@ -59,15 +60,23 @@ def to_events(format: Format, records: pl.DataFrame, times: Times, accounts: Acc
 
 def _columns(format: Format, records: pl.DataFrame) -> pl.DataFrame:
     """Return `line`, `text`, `utc`, and each of the format's columns as trimmed text that is never empty."""
-    fields = pl.DataFrame({name: records[f".{name}"] for name in format.fields}).lazy()
-    for name, step in format.steps.items():
-        fields = fields.with_columns(step.alias(name))
-    names = (*_COLUMNS, "ignored", "kind")
-    columns = {name: format.columns.get(name, pl.lit(None)).cast(pl.String) for name in names}
-    # Unlike `select`, this gives a column for a constant even where the format has nothing else.
-    fields = fields.with_columns(**columns, utc=format.columns.get("utc", pl.lit(False)))
-    raw = fields.select(*names, "utc").collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
-    return pl.DataFrame([records["line"], records["text"], raw["utc"], *(_tidy(raw[name]) for name in names)])
+    fields = pl.DataFrame([records[f".{name}"].alias(name) for name in format.fields]).lazy()
+    for stage in _stages(format):
+        fields = fields.with_columns(stage)
+    raw = fields.select(*_COLUMNS, "utc").collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
+    return raw.hstack([records["line"], records["text"]])
+
+
+@lru_cache(256)
+def _stages(format: Format) -> list[list[pl.Expr]]:
+    given = {name: column.cast(pl.String) for name, column in format.columns.items() if name in _COLUMNS}
+    lacking = [pl.lit(None, pl.String).alias(name) for name in _COLUMNS if name not in given]
+    utc = format.columns.get("utc", pl.lit(False)).alias("utc")
+    return [
+        *([step.alias(name)] for name, step in format.steps.items()),
+        [*(column.str.strip_chars().alias(name) for name, column in given.items()), *lacking, utc],
+        [pl.when(pl.col(name).str.len_bytes() > 0).then(name) for name in given],
+    ]
 
 
 def _vendor_reasons(raw: pl.DataFrame, accounts: Accounts) -> list[pl.Series]:
@@ -91,8 +100,15 @@ def _user_fault(user: str) -> str | None:
 
 
 @cache
-def _is_faulty() -> pl.Expr:
-    return pl.any_horizontal(test for test, _ in _checks()).fill_null(False)
+def _may_be_faulty() -> pl.Expr:
+    """A quicker look than `_checks`, at the whole batch."""
+    pairs = {"action": "known_action", "outcome": "failed", "size": "size_number", "attachments": "attachments_number"}
+    return pl.any_horizontal(
+        pl.col("seconds", "user", "action").has_nulls(),
+        pl.col("user_fault").count() > 0,
+        *(pl.col(text).count() > pl.col(read).count() for text, read in pairs.items()),
+        *(pl.col(name).str.len_bytes().max() > limit for name, limit in MAX_FIELD_CHARS.items()),
+    )
 
 
 @cache
@@ -122,22 +138,19 @@ def _excerpt(column: str) -> pl.Expr:
     return pl.col(column).str.head(60).str.replace_all(r"\p{Cc}", "?")
 
 
-def _tidy(text: pl.Series) -> pl.Series:
-    if text.null_count() == len(text):
-        return text
-    text = text.str.strip_chars()
-    empty = text.str.len_bytes() == 0
-    return text.replace("", None) if empty.any() else text
-
-
 def _word(text: str) -> str:
     return re.sub(r"[\s-]+", "_", text.lower())
 
 
 def _whole_number(text: pl.Series) -> pl.Series:
-    """Read `25830`, `25,830`, `25.830`, `25 830` or `25830.00`. It is whole, so three decimals are thousands."""
+    """Read `25830`, `25,830`, `25.830`, `25 830`, `25830.00` or `2.583E+04`. Three decimals are thousands."""
     number = text.cast(pl.Int64, strict=False)
     if number.null_count() > text.null_count():
         digits = text.str.replace(r"[.,]0{1,2}$", "").str.replace_all(r"[.,'’\s](\d{3})", "${1}")  # noqa: RUF001
-        number = digits.cast(pl.Int64, strict=False)
+        rounded = (
+            text.str.extract(r"^\d(?:[.,]\d+)?[eE]\+?\d+$", 0).str.replace(",", ".").cast(pl.Float64, strict=False)
+        )
+        number = digits.cast(pl.Int64, strict=False).fill_null(rounded.round().cast(pl.Int64, strict=False))
+    if number.null_count() == len(number):
+        return number
     return number.set(~number.is_between(0, 1 << 50).fill_null(True), None)

@@ -13,6 +13,7 @@ from feditd.site import Site
 from feditd.stream.accounts import Accounts
 from feditd.stream.events import LINES, MAX_COLLECTION_CHARS, MAX_LINE_CHARS, Batch, reject
 from feditd.stream.formats import Format, formats_named
+from feditd.stream.formats.windows import RENDERED
 from feditd.stream.reading import documents, json_lines
 from feditd.stream.reading.delimited import MAX_TITLE_LINES, Rows, find_header, is_blank
 from feditd.stream.reading.envelopes import COLLECTION, unwrap
@@ -59,6 +60,8 @@ class Parser:
         start, source = opening(block), itertools.chain([block], source)
         if documents.is_document(start["text"]):
             yield from map(self.read_records, documents.objects(source))
+        elif documents.is_rendered(start["text"]):
+            yield from map(self.read_records, documents.rendered_events(source))
         elif table := self._recognise(start):
             for block in source:
                 lines, too_long = within_limit(block)
@@ -86,8 +89,9 @@ class Parser:
             kept = ~lines.select(is_blank(pl.col("text"))).to_series()
             numbers, text = numbers.filter(kept), text.filter(kept).str.strip_chars(" \t\r\n\ufeff")
         if text.str.contains("\n", literal=True).any():
-            # Line breaks only lay JSON out, but they separate lines of text.
-            whole = pl.when(pl.col("text").str.contains(r"^[{\[]")).then(pl.col("text").str.replace_all("\n", " "))
+            # Line breaks only lay out JSON and a Windows event, but they separate other lines of text.
+            is_one = text.str.contains(rf"^[{{\[]|^.*\n{RENDERED}")
+            whole = pl.when(is_one).then(text.str.replace_all("\n", "\r", literal=True))
             parts = pl.DataFrame([numbers, text]).with_columns(whole.otherwise("text").str.split("\n"))
             return self.read_records(parts.explode("text"), envelopes)
         places = pl.DataFrame({"line": pl.int_range(len(text), eager=True), "text": text})
