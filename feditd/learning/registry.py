@@ -5,7 +5,7 @@ A candidate goes from `waiting` to `shadow` or `refused`, and from `shadow` to `
 
 import secrets
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -136,11 +136,18 @@ class Registry:
     def adopt(self, model: Model) -> bool:
         """Take the model that the service was started with. Return whether it has become a candidate.
 
-        A site's first model is active at once. A later one must pass the gate, and is offered to it only once.
+        It is active at once if the site has no model that can be read. Otherwise it is offered to the gate, once.
         """
         with self._changing() as (connection, active):
-            if active is None:
+            if active is None or not _can_fall_back(connection, active):
                 self._insert(connection, model, "start-up")
+                connection.execute(
+                    sa.update(models).filter_by(state="active").values(state="refused", note="unreadable")
+                )
+                whole = dict(zip(("card", "weights"), model.to_bytes(), strict=True))
+                connection.execute(
+                    sa.update(models).filter_by(version=model.version).values(**whole, note=None, rival=None)
+                )
                 self._activate(connection, model.version, action="adopted", actor="start-up")
                 return False
             outgrown = model.card.layer == "starter" and _row(connection, active).layer != "starter"
@@ -279,6 +286,15 @@ def _load(connection: sa.Connection, version: str) -> Model:
     if model.version != version:
         raise InputError("is damaged: it no longer has its checksum", f"model {version}")
     return model
+
+
+def _can_fall_back(connection: sa.Connection, active: str) -> bool:
+    """Whether the active model can be read, or else the one that a rollback would bring back."""
+    for version in filter(None, (active, _row(connection, active).rival)):
+        with suppress(InputError):
+            _load(connection, version)
+            return True
+    return False
 
 
 def _unknown(version: str) -> InputError:

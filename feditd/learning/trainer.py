@@ -92,7 +92,7 @@ class Trainer:
         )
         shadow = Shadow(
             after=after,
-            dates=today - 1 - after,
+            dates=min(today - 1 - after, self._site.learning.shadow_days),
             days=len(by_current),
             flagged_by_current=int(np.sum(by_current)),
             flagged_by_candidate=int(np.sum(by_candidate)),

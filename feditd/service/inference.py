@@ -117,7 +117,9 @@ class Inference:
         found = [work.shard.affected({p: span for p, span in work.owed.items() if p not in departed}) for work in taken]
         peers = read_peers(runtime.shards, tokens)
         with runtime.database.read() as connection:
-            baselines = Baselines.concat([b for _, b in found]).without(malicious_days(connection))
+            malicious = malicious_days(connection)
+        malicious = malicious.filter(pl.col("person").is_in([person for work in taken for person in work.owed]))
+        baselines = Baselines.concat([theirs for _, theirs in found]).without(malicious)
         deviations = compare(Days.concat([days for days, _ in found]), baselines, peers)
         snapshots = peers.digests()
         scored = deviations.days.with_columns(

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from feditd.errors import InputError
@@ -33,12 +33,13 @@ class Stores:
     kafka: str | None = None
     redis: str | None = field(default=None, repr=False)
     database: str | None = field(default=None, repr=False)
+    create: bool = True
 
     def existing(self) -> "Stores":
         """For commands that look after a service, and must not create one by mistake."""
         if not self.database and not (self.data / "feditd.db").exists():
             raise InputError("holds no service's data; pass --data or --database", self.data)
-        return self
+        return replace(self, create=False)
 
 
 class Runtime:
@@ -50,6 +51,9 @@ class Runtime:
         stores.data.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.database = Database(stores.database or f"sqlite:///{_private_file(stores.data / 'feditd.db')}")
         self.database.migrate()
+        if not stores.create and not has_key(self.database):
+            self.database.close()
+            raise InputError("no service has used this database yet; start `feditd serve` on it first")
         self.keys = Keys(self.database, self._key())
         self.people = People(self.database, self.keys)
         self.identities = Identities(site, self.keys.secret("pseudonyms"))

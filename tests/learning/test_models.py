@@ -152,6 +152,20 @@ def test_model_damaged_while_active_gives_way_to_the_one_before(site, variant):
     assert site.registry.rollback("sam") == good
 
 
+def test_site_whose_only_model_is_damaged_starts_again_from_the_one_it_is_given(site, starter):
+    damage(site, starter.model.version)
+
+    site.registry.adopt(starter.model)
+
+    assert site.registry.load(site.registry.active_version()).version == starter.model.version
+
+
+def test_command_does_not_set_up_a_database_that_no_service_has_used(postgres, cli, tmp_path):
+    status, _, said = cli("model", "list", "--database", postgres.new_database(), "--data", tmp_path)
+
+    assert (status, "no service has used" in said, (tmp_path / "key").exists()) == (2, True, False)
+
+
 def test_model_given_at_a_later_start_is_offered_to_the_gate_once(site, starter, variant):
     assert site.registry.adopt(variant())
     site.work()
