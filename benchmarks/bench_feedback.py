@@ -127,7 +127,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["cert", "simulated"])
     parser.add_argument("--people", type=int, default=2000)
-    parser.add_argument("--weeks", type=int, default=8, help="between trainings")
+    parser.add_argument("--weeks", type=int, default=12, help="between trainings")
     parser.add_argument("--seed", type=int, default=7100)
     given = parser.parse_args()
     folder = Path(os.environ.get("FEDITD_DATA", Path(__file__).parents[2] / "shared" / "data")) / "cert-r4.2"

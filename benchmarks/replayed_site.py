@@ -3,6 +3,9 @@
 The days are held in memory in place of the service's stores. The trainer is never shown one after `today`.
 """
 
+import sys
+import time
+
 import numpy as np
 import polars as pl
 
@@ -14,7 +17,7 @@ from feditd.learning.registry import Registry
 from feditd.learning.trainer import Trainer
 from feditd.storage.keys import Seal
 from feditd.stream.baselines import Baselines
-from feditd.stream.days import KEY, Days
+from feditd.stream.days import KEY, Days, to_date
 from feditd.stream.deviations import Deviations, compare
 
 LABELS_A_WEEK = 5
@@ -78,8 +81,8 @@ class ReplayedSite(Trainer):
             for person, day, malicious in reviewed.select(*KEY, "malicious").iter_rows():
                 verdict, now = "malicious" if malicious else "benign", self.registry.clock()
                 set_label(connection, Seal(bytes(32)), person, day, verdict, "the answer key", "benchmark", now)
-        while self.step():
-            pass
+        while job := self.step():
+            print(f"{to_date(self.date)} {job.kind}, {time.process_time():.0f} CPU-seconds in", file=sys.stderr)
         if (active := self.registry.active_version()) != self.scorer.model.version:
             self.scorer = Scorer(self.registry.load(active), self._site.model)
         return scored

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from feditd.detector.calibration import peaks
-from feditd.detector.examples import Examples
+from feditd.detector.examples import JUDGED_ONLY, Examples
 from feditd.detector.gate import Verdict, judge
 from feditd.detector.scorer import Scorer
 from feditd.errors import InputError
@@ -53,7 +53,10 @@ class Trainer:
             self._shadow(entry, candidate, current)
         else:
             self._record(
-                candidate, current, judge(candidate, current, self.gather().split()[1]), Shadow(after=self.today())
+                candidate,
+                current,
+                judge(candidate, current, self.gather().where(JUDGED_ONLY)),
+                Shadow(after=self.today()),
             )
         return job
 
@@ -101,7 +104,7 @@ class Trainer:
         if shadow.dates < self._site.learning.shadow_days:
             verdict = Verdict.model_validate(entry.verdict)
         else:
-            unseen = Examples.concat([site.split()[1], site.split()[0].where(pl.col("day") > after)])
+            unseen = site.where(JUDGED_ONLY | (pl.col("day") > after))
             verdict = judge(candidate, current, unseen)
         self._record(candidate, current, verdict, shadow)
 

@@ -66,7 +66,7 @@ def test_site_can_keep_promotion_for_itself(site, variant):
 
 
 def test_only_the_gate_leads_to_promotion(site, starter, variant):
-    blind, noisy = variant(threshold=1.0), variant(threshold=1e-30)
+    blind, noisy = variant(threshold=1 - 1e-12, surprise_limit=1e6), variant(threshold=1e-30)
     site.send([one for number in range(40) for one in office_weeks(f"user{number}")])
     for model in (blind, noisy):
         site.registry.submit(model, "test")
