@@ -16,6 +16,7 @@ import polars as pl
 
 from feditd.errors import UnavailableError
 from feditd.service.broker import Broker
+from feditd.service.kafka_security import faust_credentials
 from feditd.service.receiving import apply_frames
 from feditd.service.rejects import keep_rejected
 from feditd.service.roles import Pulse
@@ -105,6 +106,7 @@ async def _serve(owned: OwnedShards, broker: Broker, pulse: Pulse, worker: Threa
     app = faust.App(
         broker.sequencer_group,
         broker=[f"kafka://{server}" for server in broker.servers],
+        broker_credentials=faust_credentials(broker.settings),
         loop=loop,
         datadir=scratch,
         web_enabled=False,

@@ -1,15 +1,18 @@
 """Kafka's topics, and the synchronous clients: administration, producing, and reading frames again."""
 
+import logging
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import OffsetSpec
-from kafka.errors import KafkaError, TopicAlreadyExistsError
+from kafka.errors import KafkaError, SaslAuthenticationFailedError, TopicAlreadyExistsError
 
 from feditd.errors import InputError, UnavailableError
+from feditd.service.kafka_security import security_options
 from feditd.site.runtime import KafkaSettings
 
 BACKFILL_HEADER = ("feditd-backfill", b"true")
@@ -45,9 +48,14 @@ class Broker:
                 except TopicAlreadyExistsError:
                     continue
             admin.wait_for_topics(list(wanted))
-            partitions = len(admin.describe_topics([self.frames])[0]["partitions"])
-        if partitions != shards:
+        if (partitions := self.partitions([self.frames]).get(self.frames, shards)) != shards:
             raise InputError(f"the topic {self.frames} has {partitions} partitions, but this site has {shards} shards")
+
+    def partitions(self, topics: Sequence[str]) -> dict[str, int]:
+        """Count the partitions of those topics that exist."""
+        with self._administering() as admin:
+            present = list(set(topics) & set(admin.list_topics()))
+            return {t["name"]: len(t["partitions"]) for t in (admin.describe_topics(present) if present else ())}
 
     def topic_id(self, topic: str) -> str:
         """Differs from that of an earlier topic of the same name, whose offsets meant other records."""
@@ -115,7 +123,8 @@ class Broker:
 
     def _client(self) -> dict[str, Any]:
         timeouts = dict.fromkeys(("request_timeout_ms", "bootstrap_timeout_ms"), _TIMEOUT_MS)
-        return {"bootstrap_servers": self.servers, "client_id": "feditd", "reconnect_backoff_max_ms": 2000, **timeouts}
+        options = {"bootstrap_servers": self.servers, "client_id": "feditd", "reconnect_backoff_max_ms": 2000}
+        return options | timeouts | security_options(self.settings)
 
     @contextmanager
     def _administering(self) -> Iterator[Any]:
@@ -124,9 +133,28 @@ class Broker:
             yield self._admin
 
 
+class _LastRefusal(logging.Filter):
+    """kafka-python raises a bare timeout for a refused password or certificate, and tells the cause only to its log."""
+
+    at, cause = 0.0, ""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        for argument in record.args or ():
+            if isinstance(argument, SaslAuthenticationFailedError) or "Handshake failed" in str(argument):
+                self.at, self.cause = time.monotonic(), str(argument).rpartition("Error: ")[2]
+        return False
+
+
+_refusal = _LastRefusal()
+logging.getLogger("kafka.net.manager").setLevel(logging.WARNING)
+logging.getLogger("kafka.net.manager").addFilter(_refusal)
+
+
 @contextmanager
 def _reaching() -> Iterator[None]:
+    started = time.monotonic()
     try:
         yield
     except KafkaError as error:
-        raise UnavailableError(f"Kafka failed: {error}") from error
+        cause = f" ({_refusal.cause})" if _refusal.at > started else ""
+        raise UnavailableError(f"Kafka failed: {error}{cause}") from error

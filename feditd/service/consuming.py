@@ -11,6 +11,7 @@ from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError
 
 from feditd.errors import UnavailableError
 from feditd.service.broker import BACKFILL_HEADER, Broker
+from feditd.service.kafka_security import security_options
 from feditd.service.roles import Pulse
 from feditd.stream.events import LINES
 
@@ -53,6 +54,7 @@ class Consumer:
             isolation_level="read_committed",
             max_partition_fetch_bytes=8 << 20,
             metadata_max_age_ms=30_000,
+            **security_options(self._broker.settings),
         )
         try:
             await consumer.start()

@@ -28,6 +28,8 @@ def jars():
 class Kafka(Server):
     """One KRaft node. `settings` are added to its server.properties."""
 
+    format_options = ()
+
     def __init__(self, settings=None):
         self.settings = settings or {}
 
@@ -51,7 +53,7 @@ class Kafka(Server):
         }
         properties = self.folder / "server.properties"
         properties.write_text("".join(f"{key}={value}\n" for key, value in (settings | self.settings).items()))
-        cluster = ["--cluster-id", "ZmVkaXRkLXRlc3Qta2Fmaw", "--config", properties]
+        cluster = ["--cluster-id", "ZmVkaXRkLXRlc3Qta2Fmaw", "--config", properties, *self.format_options]
         result = subprocess.run([*java, "kafka.tools.StorageTool", "format", *cluster], capture_output=True, text=True)
         if result.returncode:
             raise MissingServerError(f"Kafka 4 needs Java 17 or later: {(result.stdout + result.stderr)[-500:]}")
