@@ -13,7 +13,7 @@ from feditd.federation.client import Client, Entry, Memory
 from feditd.federation.invitations import Invitation
 from feditd.federation.links import Answer
 from feditd.federation.seat import Seat
-from feditd.service import metrics_federation as metrics
+from feditd.service import metrics
 from feditd.service.roles import Pulse, Role, repeat
 from feditd.service.runtime import Runtime
 from feditd.storage.rounds import memberships

@@ -19,7 +19,7 @@ from feditd.alerts.feeds.webhook import BusyError
 from feditd.alerts.notices import Dispatch
 from feditd.alerts.outbox import backlog, is_waiting
 from feditd.errors import FeditdError, InputError
-from feditd.service import metrics_loop as metrics
+from feditd.service import metrics
 from feditd.service.roles import Pulse, Role, repeat
 from feditd.service.runtime import Runtime
 from feditd.site.feeds import KAFKA_FEED

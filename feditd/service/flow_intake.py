@@ -9,7 +9,7 @@ from feditd.detector.flows.model import FlowModel
 from feditd.detector.flows.reading import FlowBatch
 from feditd.detector.flows.scanning import hostile_flows, score_flows
 from feditd.errors import StaleOwnerError
-from feditd.service import metrics, metrics_flows
+from feditd.service import metrics
 from feditd.service.flow_alerts import flow_alerts
 from feditd.service.rejects import keep_rejected
 from feditd.service.runtime import Runtime
@@ -46,7 +46,7 @@ class FlowIntake:
             ("ignored", batch.ignored),
             ("rejected", len(batch.rejected)),
         ):
-            metrics_flows.FLOW_LINES.labels(outcome).inc(lines)
+            metrics.FLOW_LINES.labels(outcome).inc(lines)
         return flagged
 
     def _record(self, hostile: pl.DataFrame, model: FlowModel, threshold: float, origin: str | None) -> None:
@@ -64,7 +64,7 @@ class FlowIntake:
                 self._advance(connection, origin, counted, hostile.select(pl.max("line")).item(), now)
             raised = record_flows(connection, self._policy, subjects, alerts, now)
         metrics.FINDINGS.inc(raised)
-        metrics_flows.HOSTILE_FLOWS.inc(hostile.height)
+        metrics.HOSTILE_FLOWS.inc(hostile.height)
 
     def _advance(self, connection: sa.Connection, origin: str, counted: int | None, position: int, now: float) -> None:
         moved = {"position": position, "at": now}

@@ -11,7 +11,7 @@ from feditd.site.runtime import KafkaSettings
 
 
 def security_options(settings: KafkaSettings) -> dict[str, Any]:
-    """The arguments that kafka-python and aiokafka have in common. Raises `InputError` for a file or secret at fault."""
+    """The arguments that kafka-python and aiokafka share. Raises `InputError` for a file or secret at fault."""
     transport = "SSL" if settings.uses_tls else "PLAINTEXT"
     options = {"security_protocol": transport, "ssl_context": _context(settings) if settings.uses_tls else None}
     if not (sasl := settings.sasl):

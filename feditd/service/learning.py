@@ -12,7 +12,7 @@ from feditd.errors import FeditdError, UnavailableError
 from feditd.learning.drift import measure_drift
 from feditd.learning.gathering import latest_date
 from feditd.learning.schedule import next_job
-from feditd.service import metrics_loop as metrics
+from feditd.service import metrics
 from feditd.service.roles import Pulse, Role, repeat
 from feditd.service.runtime import Runtime, Stores
 from feditd.site import Site

@@ -9,10 +9,12 @@ from typing import Self
 
 import filelock
 import uvicorn
+from pythonjsonlogger.json import JsonFormatter
 
 from feditd.detector.model import Model
 from feditd.errors import InputError
 from feditd.service.app import ROLES, build_app
+from feditd.service.measuring import measuring
 from feditd.service.runtime import Runtime, Stores
 from feditd.site import Site
 
@@ -39,6 +41,8 @@ class Server:
             except filelock.Timeout:
                 raise InputError("another feditd is serving from this folder", stores.data) from None
             self.runtime = stack.enter_context(closing(Runtime(site, stores)))
+            if "api" in roles:
+                stack.enter_context(measuring(self.runtime))
             # The access log would hold what people searched for, and who they are.
             config = uvicorn.Config(
                 build_app(self.runtime, model, roles), log_config=None, access_log=False, timeout_graceful_shutdown=20
@@ -68,7 +72,18 @@ class Server:
 
 
 def configure_logging(level: int = logging.INFO) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", level=logging.WARNING)
+    """Log to standard error. The format comes from the environment, which child processes share."""
+    names = {"levelname": "level", "name": "logger", "threadName": "thread"}
+    formats = {
+        "text": logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"),
+        "json": JsonFormatter([*names, "message"], rename_fields=names, timestamp="time"),
+    }
+    if (chosen := os.environ.get("FEDITD_LOG_FORMAT") or "text") not in formats:
+        raise InputError("must be text or json", "FEDITD_LOG_FORMAT")
+    handler = logging.StreamHandler()
+    handler.setFormatter(formats[chosen])
+    logging.basicConfig(handlers=[handler], level=logging.WARNING)
+    logging.captureWarnings(True)
     logging.getLogger("feditd").setLevel(level)
     # While a broker is down these log every attempt to reach it; the role says so once.
     for name in ("kafka", "aiokafka"):

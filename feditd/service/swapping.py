@@ -4,7 +4,7 @@ import logging
 
 from feditd.detector.scorer import Scorer
 from feditd.errors import InputError
-from feditd.service import metrics_loop as metrics
+from feditd.service import metrics
 from feditd.service.runtime import Runtime
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ USER, PASSWORD = "feditd", "a-password-for-the-tests"
 
 
 class SecureKafka(Kafka):
-    """Adds two listeners: `sasl_servers` (TLS with PLAIN or SCRAM) and `mutual_servers` (TLS with a client certificate).
+    """Adds two listeners: `sasl_servers` (TLS with PLAIN or SCRAM) and `mutual_servers` (a client certificate).
 
     `ca.pem`, `client.pem` and `client.key` are in its folder.
     """
