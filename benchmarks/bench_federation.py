@@ -2,40 +2,35 @@
 
 import argparse
 import json
-import os
-import sys
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import polars as pl
-from sklearn.metrics import average_precision_score, f1_score
 
+from benchmarks import cert
 from benchmarks.inversion import invert
-from feditd.cli.inputs import open_corpus
 from feditd.detector.examples import Examples
-from feditd.detector.labels import read_labels, read_users
+from feditd.detector.labels import read_labels
 from feditd.detector.model import Model
 from feditd.detector.network import Network
-from feditd.detector.personalising import personalise
 from feditd.detector.scorer import Scorer
-from feditd.detector.training import Training, gather, train
+from feditd.detector.training import Training, train
 from feditd.federation.days import TASK, Learner
 from feditd.federation.privacy import epsilon
 from feditd.federation.simulation import Simulation
 from feditd.federation.terms import Terms, choose_terms
 from feditd.federation.training import ROUNDS, deal_people, global_model, simulate, site_task
+from feditd.learning.lessons import learn
 from feditd.site import load_site
 from feditd.site.runtime import ModelSettings
 from feditd.stream.days import KEY
 
-DATA = Path(os.environ.get("FEDITD_DATA", Path(__file__).parents[2] / "shared" / "data")) / "cert-r4.2"
 SETTINGS = ModelSettings()
 SITES = 10
 SITES_ALONE = 2  # that are also measured alone and personalised
 NOISES = (1.7, 0.32)  # about epsilon 10 and 100 over ten rounds
-ROWS = ("ten", "sites", "hundred", "unseen", "poisoned", "traffic", "privacy", "inversion")
+ROWS = ("ten", "central", "sites", "hundred", "unseen", "poisoned", "traffic", "privacy", "inversion")
 EXTRA_ROWS = ("rules", "options")
 
 
@@ -57,28 +52,20 @@ class Poisoned:
 
 class Bench:
     def __init__(self, folds, rounds, steps, seed):
-        site = load_site(DATA / "site.toml")
-        self.labels = read_labels(DATA / "answers", site)
-        with open_corpus([DATA / "varied"], site, None, None) as (corpus, _):
-            examples = gather(corpus, self.labels)
-
-        def of(users):
-            return examples.where(pl.col("person").is_in(list(read_users(DATA / "folds" / users, site))))
-
-        self.trains = [of(f"train-{fold}.txt") for fold in folds]
-        self.tests = [of(f"test-{fold}.txt").where(~pl.col("partial")) for fold in folds]
+        chosen = [cert.folds("varied")[fold] for fold in folds]
+        self.labels = read_labels(cert.CERT / "answers", load_site(cert.CERT / "site.toml"))
+        self.trains = [fold.learn for fold in chosen]
+        self.tests = [fold.test.where(~pl.col("partial")) for fold in chosen]
         self.shares = [deal_people(examples, SITES, seed) for examples in self.trains]
         self.rounds, self.steps, self.seed = rounds, steps, seed
         self.starter = Model.load()
         self.learner = Learner(Network.of(self.starter, SETTINGS))
 
     def ten(self):
-        central = [train(examples, Training(seed=self.seed), SETTINGS) for examples in self.trains]
-        return {
-            "round zero": self.judge([self.starter] * len(self.tests)),
-            "federated": self.judge(self.federated),
-            "central": self.judge(central),
-        }
+        return {"round zero": self.judge([self.starter] * len(self.tests)), "federated": self.judge(self.federated)}
+
+    def central(self):
+        return {"central": self.judge([train(days, Training(seed=self.seed), SETTINGS) for days in self.trains])}
 
     def sites(self):
         """The mean over a few of the ten sites, each judged on all the people of the test folds."""
@@ -87,8 +74,8 @@ class Bench:
             own = [shares[site] for shares in self.shares]
             alone.append(self.judge([self.alone(self.learner, share) for share in own]))
             pairs = zip(self.federated, own, strict=True)
-            personal.append(self.judge([personalise(model, current, share, SETTINGS).model for model, share in pairs]))
-        return {"alone": _mean(alone), "personalised": _mean(personal)}
+            personal.append(self.judge([learn(model, current, share, SETTINGS).model for model, share in pairs]))
+        return {"alone": cert.mean(alone), "personalised": cert.mean(personal)}
 
     def hundred(self):
         def deal_days(examples):
@@ -175,23 +162,11 @@ class Bench:
 
 
 def _scored(model, test):
-    scores = Scorer(model, SETTINGS).score(test.deviations)
-    return test.days.select("person", "malicious", score=scores, flagged=scores >= model.card.threshold)
+    return cert.decided(test, Scorer(model, SETTINGS).score(test.deviations), model.card.threshold)
 
 
 def _figures(days):
-    insiders = days.filter("malicious").group_by("person").agg(pl.col("flagged").any())
-    return {
-        "average_precision": average_precision_score(days["malicious"], days["score"]),
-        "macro_f1": f1_score(days["malicious"], days["flagged"], average="macro"),
-        "false_flag_rate": days.filter(malicious=False)["flagged"].mean(),
-        "insiders_caught": insiders["flagged"].sum(),
-        "insiders": insiders.height,
-    }
-
-
-def _mean(figures):
-    return {name: float(np.mean([one[name] for one in figures])) for name in figures[0]}
+    return {name: value for name, value in cert.figures(days).items() if name != "false_flags_at_any_hour"}
 
 
 def main():
@@ -202,8 +177,6 @@ def main():
     parser.add_argument("--steps", type=int, default=Terms().steps)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    if not DATA.is_dir():
-        sys.exit("the outside data sets are absent; set FEDITD_DATA to their folder")
     bench, results = Bench(arguments.folds, arguments.rounds, arguments.steps, arguments.seed), {}
     for row in arguments.rows:
         for name, figures in getattr(bench, row)().items():

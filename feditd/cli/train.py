@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from feditd.cli import options
+from feditd.errors import InputError
 
 
 def train(
@@ -26,6 +27,12 @@ def train(
     steps: Annotated[
         int | None, typer.Option(min=1, help="Gradient steps in each run, or at each site in each round.")
     ] = None,
+    augment: Annotated[
+        bool,
+        typer.Option(
+            "--augment", help="Add variants of the malicious days, as the paper does; needs --encoding events."
+        ),
+    ] = False,
     format: options.Format = None,
     rejects: options.Rejects = None,
 ) -> None:
@@ -39,6 +46,8 @@ def train(
     from feditd.detector.spec import Spec
     from feditd.site import load_site
 
+    if augment and (sites > 1 or encoding != "events"):
+        raise InputError("--augment needs --encoding events, and does not go with --sites")
     site = load_site(site_file)
     known = read_labels(labels, site)
     out.mkdir(parents=True, exist_ok=True)
@@ -46,7 +55,7 @@ def train(
         examples = training.gather(corpus, known, read_people(users, site, corpus), seed)
     spec = Spec(backbone=full_name(backbone), encoding=encoding, tuning=tuning)
     with terminal.progress("Training") as update:
-        plan = training.Training(spec, Recipe(steps=steps) if steps else Recipe(), seed)
+        plan = training.Training(spec, Recipe(steps=steps) if steps else Recipe(), seed, augment)
         if sites == 1:
             model = training.train(examples, plan, site.model, update)
         else:

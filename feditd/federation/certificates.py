@@ -11,7 +11,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from feditd.errors import InputError
 
 _LIFETIME = timedelta(days=3650)
-_ADDRESS = re.compile(r"(?:([A-Za-z0-9][A-Za-z0-9.-]{0,252})|\[([0-9A-Fa-f:]+)\]):([1-9][0-9]{0,4})")
+_ADDRESS = re.compile(
+    r"(?:((?:[A-Za-z0-9_-]{1,63}\.){0,8}[A-Za-z0-9_-]{1,63})|\[([0-9A-Fa-f]*:[0-9A-Fa-f]*:[0-9A-Fa-f:]*)\]):([1-9][0-9]{0,4})"
+)
 
 
 def split_address(address: str) -> tuple[str, int]:

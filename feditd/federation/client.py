@@ -120,9 +120,9 @@ class Client:
         try:
             return [self._answer(call.request)]
         except RefusedError as error:
-            if isinstance(request := call.request, Train | messages.Open):
-                number = request.round if isinstance(request, Train) else request.train.round
-                self._keep(Entry(number, "rejected", str(error)))
+            train = call.request.train if isinstance(call.request, messages.Open) else call.request
+            if isinstance(train, Train) and train.round > self.memory.round:
+                self._keep(Entry(train.round, "rejected", str(error)))
             else:
                 self._keep(None, notice=str(error))
             return [messages.Refusal.of(self.name, error)]
@@ -183,7 +183,8 @@ class Client:
 
     def _sync(self, request: messages.Sync) -> None:
         if request.grant and request.grant.epoch > self._epoch():
-            self._keep(None, group=group_key.accept(request.grant, self._charter, self.name, self._key, self._verified))
+            group = group_key.accept(request.grant, self._charter, self.name, self._key, self._verified)
+            self._keep(None, group=group, notice="")
         checkpoint = request.checkpoint
         if not checkpoint or checkpoint.digest == self.memory.digest:
             return

@@ -31,7 +31,9 @@ def ask(
     link: Link, members: Mapping[str, Member], request: Request, sites: Collection[str], deadline_s: float
 ) -> list[Reply]:
     """A relay is called once for all its sites, and no node may speak for a site that it was not called for."""
-    behind = defaultdict(list)
+    behind: dict[str, list[str]] = defaultdict(list)
+    if isinstance(request, messages.Census):  # a relay must also learn that its last site was revoked
+        behind |= {name: [] for name, member in members.items() if member.address}
     for site in sites:
         behind[members[site].via or site].append(site)
     calls = {node: messages.encode(Call(request, group, deadline_s)) for node, group in behind.items()}

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from feditd.errors import FeditdError
 
 Number = Annotated[int, Meta(ge=0, lt=2**31)]
-Text = Annotated[str, Meta(max_length=500)]
+Text = Annotated[str, Meta(max_length=500, pattern=r"^[^\x00]*$")]  # PostgreSQL cannot store a NUL
 
 
 class RefusedError(FeditdError):

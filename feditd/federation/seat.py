@@ -16,6 +16,7 @@ from feditd.storage.keys import Keys
 from feditd.storage.rounds import memberships, rounds
 
 _ACTOR = "federation"
+_ROUNDS_FOLLOWED = 100
 
 
 class Offered(NamedTuple):
@@ -90,11 +91,17 @@ class Seat:
             )
 
     def unsettled(self) -> dict[str, str]:
-        """The global models whose adoption may still change, and where it stands."""
+        """The global models whose adoption may still change, and where it stands.
+
+        One that a newer model overtook counts as skipped, though the trainer may turn out to be working on it.
+        """
         with self._database.read() as connection:
-            open_rounds = rounds.c.adoption.in_(["pending", "adopted"])
+            open_rounds = rounds.c.adoption.in_(["pending", "adopted", "skipped"])
             query = sa.select(rounds.c.model, rounds.c.adoption).filter_by(task=self._task).where(open_rounds)
-            return {row.model: row.adoption for row in connection.execute(query)}
+            return {
+                row.model: row.adoption
+                for row in connection.execute(query.order_by(rounds.c.at.desc()).limit(_ROUNDS_FOLLOWED))
+            }
 
     def settle(self, adoptions: Mapping[str, str]) -> None:
         for model, adoption in adoptions.items():

@@ -9,6 +9,7 @@ from feditd.detector.calibration import FALSE_FLAG_RATE, choose_threshold, peaks
 from feditd.detector.examples import Examples
 from feditd.detector.fitting import Progress
 from feditd.detector.model import Model, Weights
+from feditd.detector.surprise import limit_for
 from feditd.detector.training import Training, describe, starting_network
 from feditd.errors import InputError
 from feditd.federation.days import TASK, DayTask, Learner
@@ -64,4 +65,5 @@ def global_model(
     unseen = examples.where(_UNSEEN | pl.col("malicious"))
     judged = examples if unseen.malicious.all() else unseen
     threshold = choose_threshold(peaks(judged, network.scores(judged.deviations)), false_flag_rate)
-    return network.model("global", threshold, f"{describe(examples)}, at {len(shares)} sites")
+    surprise_limit = limit_for(examples.where(~examples.malicious).deviations)
+    return network.model("global", threshold, f"{describe(examples)}, at {len(shares)} sites", surprise_limit)

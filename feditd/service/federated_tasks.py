@@ -3,16 +3,23 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+import polars as pl
+
 from feditd.alerts.labels import current_labels
-from feditd.detector.examples import Examples
+from feditd.detector.examples import JUDGED_ONLY, Examples
+from feditd.detector.flows.features import FEATURE_SETS
 from feditd.detector.model import Model, Weights
 from feditd.detector.network import Network
+from feditd.detector.scorer import Scorer
 from feditd.errors import InputError
 from feditd.federation.client import Outline, Task
 from feditd.federation.days import DayTask, Learner
+from feditd.federation.flows import CLIP, FlowTask
 from feditd.federation.seat import Offered
 from feditd.federation.terms import Terms
 from feditd.learning.gathering import gather_site
+from feditd.learning.lessons import lesson
+from feditd.service.flow_federating import FlowFederating
 from feditd.service.runtime import Runtime
 from feditd.site import Site
 
@@ -70,17 +77,34 @@ class _Days:
 
     def _count_labels(self) -> int:
         with self._runtime.database.read() as connection:
-            return int((current_labels(connection)["verdict"] != "unsure").sum())
+            return current_labels(connection).filter(pl.col("verdict") != "unsure", ~JUDGED_ONLY).height
 
     def _gather(self) -> Examples:
-        return gather_site(self._runtime.shards, self._runtime.clock())
+        """The people whom the gate judges by stay out, or it would judge a model by what it was taught."""
+        runtime, registry = self._runtime, self._runtime.registry
+        current = registry.load(version) if (version := registry.active_version()) else Model.load()
+        return lesson(Scorer(current, runtime.site.model), gather_site(runtime.shards, runtime.clock()))
+
+
+class _Flows(FlowFederating):
+    def offer(self, weights: Weights, number: int) -> Offered:
+        version, adopted = self.agreed(weights, number)
+        return Offered(version, "adopted" if adopted else "refused")
+
+    def adoptions(self, models: list[str]) -> dict[str, str]:
+        return {}
 
 
 def _starter(site: Site) -> Learner:
     return Learner(Network.of(Model.load(), site.model))
 
 
-_KINDS = {"days": Kind(Terms(), _starter, _Days)}
+_KINDS = {
+    "days": Kind(Terms(), _starter, _Days),
+    "flows": Kind(
+        Terms(clip=CLIP, cap=50_000, steps=80), lambda site: FlowTask.blank(FEATURE_SETS[site.flows.features]), _Flows
+    ),
+}
 
 
 def choose_task(name: str) -> Kind:

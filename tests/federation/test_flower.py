@@ -113,6 +113,11 @@ def test_unknown_revoked_and_doubled_nodes_are_refused(office, invitation):
         assert "unknown or revoked" in wait_for(lambda: faults)[0]
 
 
+def test_a_relay_that_knows_no_members_yet_does_not_call_them_revoked(office, invitation):
+    with SuperLink(office.federation.address, office.tls_identity()):
+        assert "yet to hear" in str(refusal(invitation))
+
+
 def test_a_members_public_key_alone_opens_nothing(office, invitation):
     with listening(office) as link, FleetClient(invitation, KEY) as client:
         client._interceptors[0]._private_key = SiteKey(b"a stranger").signing

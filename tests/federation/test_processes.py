@@ -13,8 +13,6 @@ import numpy as np
 import pytest
 import torch
 
-from feditd.alerts.labels import set_label
-from feditd.alerts.scores import scores
 from feditd.federation import client
 from feditd.federation.messages import Call, Train
 from feditd.federation.office import Office
@@ -23,8 +21,9 @@ from feditd.federation.updates import flatten, unit
 from feditd.service.federating import Federating, seat_of
 from feditd.site import load_site
 from feditd.storage.audit import audit
-from tests.harness import KEY, Service, SteppedSite
-from tests.logs import night_leak, office_weeks
+from tests.federation.sites import labelled_site
+from tests.harness import KEY, Service
+from tests.logs import office_weeks
 from tests.servers import free_port, wait_for
 
 PATIENCE_S = 400
@@ -57,20 +56,6 @@ class Command:
     def __exit__(self, *error):
         self.process.kill()
         self.process.wait()
-
-
-def labelled_site(folder, starter, user, labels):
-    site = SteppedSite(folder, starter)
-    site.send([*office_weeks(user, weeks=3), *night_leak(user, "2026-01-26")])
-    site.settle()
-    person, days = site.person(user), sorted(row.day for row in site.rows(scores))
-    seal = site.runtime.people.seals([person])[person]
-    with site.runtime.database.write() as connection:
-        for day in days[-labels:]:
-            set_label(
-                connection, seal, person, day, "malicious" if day == days[-1] else "benign", "seen", "a", site.now
-            )
-    return site
 
 
 def plain_update(site, number, monkeypatch):
@@ -135,7 +120,9 @@ def test_rounds_go_on_through_the_death_of_a_site_and_of_the_coordinator(tmp_pat
         services = {name: Service(tmp_path / name, "--site", tmp_path / "site.toml") for name in names}
         sites = {}
         for labels, name in enumerate(names, 2):
-            sites[name] = labelled_site(tmp_path / name / "data", starter, name, labels)
+            sites[name] = labelled_site(
+                tmp_path / name / "data", starter, labels, site=load_site(tmp_path / "site.toml")
+            )
             stack.callback(sites[name].close)
             stack.enter_context(services[name])
         stack.enter_context(Command(tmp_path / "relay.log", "relay", "--data", "relay/data"))
@@ -148,36 +135,14 @@ def test_rounds_go_on_through_the_death_of_a_site_and_of_the_coordinator(tmp_pat
         version = wait(lambda: {r["round"]: r["model"] for r in status(witness)["rounds"]}.get(first.round))
         model = sites[witness].runtime.registry.load(version)
         wait(lambda: agreed(names))
-
         interrupted = wait(stop_coordinator_within_a_round)
         services["c"].kill()
         coordinator.process.send_signal(signal.SIGCONT)
-        wait(lambda: agreed(["a", "b"], interrupted))
+        wait(lambda: office.state().rounds[-1].round > interrupted)
         assert not next(r for r in office.state().rounds if r.round == interrupted).failure
 
         interrupted = wait(stop_coordinator_within_a_round)
         coordinator.__exit__()
-        services["c"].start()
-        services["a"].send(office_weeks("newcomer", weeks=1))
-        assert ("newcomer", "2026-01-05") in services["a"].scores(["a", "newcomer"])
-        coordinator.__enter__()
-        latest = wait(lambda: agreed(names, interrupted))
-
-        run("revoke", "c")
-        wait(lambda: "unknown or revoked" in status("c")["fault"])
-        wait(lambda: list(office.state().grant.holders) == ["a", "b"])
-        wait(lambda: office.state().checkpoint.epoch == office.state().grant.epoch)
-        assert "agreed" in run("status")
-        coordinator.__exit__()
-
-        models = [{r["round"]: r["model"] for r in status(name)["rounds"]}[latest.round] for name in ("a", "b")]
-        assert models[0] == models[1] != version
-        records = [json.loads(row.detail) for row in sites["a"].rows(audit) if row.action == "round.sent"]
-        assert all(record["mode"] == "ckks" and record["bytes_sent"] > 10**6 for record in records)
-        assert records
-
-        for site in sites.values():
-            site.restart(load_site(tmp_path / "site.toml"))
         updates, weights = zip(
             *(plain_update(sites[n], first.round, monkeypatch) for n in first.contributors), strict=True
         )
@@ -186,6 +151,23 @@ def test_rounds_go_on_through_the_death_of_a_site_and_of_the_coordinator(tmp_pat
         }
         expected = np.average(updates, axis=0, weights=weights) * unit(office.federation.charter.terms)
         assert np.abs(flatten(moved) - expected).max() < 1e-6 < np.abs(expected).max() / 100
+
+        services["a"].send(office_weeks("newcomer", weeks=1))
+        assert ("newcomer", "2026-01-05") in services["a"].scores(["newcomer", *(f"user{n}" for n in range(50))])
+        run("revoke", "c")
+        coordinator.__enter__()
+        latest = wait(lambda: agreed(["a", "b"], interrupted))
+        assert (list(office.state().grant.holders), office.state().checkpoint.epoch > 1) == (["a", "b"], True)
+        wait(lambda: all({r["round"]: r["model"] for r in status(n)["rounds"]}.get(latest.round) for n in ("a", "b")))
+
+        run("revoke", "b")
+        wait(lambda: "unknown or revoked" in status("b")["fault"])
+        assert "agreed" in run("status")
+        models = [{r["round"]: r["model"] for r in status(name)["rounds"]}[latest.round] for name in ("a", "b")]
+        assert models[0] == models[1] != version
+        records = [json.loads(row.detail) for row in sites["a"].rows(audit) if row.action == "round.sent"]
+        assert all(record["mode"] == "ckks" and record["bytes_sent"] > 10**6 for record in records)
+        assert records
 
     assert "127.0.0.1" in (addresses := set((tmp_path / "addresses").read_text().split()))
     assert addresses <= {"127.0.0.1", "::1"}

@@ -269,6 +269,9 @@ def test_sites_behind_a_relay_count_one_by_one_and_give_the_same_model(encryptio
     assert np.abs(tiered.run(1)["w"] - flat.run(1)["w"]).max() <= 1.01 * unit(Terms())
     del below.nodes["site-1"]
     assert tiered.hold_round().failure == "2 of 2 sites contributed, which is no quorum"
+    del tiered.members["site-1"], tiered.members["site-2"]
+    tiered.coordinator.muster()
+    assert below.admitted == {}
 
 
 def test_the_privacy_budget_holds_across_a_restart():

@@ -54,7 +54,7 @@ class SuperLink:
         factory = LinkStateFactory(FLWR_IN_MEMORY_DB_NAME, NoOpFederationManager(), store)
         self._state, self._store = factory.state(), store.store()
         self._nodes: dict[str, int] = {}
-        self._admitted: set[str] = set()
+        self._admitted: set[str] | None = None
         self._run = self._task = 0
         app = FastAPI(
             openapi_url=None,
@@ -157,6 +157,8 @@ class SuperLink:
         """Turn strangers away before their request is read. Flower then checks that the node holds its key."""
         if request.method != "POST" or request.url.path not in _PATHS:
             return Response(status_code=404)
+        if self._admitted is None:
+            return Response(status_code=503)
         if request.headers.get(FLEET_HTTP_PUBLIC_KEY_HEADER) not in self._admitted:
             return Response(status_code=401)
         most = MOST_BYTES if request.url.path.endswith("/push-object") else _MOST_BYTES_BUT_FOR_OBJECTS

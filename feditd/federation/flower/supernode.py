@@ -131,6 +131,8 @@ class SuperNode:
             return SeatTakenError(f"another process is connected to {address} with this key")
         if response.status_code == httpx.codes.UNAUTHORIZED:
             return UnavailableError(f"{address} refused this key: it is unknown or revoked, or the clocks disagree")
+        if response.status_code == httpx.codes.SERVICE_UNAVAILABLE:
+            return UnavailableError(f"{address} is starting, or is a relay that has yet to hear from its coordinator")
         return UnavailableError(f"{address} answered with HTTP {response.status_code}")
 
 
