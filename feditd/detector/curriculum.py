@@ -23,6 +23,7 @@ _COLLECTIONS = (
     {"logon", "remote", "transfer", "mail", "admin", "file"},
     None,
 )
+_STAGED_AGAIN = ("theft_before_leaving", "sabotage", "theft_before_leaving")
 _OFTEN_UNLOGGED = (
     (activities.READ, activities.WRITE, activities.DELETE, activities.ARCHIVE, activities.EXECUTABLE),
     (activities.FAILED_LOGON,),
@@ -44,8 +45,8 @@ def varied_plan(seed: int, scenarios: Sequence[str] = tuple(SCENARIOS), people: 
         people=people,
         days=days,
         insiders=0.5 if len(sources) > 2 else 0.1,
-        # The hardest scenario to tell from innocence is staged most.
-        scenarios=[*scenarios, *(name for name in scenarios if name == "theft_before_leaving" for _ in range(2))],
+        # Those that are hardest to tell from innocence are staged most.
+        scenarios=[*scenarios, *(name for name in _STAGED_AGAIN if name in scenarios)],
         sources=frozenset(sources),
         outages=outages,
         unlogged=frozenset(activity for group in _OFTEN_UNLOGGED if rng.random() < 0.45 for activity in group),

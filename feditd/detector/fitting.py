@@ -29,7 +29,7 @@ def stage(progress: Progress, number: int, stages: int) -> Progress:
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: int = 250
+    steps: int = 330
     batch: int = 128
     learning_rate: float = 3e-3
     weight_decay: float = 0.05
@@ -38,7 +38,7 @@ class Recipe:
     background_weight: float = 0.3  # how often an unreviewed day is drawn, beside a benign one
     partial_weight: float = 0.25
     hints: float = 0  # the weight of also telling each simulated scenario, and a job search, apart
-    noise: float = 0.1  # added to each input, so that a few insiders cannot be learned by heart
+    noise: float = 0.17  # added to each input, so that a few insiders cannot be learned by heart
 
 
 def fit(
@@ -48,10 +48,11 @@ def fit(
     seed: int = 0,
     penalty: Penalty | None = None,
     progress: Progress = lambda done, total: None,
+    shares: Sequence[float] | None = None,
 ) -> None:
     """Train the network's trainable parts in place. On one CPU, the same inputs and seed give the same weights.
 
-    Each of the `sets` gets the same share of the benign days drawn, however large it is, and likewise of the malicious.
+    Each of the `sets` gets its share of the days drawn, however large it is; without `shares`, all get the same.
     """
     examples = Examples.concat(list(sets))
     encoded = network.encoding.encode(examples.deviations)
@@ -74,7 +75,7 @@ def fit(
     )
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _warm_then_fall(step / recipe.steps, recipe))
     noise = torch.Generator().manual_seed(seed)
-    batches = np.random.default_rng(seed).choice(len(encoded), (recipe.steps, recipe.batch), p=_chances(sets, recipe))
+    batches = np.random.default_rng(seed).choice(len(encoded), (recipe.steps, recipe.batch), p=_chances(sets, shares or [1] * len(sets), recipe))
     for step, drawn in enumerate(batches, 1):
         # Short and long days go through apart, so that little of the work is on padding.
         rows = drawn[np.argsort(encoded.lengths[drawn], kind="stable")]
@@ -114,11 +115,11 @@ def _warm_then_fall(done: float, recipe: Recipe) -> float:
     return min((done + 1 / recipe.steps) / 0.08, 1) * (1 + math.cos(math.pi * done)) / 2
 
 
-def _chances(sets: Sequence[Examples], recipe: Recipe) -> np.ndarray:
+def _chances(sets: Sequence[Examples], shares: Sequence[float], recipe: Recipe) -> np.ndarray:
     """How likely each day is to be drawn."""
     chances = np.zeros(sum(map(len, sets)))
     for weigh, share in ((_benign_weights, 1 - recipe.malicious_share), (_malicious_weights, recipe.malicious_share)):
-        weights = np.concatenate([weigh(examples, recipe) for examples in sets])
+        weights = np.concatenate([part * weigh(examples, recipe) for examples, part in zip(sets, shares, strict=True)])
         chances += share * weights / (weights.sum() or 1)
     return np.asarray(chances / chances.sum())
 

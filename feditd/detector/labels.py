@@ -40,6 +40,8 @@ def read_labels(path: Path, site: Site) -> Labels:
     torn = rows.filter(pl.col("malicious") != pl.col("malicious").first().over("person", "day"))
     if torn.height:
         raise InputError("this day is labelled both malicious and benign", path, torn["line"][0])
+    if rows.is_empty():
+        raise InputError("labels no day as malicious or benign", path)
     days = rows.select(*_SCHEMA).cast(pl.Schema(_SCHEMA)).unique(["person", "day"], keep="first", maintain_order=True)
     return Labels(days, complete=bool(days["malicious"].all()))
 

@@ -13,6 +13,7 @@ from feditd.detector.backbones import fingerprint, load_backbone, locate
 from feditd.detector.encodings import ENCODINGS
 from feditd.detector.encodings.encoded import Encoded, Padded
 from feditd.detector.model import Card, Layer, Model, Weights
+from feditd.detector.running import in_fixed_shapes, in_sorted_batches
 from feditd.detector.spec import Spec
 from feditd.detector.surprise import SURPRISE_LIMIT
 from feditd.detector.tuning import TUNINGS
@@ -22,8 +23,6 @@ from feditd.site.runtime import ModelSettings
 from feditd.stream.deviations import Deviations
 
 Choice = TypeVar("Choice")
-
-_TOKENS_AT_ONCE = {"cpu": 2048, "cuda": 65_536}
 
 
 class Network(nn.Module):
@@ -66,18 +65,17 @@ class Network(nn.Module):
 
     def forward(self, days: Padded) -> torch.Tensor:
         """Return each day's logit."""
-        logits: torch.Tensor = self.head(self.features(days))
+        features = self.features(days)
+        with torch.autocast(self.device.type, enabled=False):
+            logits: torch.Tensor = self.head(features.float())
         return logits[:, 0]
 
     @torch.no_grad()
     def logits(self, encoded: Encoded) -> NDArray[np.float64]:
-        """Run any number of days through, in batches of like length."""
-        logits = torch.empty(len(encoded), device=self.device)
-        order = np.argsort(encoded.lengths, kind="stable")
-        batch = np.cumsum(encoded.lengths[order] + 1) // _TOKENS_AT_ONCE[self.device.type]
-        for rows in np.split(order, np.flatnonzero(np.diff(batch)) + 1) if len(order) else []:
-            logits[rows] = self(encoded.pad(rows).to(self.device))
-        return logits.cpu().numpy().astype(np.float64)
+        """Run any number of days through."""
+        if self.device.type == "cpu":
+            return in_sorted_batches(self, encoded)
+        return in_fixed_shapes(self, encoded, self.device)
 
     def scores(self, deviations: Deviations) -> NDArray[np.float64]:
         """Return a score between 0 and 1 for each day. None depends on the other days given."""

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from feditd.detector.model import Model
 from feditd.detector.network import Network, to_score
+from feditd.detector.running import prepack_for_cpu
 from feditd.detector.surprise import surprise
 from feditd.detector.tuning import lora
 from feditd.site.runtime import ModelSettings
@@ -23,6 +24,8 @@ class Scorer:
         self.model = model
         self._network = Network.of(model, settings)
         lora.merge(self._network.backbone)
+        if self.device == "cpu":
+            prepack_for_cpu(self._network)
 
     @property
     def threshold(self) -> float:

@@ -7,6 +7,7 @@ import polars as pl
 
 from feditd.detector.augmenting import augment
 from feditd.detector.calibration import FALSE_FLAG_RATE, choose_threshold, peaks
+from feditd.detector.curriculum import rehearsal
 from feditd.detector.examples import LABELS, Examples
 from feditd.detector.fitting import Progress, Recipe, fit, stage
 from feditd.detector.labels import Labels
@@ -22,6 +23,7 @@ from feditd.stream.records import person_frame
 
 _PARTS = 3
 _CUTS = 3
+_SHARES = (0.75, 0.25)  # the site's days, and simulated ones that keep other attacks from being forgotten
 MOST_BENIGN_DAYS = 150_000
 
 
@@ -71,13 +73,17 @@ def train(
         raise InputError("training needs both malicious and other days; check that the labels match the logs")
     network = starting_network(training.spec, settings, training.seed)
     start, part = network.weights(), deal(examples, training.seed)
+    # Whether looking for a job is worth a flag is for the site's labels to say, so those days are left out.
+    no_job_search = pl.col("malicious") | pl.col("episode").is_null()
+    reminders = [rehearsal().where(no_job_search)] if training.spec.encoding == "behaviours" else []
     scores, results = np.empty(len(examples)), []
     for held in range(_PARTS):
         network.assign(start)
         seed, learn = training.seed * _PARTS + held, examples.where(part != held)
         if training.augment:
             learn = augment(network, learn, training.recipe.steps, seed)
-        fit(network, [learn], training.recipe, seed, progress=stage(progress, held, _PARTS))
+        report = stage(progress, held, _PARTS)
+        fit(network, [learn, *reminders], training.recipe, seed, progress=report, shares=_SHARES[: 1 + len(reminders)])
         unseen = examples.where(part == held)
         scores[part == held] = network.scores(unseen.deviations)
         results.append(network.weights())

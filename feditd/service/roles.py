@@ -5,6 +5,8 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 
+from polars.exceptions import PanicException
+
 from feditd.errors import FeditdError
 from feditd.service import metrics
 
@@ -29,7 +31,7 @@ class Pulse:
             log.info("%s works again", self.role)
         self._fault, self._last_beat = None, time.monotonic()
 
-    def fail(self, error: Exception) -> None:
+    def fail(self, error: BaseException) -> None:
         expected = isinstance(error, FeditdError)
         fault = str(error) if expected else type(error).__name__
         if fault != self._fault:
@@ -84,7 +86,7 @@ class Supervisor:
         while not self._stopping.is_set():
             try:
                 role(pulse)
-            except Exception as error:
+            except (Exception, PanicException) as error:
                 pause_s = 0.25 if pulse.fault is None else min(pause_s * 2, _LONGEST_PAUSE_S)
                 pulse.fail(error)
                 self._stopping.wait(pause_s)

@@ -42,8 +42,9 @@ class Culture:
         )
 
 
-def hire(number: int, machines: int, culture: Culture, rng: np.random.Generator) -> Person:
-    role = str(rng.choice(list(ROLES), p=[role.share for role in ROLES.values()]))
+def hire(number: int, machines: int, culture: Culture, rng: np.random.Generator, role: str | None = None) -> Person:
+    drawn = str(rng.choice(list(ROLES), p=[role.share for role in ROLES.values()]))
+    role = role or drawn
     days = len(culture.weekdays)
     shifts = ROLES[role].shifts and rng.random() < 0.6
     if culture.night_shifts is not None and rng.random() < culture.night_shifts:

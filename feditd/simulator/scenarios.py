@@ -18,6 +18,7 @@ Sources = frozenset[str]
 class Scenario:
     write: Callable[[Person, int, Sources], None]
     shows_in: tuple[str, ...]  # it is staged only where the site collects one of these sources
+    role: str | None = None  # that of every other such insider
 
 
 def _take_out(person: Person, sessions: Sessions, sources: Sources, scale: float, drive: float = 0.5) -> None:
@@ -160,7 +161,7 @@ _WAYS_OUT = ("device", "mail", "transfer")
 SCENARIOS = {
     "theft_before_leaving": Scenario(theft_before_leaving, _WAYS_OUT),
     "after_hours_leak": Scenario(after_hours_leak, _WAYS_OUT),
-    "sabotage": Scenario(sabotage, ("admin", "file")),
+    "sabotage": Scenario(sabotage, ("admin", "file"), "admin"),
     "snooping": Scenario(snooping, ("logon",)),
     "cloud_upload": Scenario(cloud_upload, ("transfer",)),
     "mail_to_self": Scenario(mail_to_self, ("mail",)),

@@ -35,7 +35,7 @@ from feditd.stream.state import Table, Writes
 REMEMBERED_IDS = 100_000  # for each day of each person
 _FINGERPRINT = np.dtype([("fingerprint", "<u8")])
 
-# One more of these rarely moves a score, so their days wait until the scorer has nothing more pressing.
+# A few more of these rarely move a score.
 _ROUTINE = (
     *("logoff", "mfa", "drive_removed", "process_start", "file_read", "file_write"),
     *("web_visit", "web_webmail", "mail_internal", "mail_outside", "mail_attachment", "mail_read"),
@@ -88,7 +88,8 @@ def _changes(before: Days, added: Days) -> pl.DataFrame:
     group = [*KEY, "behaviour"]
     had = before.cells.group_by(group).agg(had=pl.col("count").sum(), latest=pl.col("last").max())
     got = added.cells.group_by(group).agg(got=pl.col("count").sum(), earliest=pl.col("first").min())
-    return got.join(had, on=group, how="left").fill_null(0)
+    marked = added.marks.join(before.marks, on=[*group, "mark"], how="anti").select(*group, marked=True).unique()
+    return got.join(had, on=group, how="left").join(marked, on=group, how="left").fill_null(0).fill_null(False)
 
 
 def _opened(shard: Shard, opening: list[DayKey]) -> dict[str, bytes]:
@@ -117,16 +118,17 @@ def _evidence(shard: Shard, acts: pl.DataFrame, changes: pl.DataFrame, seals: Ma
 
 
 def _owed(shard: Shard, changes: pl.DataFrame, revision: int) -> dict[Table, dict[str, bytes]]:
-    """A change is pressing unless it is to a routine behaviour whose count has not just doubled."""
+    """A change is pressing if a behaviour has a new mark or its count doubles; for a routine one, only past a few."""
     had, has = pl.col("had"), pl.col("had") + pl.col("got")
-    doubled = (has >= _FEW) & (has.bitwise_leading_zeros() < had.bitwise_leading_zeros())
+    doubled = has.bitwise_leading_zeros() < had.bitwise_leading_zeros()
     routine = pl.col("behaviour").is_in([NUMBER[name] for name in _ROUTINE])
-    people = changes.with_columns(pressing=~routine | doubled).group_by("person")
+    pressing = pl.when(routine).then(doubled & (has >= _FEW)).otherwise(doubled | pl.col("marked"))
+    people = changes.with_columns(pressing=pressing).group_by("person")
     spans = people.agg(first=pl.col("day").min(), last=pl.col("day").max(), pressing=pl.col("pressing").any())
     writes: dict[Table, dict[str, bytes]] = {}
     tables: dict[Table, bool] = {"owed": False, "owed_soon": True}
-    for table, pressing in tables.items():
-        rows = spans.filter(pressing=pressing).select(pl.col("person").cast(pl.String), "first", "last")
+    for table, soon in tables.items():
+        rows = spans.filter(pressing=soon).select(pl.col("person").cast(pl.String), "first", "last")
         stored = shard.state.read(shard.number, table, rows["person"].to_list())
         writes[table] = {
             name: encode(Owed(first, last, revision) | decode_owed(old) if old else Owed(first, last, revision))

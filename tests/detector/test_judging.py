@@ -78,6 +78,7 @@ def test_labels_as_people_save_them(tmp_path, text):
     ("rows", "message"),
     [
         ("ana,03/02/2026,1", "line 2: '03/02/2026' could be month first or day first; set date_order"),
+        ("", "labels no day"),
         ("ana,2026-03-02,maybe", "line 2: the label 'maybe' is not"),
         ("ana,2026-03-02,1\nANA,2026-03-02,0", "line 3: this day is labelled both"),
     ],

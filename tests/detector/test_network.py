@@ -12,6 +12,7 @@ from feditd.detector.encodings import events
 from feditd.detector.fitting import Recipe, fit
 from feditd.detector.model import Model
 from feditd.detector.network import Network
+from feditd.detector.running import in_fixed_shapes
 from feditd.detector.scorer import Scorer
 from feditd.detector.spec import Spec
 from feditd.detector.tuning import TUNINGS
@@ -88,6 +89,15 @@ def test_augmenting_adds_near_copies_of_malicious_days_alone(backbones, examples
     assert added.malicious.all()
     assert 0 <= growth.min() < growth.max() <= EDITS
     assert all((network.weights()[name] == before[name]).all() for name in before)
+
+
+def test_the_gpu_s_way_of_batching_agrees_when_it_is_run_on_the_cpu(backbones, examples):
+    network = Network(Spec(backbone=str(backbones / "bert")), CPU)
+    encoded = network.encoding.encode(examples.deviations)
+    with torch.no_grad():
+        logits = in_fixed_shapes(network, encoded, network.device)
+
+    assert logits == pytest.approx(network.logits(encoded), abs=0.02)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

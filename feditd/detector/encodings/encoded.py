@@ -17,7 +17,9 @@ class Padded(NamedTuple):
     mask: torch.Tensor  # days x length; true for a real token
 
     def to(self, device: torch.device) -> "Padded":
-        return Padded(*(tensor.to(device, non_blocking=True) for tensor in self))
+        if device.type == "cpu":
+            return self
+        return Padded(*(tensor.pin_memory().to(device, non_blocking=True) for tensor in self))
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,8 @@ class Encoded:
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def pad(self, days: Numbers) -> Padded:
-        steps = np.arange(self.lengths[days].max())
+    def pad(self, days: Numbers, length: int = 0) -> Padded:
+        steps = np.arange(self.lengths[days].max(initial=length))
         mask = steps < self.lengths[days, None]
         at = np.where(mask, self.starts[days, None] + steps, 0)
         return Padded(*map(torch.from_numpy, (self.tokens[at], self.values[at], self.context[days], mask)))

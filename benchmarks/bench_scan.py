@@ -1,0 +1,76 @@
+"""`feditd scan` of CERT-format files, whole process, beside Polars reading them and counting by user and day."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import polars as pl
+
+from benchmarks import crowd
+from feditd.simulator import Plan
+
+BASELINE = """
+import sys, pathlib, polars as pl
+files = [pl.scan_csv(path, infer_schema=False).select("user", pl.col("date").str.head(10)) for path in pathlib.Path(sys.argv[1]).iterdir()]
+pl.concat(files).group_by("user", "date").len().collect()
+"""
+_SESSION = {"logon": "Logon", "logoff": "Logoff", "drive_connect": "Connect", "drive_disconnect": "Disconnect"}
+_activity = pl.col("action").cast(pl.String).replace(_SESSION)
+_content = pl.lit("words that stand for the content which the released files hold and which is never read " * 2)
+FILES = {
+    "logon.csv": (["logon", "logoff"], {"activity": _activity}),
+    "device.csv": (["drive_connect", "drive_disconnect"], {"activity": _activity}),
+    "http.csv": (["web_visit"], {"url": pl.format("{}page/{}.html", "target", "line"), "content": _content}),
+    "file.csv": (["file_copy"], {"filename": "target", "content": _content}),
+    "email.csv": (
+        ["mail_send"],
+        {"to": "target", "cc": pl.lit(None), "bcc": pl.lit(None), "from": pl.format("{}@corp.example", "user")}
+        | {"size": "size", "attachments": "attachments", "content": _content},
+    ),
+}
+
+
+def write_logs(folder, events, wanted):
+    events = events.filter(pl.col("action").is_in([action for actions, _ in FILES.values() for action in actions]))
+    copies = max(round(wanted / events.height), 1)
+    for name, (actions, columns) in FILES.items():
+        with (folder / name).open("wb") as file:
+            for at, part in enumerate(events.filter(pl.col("action").is_in(actions)).iter_slices(500_000 // copies)):
+                date = pl.from_epoch("time").dt.to_string("%m/%d/%Y %H:%M:%S")
+                rows = crowd.multiplied(part.with_columns(date=date), copies).select("id", "date", "user", pc="host", **columns)
+                rows.write_csv(file, include_header=at == 0)
+    return events.height * copies
+
+
+def measure(*command):
+    """Return a whole process's seconds and peak memory in MB."""
+    began = time.perf_counter()
+    process = subprocess.Popen([sys.executable, *command], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return round(time.perf_counter() - began, 1), round(usage.ru_maxrss / 1000)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--events", type=int, default=10_000_000)
+    parser.add_argument("--days", type=int, default=60, help="try ten times this, with ten times the events")
+    parser.add_argument("--seed", type=int, default=8201)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        logs, site_file, scores = Path(scratch, "logs"), Path(scratch, "site.toml"), Path(scratch, "scores.csv")
+        logs.mkdir()
+        site, company = crowd.company_of(Plan(arguments.seed, days=arguments.days, volume=2))
+        site_file.write_text(crowd.site_text(site))
+        count = write_logs(logs, company, arguments.events)
+        del company
+        baseline_s, _ = measure("-c", BASELINE, logs)
+        seconds, memory = measure("-m", "feditd", "scan", logs, "--site", site_file, "--scores", scores)
+        days = pl.scan_csv(scores).select(pl.len()).collect().item()
+    found = {"events": count, "days": days, "seconds": seconds, "baseline_seconds": baseline_s}
+    print(json.dumps(found | {"times_baseline": round(seconds / baseline_s, 1), "memory_mb": memory}))

@@ -1,0 +1,193 @@
+"""Kafka to findings, one event a record, with months of history behind each person and a day closing on the way.
+
+First a day's events wait in the topic, and the clock runs until every score is final. Then events arrive at a steady
+rate with attacks among them, and each attack is timed from its send to its finding.
+"""
+
+import argparse
+import asyncio
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import httpx
+import numpy as np
+import polars as pl
+import psycopg
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+
+from benchmarks import crowd
+from feditd.detector.model import Model
+from feditd.detector.scorer import Scorer
+from feditd.service.runtime import Runtime, Stores
+from feditd.simulator import Plan
+from feditd.site import load_site
+from feditd.stream.archive import Checkpoint
+from feditd.stream.behaviours import VOCABULARY_VERSION
+from feditd.stream.days import KEY, Days, to_date, to_day
+from feditd.stream.identity import pseudonym, shard_of
+from feditd.stream.records import DayRecord, Progress, decode_day, encode, pack_days, unpack_days
+from tests.harness import KEY as SITE_KEY
+from tests.harness import Cluster
+from tests.logs import night_leak, parse, scan_scores
+from tests.servers import Kafka, Postgres, Redis, wait_for
+
+HISTORY_DAYS = 92  # from a Monday, so that the timed events fall on a Tuesday and a Wednesday
+HOUR = 3600
+
+
+def seed_history(runtime, history, copies, through):
+    """Write every copy's closed days straight into the archive, from which the sequencers build their state."""
+    acts, accounts = runtime.intake.classifier.classify(history, live=False)
+    days = Days.fold(acts)
+    keys, name = days.keys(), {person: user for user, person in accounts.iter_rows()}
+    rows = [(name[person], day, encode(record)) for (person, day), record in zip(keys.iter_rows(), pack_days(keys, days), strict=True)]
+    with psycopg.connect(runtime.stores.database) as connection, connection.cursor() as cursor:
+        with cursor.copy("COPY days (person, day, shard, vocabulary, record) FROM STDIN (FORMAT BINARY)") as copy:
+            copy.set_types(["int8", "int4", "int4", "int4", "bytea"])
+            for number in range(copies):
+                person = {user: runtime.identities.person(f"{user}-{number}") for user in name.values()}
+                runtime.people.enrol({person[user]: f"{user}-{number}" for user in person})
+                for user, day, record in rows:
+                    copy.write_row((person[user], day, shard_of(person[user], len(runtime.shards)), VOCABULARY_VERSION, record))
+        cursor.execute("ANALYZE days")
+    for shard in runtime.shards:
+        token, _ = shard.archive.claim(shard.number)
+        with runtime.database.write() as connection:
+            shard.archive.mark(connection, shard.number, token, Checkpoint(Progress(closed_through=through)))
+
+
+async def send(producer, topic, records):
+    for partition in (0, 1):
+        batch, sent = producer.create_batch(), []
+        for value in records[partition::2]:
+            if batch.append(key=None, value=value, timestamp=None) is None:
+                sent.append(await producer.send_batch(batch, topic, partition=partition))
+                batch = producer.create_batch()
+                batch.append(key=None, value=value, timestamp=None)
+        await asyncio.gather(*sent, await producer.send_batch(batch, topic, partition=partition))
+
+
+async def fill(cluster, events, copies):
+    async with AIOKafkaProducer(bootstrap_servers=cluster.kafka.servers, max_batch_size=1 << 19) as producer:
+        for part in events.iter_slices(100_000 // copies):
+            await send(producer, cluster.topic, crowd.records(crowd.multiplied(part, copies)))
+
+
+async def time_findings(cluster, background, rate, attacks):
+    """Send `background` at `rate` with the `attacks` spread through it; return each one's seconds to its finding."""
+    sent, found, beats = {}, {}, len(background) * 10 // rate
+    consumer = AIOKafkaConsumer(f"{cluster.prefix}.findings", bootstrap_servers=cluster.kafka.servers)
+
+    async def listen():
+        async for record in consumer:
+            if (person := re.search(rb"P-[0-9a-f]{16}", record.value)[0].decode()) in sent:
+                found.setdefault(person, time.perf_counter() - sent[person])
+
+    async with consumer, AIOKafkaProducer(bootstrap_servers=cluster.kafka.servers, max_batch_size=1 << 19) as producer:
+        listening, began = asyncio.create_task(listen()), time.perf_counter() + 1
+        for beat in range(beats):
+            await asyncio.sleep(began + beat / 10 - time.perf_counter())
+            due = dict(list(attacks.items())[beat::beats])
+            sent |= dict.fromkeys(due, time.perf_counter())
+            records = background[beat * rate // 10 : (beat + 1) * rate // 10]
+            await send(producer, cluster.topic, [*records, *(record for attack in due.values() for record in attack)])
+        deadline = time.perf_counter() + 30
+        while len(found) < len(sent) and time.perf_counter() < deadline:
+            await asyncio.sleep(0.5)
+        listening.cancel()
+    return list(found.values())
+
+
+def miscounted(runtime, events):
+    """Return how many behaviours the stored days have too few, and too many."""
+    parts = (Days.fold(runtime.intake.classifier.classify(part)[0]) for part in events)
+    counts = [part.cells.group_by(*KEY).agg(pl.col("count").cast(pl.Int64).sum()) for part in parts]
+    expected = pl.concat(counts).group_by(*KEY).sum()
+    for shard in runtime.shards:
+        keys = expected.filter(pl.col("person") % len(runtime.shards) == shard.number).select(*KEY)
+        stored = unpack_days(keys, [decode_day(data) if data else DayRecord() for data in shard.fetch("days", keys.rows())])
+        counts.append(stored.cells.group_by(*KEY).agg(-pl.col("count").cast(pl.Int64).sum()))
+    missing = pl.concat(counts).group_by(*KEY).sum()["count"]
+    return int(missing.clip(0).sum()), int((-missing).clip(0).sum())
+
+
+def metric(service, name):
+    return float(re.search(rf"^{name} (.*)", httpx.get(f"{service.url}/metrics", timeout=60).text, re.M)[1])
+
+
+def alive(service):
+    with suppress(httpx.TransportError):
+        return httpx.get(f"{service.url}/healthz").is_success
+
+
+def run(arguments, cluster, site, events, stack):
+    copies, today = arguments.people // crowd.COMPANY_PEOPLE, to_day(Plan.first_day) + HISTORY_DAYS
+    os.environ["FEDITD_KEY"] = SITE_KEY
+    stores = Stores(cluster.folder / "data", cluster.kafka.servers, cluster.redis.url, cluster.database)
+    runtime = Runtime(load_site(cluster.site_file), stores)
+    runtime.broker.create_topics(len(runtime.shards))
+    local = pl.from_epoch("time").dt.convert_time_zone(site.timezone).dt.replace_time_zone(None).dt.epoch("s") - today * 24 * HOUR
+    history, timed, later = (events.filter(test) for test in (local < 0, local.is_between(0, 37 * HOUR), local > 37 * HOUR))
+    seed_history(runtime, history, copies, today - 1)
+    asyncio.run(fill(cluster, timed, copies))
+    plain = [sys.executable, "-m", "benchmarks.plain_faust", cluster.kafka.servers, cluster.topic, "20000"]
+    baseline = int(subprocess.run(plain, capture_output=True, check=True, timeout=300).stdout.split()[-1])
+
+    sequencer, scorer, api = (stack.enter_context(cluster.service(*r)) for r in (["sequencer"], ["scorer"], ["api", "feed"]))
+    wait_for(lambda: all(service.readiness()["ready"] for service in (sequencer, scorer, api)), 900)
+    api.api.get("/status")
+    intake = stack.enter_context(cluster.service("intake"))
+    wait_for(lambda: alive(intake))
+    began = time.perf_counter()
+    while not api.api.get("/status").json().get("settled"):
+        time.sleep(1)
+    seconds = time.perf_counter() - began
+    found = {
+        "people": arguments.people,
+        "events": timed.height * copies,
+        "events_per_s": round(timed.height * copies / seconds),
+        "baseline_events_per_s": baseline,
+        "days_scored_per_s": round(metric(scorer, "feditd_days_scored_total") / seconds),
+        "cpu_s": {name: round(metric(s, "process_cpu_seconds_total")) for name, s in (("intake", intake), ("sequencer", sequencer), ("scorer", scorer))},
+        "hot_kb_a_person": round(runtime.state._client.info()["used_memory"] / arguments.people / 1000, 1),
+    }
+    found["lost"], found["duplicated"] = miscounted(runtime, (crowd.multiplied(timed, 1, n) for n in range(copies)))
+    scanned = scan_scores(crowd.multiplied(pl.concat([history, timed]), 1), site, Scorer(Model.load(), site.model))
+    stored = {}
+    for user in {user for user, _ in scanned}:
+        rows = api.api.get("/scores", params={"person": pseudonym(runtime.identities.person(user))}).json()
+        stored |= {(user, row["day"]): row["score"] for row in rows}
+    found["largest_difference_from_scan"] = max(abs(s - stored.get(k, 2)) for k, s in scanned.items() if k[1] >= str(to_date(today)))
+    print(json.dumps(found), flush=True)
+
+    rate = arguments.rate or found["events_per_s"] // 4
+    background = crowd.records(crowd.multiplied(later.head(rate * arguments.seconds // copies), copies))
+    veterans = history.group_by("user").len().top_k(120, by="len")["user"]
+    users = [f"{user}-{number}" for number in range(copies) for user in veterans][:1200]
+    leak = parse(night_leak("ana", str(to_date(today + 1))))
+    attacks = {pseudonym(runtime.identities.person(user)): crowd.records(leak.with_columns(user=pl.lit(user))) for user in users}
+    delays = asyncio.run(time_findings(cluster, background, rate, attacks))
+    p50, p99 = np.quantile(delays, [0.5, 0.99]).round(2).tolist()
+    return found | {"steady_events_per_s": rate, "attacks": len(attacks), "findings": len(delays), "p50_finding_s": p50, "p99_finding_s": p99}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--people", type=int, default=50_000)
+    parser.add_argument("--rate", type=int, help="events a second while findings are timed; else a quarter of the most")
+    parser.add_argument("--seconds", type=int, default=30, help="how long findings are timed")
+    parser.add_argument("--seed", type=int, default=8401)
+    options = parser.parse_args()
+    simulated = crowd.company_of(Plan(options.seed, days=HISTORY_DAYS + 4, insiders=0.01))
+    with ExitStack() as resources:
+        servers = [resources.enter_context(server) for server in (Kafka(), Redis(), Postgres())]
+        folder = Path(resources.enter_context(tempfile.TemporaryDirectory()))
+        result = run(options, Cluster(folder, *servers, crowd.site_text(simulated[0])), *simulated, resources)
+    print(json.dumps(result))
