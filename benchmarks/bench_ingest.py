@@ -25,7 +25,9 @@ if __name__ == "__main__":
         with Service(Path(scratch), "--site", Path(scratch, "site.toml")) as service, ThreadPoolExecutor(2) as senders:
             service.wait_until_ready()
             began = time.perf_counter()
-            receipts = senders.map(lambda body: service.api.post("/events", content=body).raise_for_status().json(), bodies)
+            receipts = senders.map(
+                lambda body: service.api.post("/events", content=body).raise_for_status().json(), bodies
+            )
             accepted = sum(receipt["accepted"] for receipt in receipts)
             durable = time.perf_counter() - began
             service.settle()

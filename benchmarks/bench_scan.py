@@ -16,8 +16,8 @@ from feditd.simulator import Plan
 
 BASELINE = """
 import sys, pathlib, polars as pl
-files = [pl.scan_csv(path, infer_schema=False).select("user", pl.col("date").str.head(10)) for path in pathlib.Path(sys.argv[1]).iterdir()]
-pl.concat(files).group_by("user", "date").len().collect()
+files = [pl.scan_csv(path, infer_schema=False) for path in pathlib.Path(sys.argv[1]).iterdir()]
+pl.concat(file.select("user", pl.col("date").str.head(10)) for file in files).group_by("user", "date").len().collect()
 """
 _SESSION = {"logon": "Logon", "logoff": "Logoff", "drive_connect": "Connect", "drive_disconnect": "Disconnect"}
 _activity = pl.col("action").cast(pl.String).replace(_SESSION)
@@ -42,7 +42,9 @@ def write_logs(folder, events, wanted):
         with (folder / name).open("wb") as file:
             for at, part in enumerate(events.filter(pl.col("action").is_in(actions)).iter_slices(500_000 // copies)):
                 date = pl.from_epoch("time").dt.to_string("%m/%d/%Y %H:%M:%S")
-                rows = crowd.multiplied(part.with_columns(date=date), copies).select("id", "date", "user", pc="host", **columns)
+                rows = crowd.multiplied(part.with_columns(date=date), copies).select(
+                    "id", "date", "user", pc="host", **columns
+                )
                 rows.write_csv(file, include_header=at == 0)
     return events.height * copies
 

@@ -72,7 +72,9 @@ def compare(model, examples):
 def briefly_trained(backbone, examples):
     network = Network(Spec(backbone=full_name(backbone)), SETTINGS)
     fit(network, [examples], Recipe(steps=4, batch=16, learning_rate=1e-3))
-    return network.model("personal", float(np.median(network.scores(examples.deviations.take(np.arange(32))))), "a benchmark")
+    return network.model(
+        "personal", float(np.median(network.scores(examples.deviations.take(np.arange(32))))), "a benchmark"
+    )
 
 
 if __name__ == "__main__":

@@ -47,7 +47,10 @@ def seed_history(runtime, history, copies, through):
     acts, accounts = runtime.intake.classifier.classify(history, live=False)
     days = Days.fold(acts)
     keys, name = days.keys(), {person: user for user, person in accounts.iter_rows()}
-    rows = [(name[person], day, encode(record)) for (person, day), record in zip(keys.iter_rows(), pack_days(keys, days), strict=True)]
+    rows = [
+        (name[person], day, encode(record))
+        for (person, day), record in zip(keys.iter_rows(), pack_days(keys, days), strict=True)
+    ]
     with psycopg.connect(runtime.stores.database) as connection, connection.cursor() as cursor:
         with cursor.copy("COPY days (person, day, shard, vocabulary, record) FROM STDIN (FORMAT BINARY)") as copy:
             copy.set_types(["int8", "int4", "int4", "int4", "bytea"])
@@ -55,7 +58,9 @@ def seed_history(runtime, history, copies, through):
                 person = {user: runtime.identities.person(f"{user}-{number}") for user in name.values()}
                 runtime.people.enrol({person[user]: f"{user}-{number}" for user in person})
                 for user, day, record in rows:
-                    copy.write_row((person[user], day, shard_of(person[user], len(runtime.shards)), VOCABULARY_VERSION, record))
+                    copy.write_row(
+                        (person[user], day, shard_of(person[user], len(runtime.shards)), VOCABULARY_VERSION, record)
+                    )
         cursor.execute("ANALYZE days")
     for shard in runtime.shards:
         token, _ = shard.archive.claim(shard.number)
@@ -112,7 +117,9 @@ def miscounted(runtime, events):
     expected = pl.concat(counts).group_by(*KEY).sum()
     for shard in runtime.shards:
         keys = expected.filter(pl.col("person") % len(runtime.shards) == shard.number).select(*KEY)
-        stored = unpack_days(keys, [decode_day(data) if data else DayRecord() for data in shard.fetch("days", keys.rows())])
+        stored = unpack_days(
+            keys, [decode_day(data) if data else DayRecord() for data in shard.fetch("days", keys.rows())]
+        )
         counts.append(stored.cells.group_by(*KEY).agg(-pl.col("count").cast(pl.Int64).sum()))
     missing = pl.concat(counts).group_by(*KEY).sum()["count"]
     return int(missing.clip(0).sum()), int((-missing).clip(0).sum())
@@ -133,14 +140,21 @@ def run(arguments, cluster, site, events, stack):
     stores = Stores(cluster.folder / "data", cluster.kafka.servers, cluster.redis.url, cluster.database)
     runtime = Runtime(load_site(cluster.site_file), stores)
     runtime.broker.create_topics(len(runtime.shards))
-    local = pl.from_epoch("time").dt.convert_time_zone(site.timezone).dt.replace_time_zone(None).dt.epoch("s") - today * 24 * HOUR
-    history, timed, later = (events.filter(test) for test in (local < 0, local.is_between(0, 37 * HOUR), local > 37 * HOUR))
+    local = (
+        pl.from_epoch("time").dt.convert_time_zone(site.timezone).dt.replace_time_zone(None).dt.epoch("s")
+        - today * 24 * HOUR
+    )
+    history, timed, later = (
+        events.filter(test) for test in (local < 0, local.is_between(0, 37 * HOUR), local > 37 * HOUR)
+    )
     seed_history(runtime, history, copies, today - 1)
     asyncio.run(fill(cluster, timed, copies))
     plain = [sys.executable, "-m", "benchmarks.plain_faust", cluster.kafka.servers, cluster.topic, "20000"]
     baseline = int(subprocess.run(plain, capture_output=True, check=True, timeout=300).stdout.split()[-1])
 
-    sequencer, scorer, api = (stack.enter_context(cluster.service(*r)) for r in (["sequencer"], ["scorer"], ["api", "feed"]))
+    sequencer, scorer, api = (
+        stack.enter_context(cluster.service(*r)) for r in (["sequencer"], ["scorer"], ["api", "feed"])
+    )
     wait_for(lambda: all(service.readiness()["ready"] for service in (sequencer, scorer, api)), 900)
     api.api.get("/status")
     intake = stack.enter_context(cluster.service("intake"))
@@ -155,7 +169,10 @@ def run(arguments, cluster, site, events, stack):
         "events_per_s": round(timed.height * copies / seconds),
         "baseline_events_per_s": baseline,
         "days_scored_per_s": round(metric(scorer, "feditd_days_scored_total") / seconds),
-        "cpu_s": {name: round(metric(s, "process_cpu_seconds_total")) for name, s in (("intake", intake), ("sequencer", sequencer), ("scorer", scorer))},
+        "cpu_s": {
+            name: round(metric(s, "process_cpu_seconds_total"))
+            for name, s in (("intake", intake), ("sequencer", sequencer), ("scorer", scorer))
+        },
         "hot_kb_a_person": round(runtime.state._client.info()["used_memory"] / arguments.people / 1000, 1),
     }
     found["lost"], found["duplicated"] = miscounted(runtime, (crowd.multiplied(timed, 1, n) for n in range(copies)))
@@ -164,7 +181,9 @@ def run(arguments, cluster, site, events, stack):
     for user in {user for user, _ in scanned}:
         rows = api.api.get("/scores", params={"person": pseudonym(runtime.identities.person(user))}).json()
         stored |= {(user, row["day"]): row["score"] for row in rows}
-    found["largest_difference_from_scan"] = max(abs(s - stored.get(k, 2)) for k, s in scanned.items() if k[1] >= str(to_date(today)))
+    found["largest_difference_from_scan"] = max(
+        abs(s - stored.get(k, 2)) for k, s in scanned.items() if k[1] >= str(to_date(today))
+    )
     print(json.dumps(found), flush=True)
 
     rate = arguments.rate or found["events_per_s"] // 4
@@ -172,10 +191,19 @@ def run(arguments, cluster, site, events, stack):
     veterans = history.group_by("user").len().top_k(120, by="len")["user"]
     users = [f"{user}-{number}" for number in range(copies) for user in veterans][:1200]
     leak = parse(night_leak("ana", str(to_date(today + 1))))
-    attacks = {pseudonym(runtime.identities.person(user)): crowd.records(leak.with_columns(user=pl.lit(user))) for user in users}
+    attacks = {
+        pseudonym(runtime.identities.person(user)): crowd.records(leak.with_columns(user=pl.lit(user)))
+        for user in users
+    }
     delays = asyncio.run(time_findings(cluster, background, rate, attacks))
     p50, p99 = np.quantile(delays, [0.5, 0.99]).round(2).tolist()
-    return found | {"steady_events_per_s": rate, "attacks": len(attacks), "findings": len(delays), "p50_finding_s": p50, "p99_finding_s": p99}
+    return found | {
+        "steady_events_per_s": rate,
+        "attacks": len(attacks),
+        "findings": len(delays),
+        "p50_finding_s": p50,
+        "p99_finding_s": p99,
+    }
 
 
 if __name__ == "__main__":

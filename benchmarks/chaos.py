@@ -63,12 +63,19 @@ class Story:
         stored = service.scores(self.events["user"].unique(), self.site, database)
         findings = service.api.get("/findings", params={"limit": 10_000}).json()
         flagged = Counter(day for (_, day), score in expected.items() if score >= scorer.threshold)
-        raised = Counter(one["day"] for one in findings if one["status"] == "raised" and one["score"] >= one["threshold"])
-        with closing(Database(database or f"sqlite:///{service.folder}/data/feditd.db")) as store, store.read() as connection:
+        raised = Counter(
+            one["day"] for one in findings if one["status"] == "raised" and one["score"] >= one["threshold"]
+        )
+        with (
+            closing(Database(database or f"sqlite:///{service.folder}/data/feditd.db")) as store,
+            store.read() as connection,
+        ):
             people = connection.scalars(sa.select(incidents.c.person)).all()
         assert flagged, "this story has no findings to compare"
         return {
-            "days_with_another_score": sum(abs(stored.get(k, 2) - expected.get(k, 4)) > 1e-4 for k in stored | expected),
+            "days_with_another_score": sum(
+                abs(stored.get(k, 2) - expected.get(k, 4)) > 1e-4 for k in stored | expected
+            ),
             "findings_missing": (flagged - raised).total(),
             "findings_extra": (raised - flagged).total(),
             "incidents_doubled": len(people) - len(set(people)),
@@ -166,7 +173,11 @@ def embedded_chaos(folder, seed, people, kills):
         return story.check(service), round(slowest)
 
 
-FAULTS = ["pause sequencer", "pause scorer", *(f"{a} {s}" for a in ("restart", "stall") for s in ("kafka", "redis", "postgres"))]
+FAULTS = [
+    "pause sequencer",
+    "pause scorer",
+    *(f"{a} {s}" for a in ("restart", "stall") for s in ("kafka", "redis", "postgres")),
+]
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

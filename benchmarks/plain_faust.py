@@ -25,7 +25,12 @@ class Event(faust.Record, serializer="json"):
 
 async def main(servers, topic, wanted, scratch):
     app = faust.App(
-        f"{topic}.plain", broker=f"kafka://{servers}", web_enabled=False, datadir=scratch, topic_partitions=2, loop=asyncio.get_running_loop()
+        f"{topic}.plain",
+        broker=f"kafka://{servers}",
+        web_enabled=False,
+        datadir=scratch,
+        topic_partitions=2,
+        loop=asyncio.get_running_loop(),
     )
     days = app.Table("days", default=list)
 

@@ -75,7 +75,9 @@ def fit(
     )
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _warm_then_fall(step / recipe.steps, recipe))
     noise = torch.Generator().manual_seed(seed)
-    batches = np.random.default_rng(seed).choice(len(encoded), (recipe.steps, recipe.batch), p=_chances(sets, shares or [1] * len(sets), recipe))
+    batches = np.random.default_rng(seed).choice(
+        len(encoded), (recipe.steps, recipe.batch), p=_chances(sets, shares or [1] * len(sets), recipe)
+    )
     for step, drawn in enumerate(batches, 1):
         # Short and long days go through apart, so that little of the work is on padding.
         rows = drawn[np.argsort(encoded.lengths[drawn], kind="stable")]

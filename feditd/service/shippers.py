@@ -5,12 +5,12 @@ from dataclasses import replace
 import polars as pl
 
 from feditd.errors import FeditdError
-from feditd.stream.events import Batch, reject
 from feditd.service.broker import Broker
 from feditd.service.consuming import Consumer, Fetched
 from feditd.service.receiving import KafkaSink, receive
 from feditd.service.roles import Pulse
 from feditd.service.runtime import Runtime
+from feditd.stream.events import Batch, reject
 from feditd.stream.reading.parser import Parser
 
 

@@ -79,7 +79,9 @@ def simulate(plan: Plan) -> Company:
 
 def _live(number: int, plan: Plan, culture: Culture, scenario: str | None) -> Person:
     rng = np.random.default_rng([plan.seed, 1, number])
-    person = hire(number, max(plan.people, 40), culture, rng, SCENARIOS[scenario].role if scenario and number % 2 else None)
+    person = hire(
+        number, max(plan.people, 40), culture, rng, SCENARIOS[scenario].role if scenario and number % 2 else None
+    )
     for episode, yearly in LOOKALIKES.items():
         for first in rng.integers(0, plan.days, rng.poisson(yearly * plan.days / 365)):
             episode(person, int(first))
