@@ -108,6 +108,7 @@ def coordinator(
     sample: Annotated[int, typer.Option(min=2, max=256, help="The most sites that train in a round.")] = 256,
     quorum: Annotated[float, typer.Option(min=0, max=1, help="The share of those that must contribute.")] = 0.5,
     listen: Listen = None,
+    metrics: Annotated[str | None, typer.Option(help="A host:port on which to serve /metrics.")] = None,
 ) -> None:
     """Run the coordinator."""
     from feditd.federation.coordinator import Schedule
@@ -117,6 +118,10 @@ def coordinator(
     office = Office(folder)
     if sample < (cohort := office.federation.charter.terms.cohort):
         raise InputError(f"--sample is {sample}, and the terms ask for {cohort} sites in each sum")
+    if metrics:
+        from feditd.service.measuring import serve_coordinator_metrics
+
+        serve_coordinator_metrics(office, metrics)
     _run_until_stopped()
     coordinate(office, Schedule(sample, quorum, deadline), every, listen or office.federation.address)
 
