@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 BENCHMARKS := $(patsubst benchmarks/bench_%.py,bench-%,$(wildcard benchmarks/bench_*.py))
 
-.PHONY: demo install test lint format services starter bench constraints
+.PHONY: demo install test lint format services starter bench chaos constraints
 
 demo: $(INSTALLED)
 	$(BIN)/feditd demo
@@ -34,6 +34,9 @@ bench: $(BENCHMARKS)
 
 bench-%: $(INSTALLED)
 	@$(BIN)/python -m benchmarks.bench_$* $(ARGS)
+
+chaos: $(INSTALLED)
+	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
 constraints:
 	$(BIN)/python -m pip freeze --exclude-editable > constraints.txt

@@ -64,6 +64,7 @@ class OwnedShards:
             sequencer = self._take(shard)
             sequencer.tick()
             self._sequencers[shard] = sequencer
+        self._broker.require_alive()
 
     def _take(self, shard: int) -> Sequencer:
         """The caller puts the sequencer back unless something fails, and then the next call makes a new one."""

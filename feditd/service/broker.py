@@ -1,6 +1,7 @@
 """Kafka's topics, and the synchronous clients: administration, producing, and reading frames again."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -17,6 +18,7 @@ from feditd.site.runtime import KafkaSettings
 
 BACKFILL_HEADER = ("feditd-backfill", b"true")
 _TIMEOUT_MS = 15_000
+_ALIVE_FOR_S = 3
 
 Record = tuple[int | None, bytes | None, bytes]  # partition, key and value
 
@@ -35,6 +37,7 @@ class Broker:
         self._lock = threading.RLock()
         self._producer: Any = None
         self._admin: Any = None
+        self._alive_at = -math.inf
 
     def create_topics(self, shards: int) -> None:
         """Create those that are missing, with the cluster's own replication factor."""
@@ -56,6 +59,12 @@ class Broker:
         with self._administering() as admin:
             present = list(set(topics) & set(admin.list_topics()))
             return {t["name"]: len(t["partitions"]) for t in (admin.describe_topics(present) if present else ())}
+
+    def require_alive(self) -> None:
+        """A consumer gets nothing alike from a quiet topic and from a dead broker. Asks every few seconds at most."""
+        if time.monotonic() - self._alive_at > _ALIVE_FOR_S:
+            self.topic_id(self.frames)
+            self._alive_at = time.monotonic()
 
     def topic_id(self, topic: str) -> str:
         """Differs from that of an earlier topic of the same name, whose offsets meant other records."""

@@ -60,6 +60,8 @@ class Consumer:
             await consumer.start()
             while not pulse.stopping.is_set():
                 fetched = await consumer.getmany(timeout_ms=500, max_records=_RECORDS_AT_ONCE)
+                if not fetched:
+                    await asyncio.to_thread(self._broker.require_alive)
                 for records in fetched.values():
                     await asyncio.to_thread(self._hand_over, records)
                 try:

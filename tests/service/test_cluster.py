@@ -1,17 +1,15 @@
 """Real Kafka, Faust, Redis and PostgreSQL."""
 
 import json
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 import polars as pl
 import pytest
 
 from feditd.service.broker import Broker
-from feditd.service.replaying import connect
-from feditd.site import load_site
 from feditd.site.runtime import KafkaSettings
 from tests.harness import TOKEN, Cluster, Service
-from tests.logs import event, jsonl, night_leak, office_weeks, scan_scores, write_company
+from tests.logs import event, jsonl, night_leak, office_weeks
 from tests.servers import wait_for
 
 
@@ -37,44 +35,6 @@ def test_cert_scores_are_the_same_through_kafka_embedded_and_scan(tmp_path, kafk
         assert len(scanned) > 1500
         assert embedded.scores(accounts) == pytest.approx(scanned, abs=1e-4)
         assert clustered.scores(accounts, database=cluster.database) == pytest.approx(scanned, abs=1e-4)
-
-
-def test_roles_in_their_own_processes_survive_kills_and_an_empty_redis(
-    tmp_path, kafka, redis, postgres, company, starter
-):
-    _, site_file, _ = write_company(company, tmp_path)
-    cluster = Cluster(tmp_path, kafka, redis, postgres, site_file.read_text())
-    # Without ids, only positions stand between a repeated record and a double count.
-    events = company.events.with_columns(id=pl.lit(None, pl.String))
-    first, second, third = events.iter_slices(events.height // 3 + 1)
-    with ExitStack() as stack:
-        roles = {
-            role: stack.enter_context(cluster.service(role))
-            for role in ("api", "intake", "sequencer", "scorer", "feed")
-        }
-        send = stack.enter_context(connect(cluster.url, None, KafkaSettings(), backfill=False))
-        for role in roles.values():
-            role.wait_until_ready()
-        send(first)
-        roles["api"].settle()
-
-        send(second)
-        for role in ("intake", "sequencer"):
-            roles[role].kill()
-            roles[role].start()
-        roles["api"].settle()
-        redis.stop()
-        wait_for(lambda: not roles["scorer"].readiness()["ready"])
-        send(third)
-        redis.start()
-
-        stored = roles["api"].scores(events["user"].unique(), load_site(site_file), cluster.database)
-        assert stored == pytest.approx(scan_scores(events, company.site, starter), abs=1e-4)
-        wait_for(lambda: roles["api"].api.get("/status").json()["messages_waiting"] == 0)
-        listed = roles["api"].api.get("/findings").json()
-        assert listed
-        announced = {json.loads(record)["finding_info"]["uid"] for record in cluster.records("findings")}
-        assert announced == {finding["id"] for finding in listed}
 
 
 def test_attack_reaches_the_findings_topic_and_a_bad_record_the_dead_letters(
