@@ -15,7 +15,7 @@ from feditd.stream.deviations import LEARNING_DAYS, Deviations
 
 DEFAULTS = {
     "first_tampering": RuleSettings(
-        title="Changed a security tool or cleared a log for the first time", when="tampering_first", severity="high"
+        title="Changed a security tool or cleared a log for the first time", when="tampering_first", severity="medium"
     ),
     "upload_with_leak_site": RuleSettings(
         title="Uploaded files on the day of a first visit to a leak site",
