@@ -24,6 +24,8 @@ from feditd.stream.people import in_chunks
 
 Row = dict[str, Any]
 
+_ENDINGS = ("logoff", "drive_removed")  # they tell when something ended, which makes a poor title
+
 
 class Policy:
     def __init__(self, site: Site, destinations: Sequence[str]) -> None:
@@ -114,7 +116,7 @@ def reassess(connection: sa.Connection, site: Site, person: int, now: float) -> 
     connection.execute(sa.update(incidents).filter_by(person=person).values(values))
 
 
-def rule_reasons(seen: Sequence[Row], reasons: Sequence[Reason], rules: Sequence[Rule]) -> list[Reason]:
+def _rule_reasons(seen: Sequence[Row], reasons: Sequence[Reason], rules: Sequence[Rule]) -> list[Reason]:
     """Describe the behaviours that rules looked at, where the model's reasons do not."""
     named = {name for rule in rules for name in rule.behaviours} - {reason.behaviour for reason in reasons}
     return [seen_today(row, 0) for row in seen if BEHAVIOURS[row["behaviour"]].name in named]
@@ -123,7 +125,7 @@ def rule_reasons(seen: Sequence[Row], reasons: Sequence[Reason], rules: Sequence
 def _described(day: Row, inputs: Row, seen: list[Row], reasons: list[Reason], rules: list[Rule]) -> Row:
     by_name = {BEHAVIOURS[row["behaviour"]].name: row for row in seen}
     return {
-        "reasons": [reason.model_dump() for reason in (*reasons, *rule_reasons(seen, reasons, rules))],
+        "reasons": [reason.model_dump() for reason in (*reasons, *_rule_reasons(seen, reasons, rules))],
         "rules": [rule.hit.model_dump() for rule in rules],
         "seen": {name: row["count"] for name, row in by_name.items()},
         "raised_on": {"score": day["score"], "model": day["model"], "day": inputs, "behaviours": by_name},
@@ -141,7 +143,8 @@ def _judged(connection: sa.Connection, row: Row) -> Row:
     if rules:
         title = max(rules, key=lambda rule: SEVERITIES.index(rule["severity"]))["title"]
     else:
-        title = " and ".join(words_for(reason["behaviour"]) for reason in row["reasons"][:2]) or "an unusual day"
+        telling = [reason for reason in row["reasons"] if reason["behaviour"] not in _ENDINGS] or row["reasons"]
+        title = " and ".join(words_for(reason["behaviour"]) for reason in telling[:2]) or "an unusual day"
     if row["kind"] == "flow":
         title = f"Hostile network flows: {title}" if row["reasons"] else "Hostile network flows"
     status = "raised" if severities else "excepted"

@@ -15,7 +15,9 @@ from feditd.stream.deviations import LEARNING_DAYS, Deviations
 
 DEFAULTS = {
     "first_tampering": RuleSettings(
-        title="Changed a security tool or cleared a log for the first time", when="tampering_first", severity="medium"
+        title="Changed a security tool or cleared a log for the first time, outside their hours",
+        when="tampering_first AND tampering_off_hours > 0",
+        severity="high",
     ),
     "upload_with_leak_site": RuleSettings(
         title="Uploaded files on the day of a first visit to a leak site",

@@ -198,7 +198,7 @@ def test_a_site_rule_raises_what_the_model_does_not(open_office):
 
 def test_default_rules_fire_on_their_scenarios_and_not_for_a_newcomer(office):
     def acts(user, day):
-        yield event(user, f"{day} 10:00", "tamper")
+        yield event(user, f"{day} 23:30", "tamper")
         yield from (event(user, f"{day} 10:0{n}", "mfa", outcome="failure", address="192.0.2.1") for n in range(5))
         yield event(user, f"{day} 10:06", "mfa", address="192.0.2.1")
         yield event(user, f"{day} 10:07", category="remote", address="192.0.2.1")

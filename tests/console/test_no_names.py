@@ -49,7 +49,7 @@ def test_no_name_or_address_rests_or_travels_in_the_clear(
     for path in (cert / "varied").iterdir():
         rows = pl.read_csv(path, infer_schema=False).filter(pl.col("user").is_in(accounts))
         rows.write_csv(logs / path.stem)
-        secrets |= {*rows["pc"], *(rows["from"] if "from" in rows else ())}
+        secrets |= {*rows["pc"], *rows.get_column("from", default=())}
     pattern = re.compile(b"|".join(re.escape(secret.lower().encode()) for secret in secrets))
 
     def leaks(values):

@@ -235,6 +235,7 @@ def test_a_merged_person_passes_on_their_hold_and_their_incident_closes(office):
     assert [one["subject"] for one in analyst.listed()] == [office.pseudonym("ana")]
     assert analyst.read(f"people/{office.pseudonym('ana')}")["on_hold"]
     assert "this is now P-" in analyst.get(f"/incidents/{number}").text
+    assert office.hire("ana").listed(view="all") == []
 
 
 def test_an_officer_lets_one_destination_receive_identities(open_office):

@@ -40,11 +40,13 @@ def holder(runtime: Runtime, kind: Kind, secret: str) -> Caller | None:
     allowed = granted(account.roles)
     # Logs may know ana@corp.example as ana.
     names = {spelling for name in (account.name, *account.log_accounts) for spelling in (name, name.partition("@")[0])}
+    own = set(map(runtime.identities.person, names))
+    own |= {person for person, heir in runtime.people.departed().items() if heir in own}
     return Caller(
         account.name,
         allowed.intersection(row.scopes) if kind == "token" else allowed | {"account:own"},
         tuple(account.roles),
-        frozenset(map(runtime.identities.person, names)),
+        frozenset(own),
         row.id,
     )
 
