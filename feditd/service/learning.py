@@ -88,7 +88,7 @@ class _Overseer:
 
 def _work(site: Site, stores: Stores, log_level: int) -> None:
     """In the child: do every job that is due."""
-    os.nice(10)
+    os.nice(5)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
