@@ -83,7 +83,9 @@ def read_queue(
     elif wanted.view == "closed":
         query = query.where(_c.closed_at.is_not(None)).order_by(_c.closed_at.desc())
     elif wanted.view != "all":
-        query = query.filter_by(status="open", **({"assignee": reader} if wanted.view == "mine" else {}))
+        # A search may have to read every row, which is far quicker in the table's order than in that of rank.
+        query = query.where(_c.closed_at.is_(None) if wanted.q else _c.status == "open")
+        query = query.where(_c.assignee == reader) if wanted.view == "mine" else query
     rows = connection.execute(query.order_by(_c.rank.desc(), _c.id).limit(wanted.limit + 1).offset(wanted.offset)).all()
     counts = connection.execute(sa.select(_c.severity, sa.func.count()).where(waiting).group_by(_c.severity))
     return Queue(
