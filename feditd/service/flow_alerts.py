@@ -41,9 +41,8 @@ def _days(texts: pl.Series, site: Site, now: float) -> pl.Series:
     believed = pl.col("time") <= now + _DAY_S
     moment = pl.from_epoch(pl.when(believed).then("time").otherwise(int(now)))
     local = moment.dt.replace_time_zone("UTC").dt.convert_time_zone(site.timezone).dt.date()
-    return times.select(pl.when(believed & ~pl.col("zoned")).then(moment.dt.date()).otherwise(local).cast(pl.Int32))[
-        :, 0
-    ]
+    day = pl.when(believed & ~pl.col("zoned")).then(moment.dt.date()).otherwise(local)
+    return times.select(day.cast(pl.Int32)).to_series()
 
 
 def _describe(ports: list[int], features: dict[str, float]) -> str:

@@ -1,6 +1,7 @@
 """Live network flows: the role that reads their topics, and the route that takes them over HTTP."""
 
 import hashlib
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import Annotated
@@ -75,11 +76,8 @@ def flow_roles(runtime: Runtime) -> dict[str, Role]:
 def _read_topics(runtime: Runtime, broker: Broker, pulse: Pulse) -> None:
     models, intake, prefix = FlowModels(runtime), FlowIntake(runtime), broker.settings.prefix
     topics = runtime.site.flows.topics or (f"{prefix}.flows",)
-    creator = Broker(",".join(broker.servers), broker.settings.model_copy(update={"topics": topics}))
-    try:
+    with closing(Broker(",".join(broker.servers), broker.settings.model_copy(update={"topics": topics}))) as creator:
         creator.create_topics(len(runtime.shards))
-    finally:
-        creator.close()
     # Until a federation has agreed on a first model, the flows wait in Kafka.
     while models.current() is None and not pulse.stopping.wait(1):
         pulse.beat()

@@ -18,6 +18,7 @@ from feditd.stream.deviations import Deviations, compare
 from feditd.stream.identity import Identities
 from feditd.stream.peers import Peers, Tally, add_tallies, tally
 from feditd.stream.reading.ahead import one_ahead
+from feditd.stream.records import person_frame
 
 _BUCKETS = 256
 _ACTS_IN_MEMORY = 1_500_000
@@ -70,7 +71,7 @@ class Corpus:
         """Set the days of a share, or of only some `people` in it, against their baselines."""
         days = share.days
         if people is not None:
-            days = days.only(pl.DataFrame({"person": list(people)}, {"person": pl.Int64}))
+            days = days.only(person_frame(people))
         return compare(days, Baselines.of(days), self.peers)
 
     def _spill(self) -> Counter[int]:

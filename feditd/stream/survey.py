@@ -37,9 +37,8 @@ class Survey:
         source.actions.update(dict(batch.events["action"].value_counts().iter_rows()))
         source.accounts.update(batch.events["user"].unique())
         for reason, count in batch.ignored["reason"].value_counts(sort=True).iter_rows():
-            source.ignored[reason if reason in source.ignored or len(source.ignored) < _REASONS_KEPT else "other"] += (
-                count
-            )
+            has_room = reason in source.ignored or len(source.ignored) < _REASONS_KEPT
+            source.ignored[reason if has_room else "other"] += count
         self._on_wall_clock |= not batch.events["zoned"].all()
 
     def report(self, corpus: Corpus, logs: Logs) -> dict[str, Any]:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from feditd.stream.reading.mapping import excerpt
+
 _MISSING = ["", "-", "?", "na", "n/a", "#n/a", "none", "null", "(empty)", "#num!", "#div/0!", "#name?"]
 _GROUPED = r"^[-+]?[1-9]\d{0,2}(?:[.,]\d{3})$"  # 1,234 and 1.234 read either way
 _SPACES = r"[\s'’]"  # noqa: RUF001
@@ -26,7 +28,7 @@ class Numbers:
         odd = list(names) if self._mark == "," else odd
         faults = (
             pl.when(self._number(name).is_null() & ~pl.col(name).str.to_lowercase().is_in(_MISSING)).then(
-                pl.format("{} '{}' {}", pl.lit(name), _excerpt(name), self._complaint(name))
+                pl.format("{} '{}' {}", pl.lit(name), excerpt(name), self._complaint(name))
             )
             for name in odd
         )
@@ -50,7 +52,3 @@ def _decimal_mark(cells: pl.Series) -> str | None:
     commas = telling.str.contains(r"^[^,]*,\d+(?:[eE][-+]?\d+)?$|^[^,]*\..*\.[^,]*$").sum()
     points = telling.str.contains(r"^[^.]*\.\d+(?:[eE][-+]?\d+)?$|^[^.]*,.*,[^.]*$").sum()
     return "," if commas > points else "." if points > commas else None
-
-
-def _excerpt(name: str) -> pl.Expr:
-    return pl.col(name).str.head(60).str.replace_all(r"\p{Cc}", "?")

@@ -1,7 +1,6 @@
 """One source's lines in, flows out, whichever sensor wrote them."""
 
 import io
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -16,7 +15,7 @@ from feditd.stream.formats.format import label
 from feditd.stream.reading import documents, json_lines
 from feditd.stream.reading.delimited import Header, Rows, find_header, is_blank
 from feditd.stream.reading.lines import blocks
-from feditd.stream.reading.parser import UnknownFormatError, opening, within_limit
+from feditd.stream.reading.parser import UnknownFormatError, peek, within_limit
 
 _MOST_LAYOUTS = 16
 _TOTALS = r'(?i)^"?(?:grand )?(?:totals?|sum):?"?[,;\t|]'
@@ -65,10 +64,9 @@ class FlowParser:
 
     def read(self, source: Iterable[pl.DataFrame]) -> Iterator[FlowBatch]:
         """Read blocks of lines. Raises `InputError` for a header that is unknown or lacks a needed feature."""
-        source = itertools.dropwhile(lambda block: opening(block).is_empty(), source)
-        if (first := next(source, None)) is None:
+        start, source = peek(source)
+        if start.is_empty():
             return
-        start, source = opening(first), itertools.chain([first], source)
         if documents.is_document(start["text"]):
             yield from map(self.read_records, documents.objects(source))
         elif table := self._recognise(start):

@@ -116,12 +116,12 @@ def _checks() -> list[tuple[pl.Expr, pl.Expr]]:
     """Each fault that a record can have and the message for it, the most telling first."""
 
     def unread(column: str, read: str, complaint: str) -> tuple[pl.Expr, pl.Expr]:
-        message = pl.format("{} '{}' {}", pl.lit(column), _excerpt(column), pl.lit(complaint))
+        message = pl.format("{} '{}' {}", pl.lit(column), excerpt(column), pl.lit(complaint))
         return pl.col(column).is_not_null() & pl.col(read).is_null(), message
 
     return [
         *((pl.col(name).is_null(), pl.lit(f"has no {name}")) for name in ("time", "user", "action")),
-        (pl.col("fault").is_not_null(), pl.format("'{}' {}", _excerpt("time"), "fault")),
+        (pl.col("fault").is_not_null(), pl.format("'{}' {}", excerpt("time"), "fault")),
         (pl.col("user_fault").is_not_null(), pl.col("user_fault")),
         unread("action", "known_action", f"is none of {', '.join(ACTIONS)}"),
         unread("outcome", "failed", "is neither success nor failure"),
@@ -134,7 +134,8 @@ def _checks() -> list[tuple[pl.Expr, pl.Expr]]:
     ]
 
 
-def _excerpt(column: str) -> pl.Expr:
+def excerpt(column: str) -> pl.Expr:
+    """The start of a value, safe to quote in a message."""
     return pl.col(column).str.head(60).str.replace_all(r"\p{Cc}", "?")
 
 

@@ -54,10 +54,9 @@ class Parser:
 
     def read(self, source: Iterable[pl.DataFrame]) -> Iterator[Batch]:
         """Read a file or a request body, given as blocks of lines. Raises `UnknownFormatError`."""
-        source = itertools.dropwhile(lambda block: opening(block).is_empty(), source)
-        if (block := next(source, None)) is None:
+        start, source = peek(source)
+        if start.is_empty():
             return
-        start, source = opening(block), itertools.chain([block], source)
         if documents.is_document(start["text"]):
             yield from map(self.read_records, documents.objects(source))
         elif documents.is_rendered(start["text"]):
@@ -183,8 +182,16 @@ def within_limit(lines: pl.DataFrame, *, collections: bool = False) -> tuple[pl.
     return lines.filter(~too_long), Batch(rejected=excerpts)
 
 
-def opening(lines: pl.DataFrame) -> pl.DataFrame:
-    """Return the first lines that are not blank."""
+def peek(source: Iterable[pl.DataFrame]) -> tuple[pl.DataFrame, Iterator[pl.DataFrame]]:
+    """Return the first lines that are not blank, and the blocks from theirs on."""
+    source = iter(source)
+    for block in source:
+        if (start := _opening(block)).height:
+            return start, itertools.chain([block], source)
+    return LINES.to_frame(), source
+
+
+def _opening(lines: pl.DataFrame) -> pl.DataFrame:
     filled = ~is_blank(pl.col("text"))
     start = lines.head(4 * MAX_TITLE_LINES).filter(filled)
     return (start if start.height else lines.filter(filled)).head(MAX_TITLE_LINES)
