@@ -74,10 +74,6 @@ class Finding(BaseModel):
         named = {"subject": subject, "person": subject if row["kind"] == "person" else None}
         return Finding.model_validate({**row, **times, **named, "day": to_date(row["day"])})
 
-    @property
-    def subject_id(self) -> int:
-        return int(self.subject[2:], 16)
-
 
 def finding_id(person: int, day: int) -> str:
     """The same day always gives the same id, however often its events are delivered."""

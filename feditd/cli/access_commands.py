@@ -2,8 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -115,13 +114,10 @@ def verify(data: options.Data = options.DEFAULT_DATA, database: options.Database
     typer.echo(f"{entries} entries are intact" + (f"; the last digest is {digest}" if entries else ""))
 
 
-@contextmanager
-def _service(data: Path, database: str | None) -> Iterator["Runtime"]:
-    from feditd.service.runtime import Runtime, Stores
-    from feditd.site import Site
+def _service(data: Path, database: str | None) -> "closing[Runtime]":
+    from feditd.service.runtime import open_existing
 
-    with closing(Runtime(Site(), Stores(data, database=database).existing())) as runtime:
-        yield runtime
+    return open_existing(None, data, database)
 
 
 def _names(roles: list[Role]) -> list[Any]:

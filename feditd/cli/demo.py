@@ -48,7 +48,7 @@ def demo(
     with (
         tempfile.TemporaryDirectory(prefix="feditd-demo-") as data,
         Server(site, Stores(Path(data)), Model.load(), "127.0.0.1", port) as server,
-        httpx.Client(base_url=f"{server.url}/api/v1", timeout=60) as api,
+        httpx.Client(base_url=f"{server.url}/api/v1", timeout=60, trust_env=False) as api,
     ):
         token = server.runtime.token()
         api.headers["Authorization"] = f"Bearer {token}"

@@ -1,7 +1,6 @@
 """feditd rejects"""
 
 import json
-from contextlib import closing
 
 import typer
 
@@ -13,11 +12,10 @@ def rejects(
 ) -> None:
     """Print the lines that the service could not read, with their reasons, as JSON Lines."""
     from feditd.service.rejects import read_rejected
-    from feditd.service.runtime import Runtime, Stores
-    from feditd.site import load_site
+    from feditd.service.runtime import open_existing
     from feditd.storage import audit
 
-    with closing(Runtime(load_site(site_file), Stores(data, database=database).existing())) as runtime:
+    with open_existing(site_file, data, database) as runtime:
         with runtime.database.write() as connection:
             audit.record(connection, runtime.clock(), "cli", "rejects.read")  # the lines may name people
         for line in read_rejected(runtime):

@@ -8,6 +8,7 @@ from feditd.service.runtime import Runtime
 from feditd.storage import audit
 from feditd.storage.database import read_setting, settings, upsert
 
+NO_MODEL = "this site has no flow model; set flows.model in the site file"
 _VERSION, _CARD, _WEIGHTS, _REPLACES = (f"flow model {part}" for part in ("version", "card", "weights", "replaces"))
 _MOST_FALSE_FLAGS, _LEAST_RECALL = 0.01, 0.5
 _SLACK = 0.002  # so that a flow or two does not decide

@@ -58,4 +58,4 @@ def read_rejected(runtime: Runtime) -> Iterator[dict[str, object]]:
 
 
 def _cause(reason: str) -> str:
-    return re.sub(r"^(\w+ )?'.*'|(?<=\(byte )\d+", lambda found: f"{found[1] or ''}…", reason)
+    return re.sub(r"^([^';]+ )?'.*'|(?<=\(byte )\d+", lambda found: f"{found[1] or ''}…", reason)

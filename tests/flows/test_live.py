@@ -14,10 +14,10 @@ from feditd.errors import InputError
 from feditd.federation.flows import CLIP, FlowTask
 from feditd.federation.simulation import Simulation
 from feditd.federation.terms import Terms
+from feditd.service.api.flows import flow_router
 from feditd.service.flow_federating import FlowFederating
 from feditd.service.flow_models import FlowModels
-from feditd.service.flows import flow_router
-from feditd.service.rejects import read_rejected
+from feditd.service.rejects import read_rejected, rejects
 from feditd.site import Site
 from feditd.stream.days import to_date
 from tests.flows.traffic import SENSORS, START, browsing, cic, flood, zeek
@@ -97,6 +97,15 @@ def test_broken_lines_are_kept_and_the_rest_is_scored(site):
 
     assert (receipt["flagged"], receipt["rejections"][0]["line"]) == (3, 5)
     assert [line["text"] for line in read_rejected(site.runtime)] == ["broken,line"]
+
+
+def test_the_unsealed_cause_of_a_rejection_quotes_nothing_of_the_line(site):
+    shifted = {"event_type": "flow", "timestamp": "2026-01-05T09:00:00Z", "flow": {"pkts_toserver": "10.1.2.3"}}
+
+    with pytest.raises(InputError, match=r"10\.1\.2\.3"):
+        post(site, json.dumps(shifted))
+
+    assert [row.cause for row in site.rows(rejects)] == ["flow.pkts_toserver … is not a number"]
 
 
 def test_flows_that_lack_a_feature_are_refused_by_name(site):

@@ -43,6 +43,8 @@ credentials = sa.Table(
 
 FEWEST_PASSWORD_CHARS = 12
 _NAME = re.compile(r"\w[\w.@+'-]{0,119}")
+# So that nobody passes for feditd itself in the audit log or a history.
+_OWN_ACTORS = (SYSTEM, "cli", "directory", "federation", "feed", "oidc", "start-up", "trainer", "unknown")
 _HASHER = argon2.PasswordHasher()
 _HASHING = threading.Semaphore(2)  # each hash takes 64 MB
 
@@ -73,7 +75,7 @@ def read_accounts(connection: sa.Connection, runtime: Runtime, **where: object) 
 def add_account(runtime: Runtime, actor: str, name: str, roles: Collection[RoleName], **given: Any) -> None:
     """`given` may hold `password`, `log_accounts` and `oidc_subject`. Raises `InputError` if the name is taken."""
     name = normal_name(name)
-    if not _NAME.fullmatch(name) or name in (SYSTEM, "cli", "trainer", "directory"):
+    if not _NAME.fullmatch(name) or name in _OWN_ACTORS:
         raise InputError("an account's name is up to 120 letters, digits and . @ + ' - _, and none that feditd uses")
     row = _columns(runtime, {"log_accounts": [], **given, "roles": roles}) | {"name": name}
     with runtime.database.write() as connection:

@@ -9,6 +9,7 @@ from feditd.service.api import (
     events,
     exports,
     findings,
+    flows,
     health,
     incidents,
     models,
@@ -16,7 +17,6 @@ from feditd.service.api import (
     privacy,
     tuning,
 )
-from feditd.service.flows import flow_router
 from feditd.service.receiving import Sink
 from feditd.service.runtime import Runtime
 
@@ -26,7 +26,7 @@ PREFIX = "/api/v1"
 def api_router(runtime: Runtime, sink: Sink) -> APIRouter:
     router = APIRouter(prefix=PREFIX)
     router.include_router(events.events_router(runtime, sink))
-    router.include_router(flow_router(runtime), tags=["intake"], dependencies=[needs("events:write")])
+    router.include_router(flows.flow_router(runtime), tags=["intake"], dependencies=[needs("events:write")])
     for part in (findings, incidents, people, approvals, exports, tuning, models, health, privacy, accounts):
         router.include_router(part.router)
     return router

@@ -130,7 +130,7 @@ def erase(desk: Officer, given: Erasure) -> None:
 
 @router.put("/identity-destination", status_code=204)
 def allow_destination(desk: Officer, given: Allowing) -> None:
-    """Let one of the SOC's feeds receive accounts and addresses, in place of any other."""
+    """Let one of the SOC's feeds receive accounts, in place of any other."""
     with desk.runtime.database.write() as connection:
         allow_identities(connection, desk.runtime.site, given.destination, desk.caller.name, given.reason, desk.now)
         desk.audit(connection, "identities.allowed", given.destination, reason=given.reason)
