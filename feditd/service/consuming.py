@@ -2,18 +2,19 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 from aiokafka import AIOKafkaConsumer
 from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError
+from sqlalchemy.exc import IntegrityError
 
-from feditd.errors import UnavailableError
+from feditd.errors import FeditdError, UnavailableError
 from feditd.service.broker import BACKFILL_HEADER, Broker
 from feditd.service.kafka_security import security_options
 from feditd.service.roles import Pulse
-from feditd.stream.events import LINES
+from feditd.stream.events import LINES, reject
 
 _RECORDS_AT_ONCE = 50_000
 
@@ -27,6 +28,24 @@ class Fetched:
     lines: pl.DataFrame  # `line` from 0, and `text`
     offsets: pl.Series  # of each line's record
     live: pl.Series  # for each line, false if it is backfill
+
+
+def take_or_set_aside(
+    fetched: Fetched, take: Callable[[Fetched], None], set_aside: Callable[[pl.DataFrame], None]
+) -> None:
+    """If `take` raises, halve the records until the one at fault is alone. `set_aside` gets its lines as rejected."""
+    try:
+        take(fetched)
+    except (FeditdError, IntegrityError, MemoryError):  # no fault of a record: trying again may work
+        raise
+    except (Exception, pl.exceptions.PanicException) as error:
+        lines, offsets = fetched.lines, fetched.offsets.gather(fetched.lines["line"])
+        if offsets[0] == offsets[-1]:
+            set_aside(reject(lines.with_columns(line=offsets), f"cannot be processed ({type(error).__name__})"))
+            return
+        first_half = offsets <= (offsets[0] + offsets[-1]) // 2
+        for half in (first_half, ~first_half):
+            take_or_set_aside(replace(fetched, lines=lines.filter(half)), take, set_aside)
 
 
 class Consumer:

@@ -7,9 +7,10 @@ from functools import partial
 from feditd.detector.flows.reading import FlowParser
 from feditd.errors import UnavailableError
 from feditd.service.broker import Broker
-from feditd.service.consuming import Consumer, Fetched
+from feditd.service.consuming import Consumer, Fetched, take_or_set_aside
 from feditd.service.flow_intake import FlowIntake
 from feditd.service.flow_models import NO_MODEL, FlowModels
+from feditd.service.rejects import keep_rejected
 from feditd.service.roles import Pulse, Role
 from feditd.service.runtime import Runtime
 
@@ -30,7 +31,7 @@ def _read_topics(runtime: Runtime, broker: Broker, pulse: Pulse) -> None:
     while models.current() is None and not pulse.stopping.wait(1):
         pulse.beat()
 
-    def take(fetched: Fetched) -> None:
+    def score(fetched: Fetched) -> None:
         if (model := models.current()) is None:
             raise UnavailableError(NO_MODEL)
         batch = FlowParser(model.card.features).read_records(fetched.lines)
@@ -39,5 +40,8 @@ def _read_topics(runtime: Runtime, broker: Broker, pulse: Pulse) -> None:
             part.with_columns(line=fetched.offsets.gather(part["line"])) for part in (flows, batch.rejected)
         )
         intake.receive(replace(batch, flows=flows, rejected=rejected), model, fetched.source, fetched.origin)
+
+    def take(fetched: Fetched) -> None:
+        take_or_set_aside(fetched, score, partial(keep_rejected, runtime, fetched.source))
 
     Consumer(broker, topics, f"{prefix}.flows", take).run(pulse)

@@ -11,6 +11,7 @@ import polars as pl
 
 from feditd.errors import InputError, UnavailableError
 from feditd.service.broker import BACKFILL_HEADER, Broker
+from feditd.site.feeds import is_loopback
 from feditd.site.runtime import KafkaSettings
 from feditd.stream.events import as_json_lines
 
@@ -53,7 +54,10 @@ def connect(url: str, token: str | None, settings: KafkaSettings, *, backfill: b
             raise InputError("the service needs its token: pass --token or set FEDITD_TOKEN")
         address = url.rstrip("/").removesuffix("/events").removesuffix("/api/v1") + "/api/v1/events"
         with httpx.Client(
-            headers={"Authorization": f"Bearer {token}"}, params={"backfill": backfill}, timeout=120
+            headers={"Authorization": f"Bearer {token}"},
+            params={"backfill": backfill},
+            timeout=120,
+            trust_env=not is_loopback(urlsplit(url).hostname or ""),  # a proxy would carry it off this machine
         ) as client:
 
             def send(events: pl.DataFrame) -> None:

@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import polars as pl
 
-from feditd.errors import FeditdError
 from feditd.service.broker import Broker
-from feditd.service.consuming import Consumer, Fetched
+from feditd.service.consuming import Consumer, Fetched, take_or_set_aside
 from feditd.service.receiving import KafkaSink, receive
 from feditd.service.roles import Pulse
 from feditd.service.runtime import Runtime
-from feditd.stream.events import Batch, reject
+from feditd.stream.events import Batch
 from feditd.stream.reading.parser import Parser
 
 
@@ -25,23 +24,14 @@ class Shippers:
         self._broker.create_topics(len(self._runtime.shards))
         Consumer(self._broker, self._broker.settings.topics, self._broker.intake_group, self.take).run(pulse)
 
-    def take(self, fetched: Fetched, lines: pl.DataFrame | None = None) -> None:
-        """If reading raises, halve the records until the one at fault is alone, and reject that one."""
-        lines = fetched.lines if lines is None else lines
-        try:
-            self._receive(fetched, self._parser.read_records(lines))
-        except (FeditdError, MemoryError):
-            raise
-        except (Exception, pl.exceptions.PanicException) as error:
-            offsets = fetched.offsets.gather(lines["line"])
-            if offsets[0] == offsets[-1]:
-                self._receive(fetched, Batch(rejected=reject(lines, f"cannot be processed ({type(error).__name__})")))
-                return
-            first_half = offsets <= (offsets[0] + offsets[-1]) // 2
-            self.take(fetched, lines.filter(first_half))
-            self.take(fetched, lines.filter(~first_half))
+    def take(self, fetched: Fetched) -> None:
+        def set_aside(rejected: pl.DataFrame) -> None:
+            receive(self._runtime, self._sink, Batch(rejected=rejected), fetched.source, fetched.origin, live=False)
 
-    def _receive(self, fetched: Fetched, batch: Batch) -> None:
+        take_or_set_aside(fetched, self._receive, set_aside)
+
+    def _receive(self, fetched: Fetched) -> None:
+        batch = self._parser.read_records(fetched.lines)
         live = fetched.live.gather(batch.events["line"])
         events, rejected = (
             part.with_columns(line=fetched.offsets.gather(part["line"])) for part in (batch.events, batch.rejected)
