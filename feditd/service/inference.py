@@ -65,6 +65,7 @@ class Inference:
         self._checked: dict[int, str] = {}  # dates whose stored scores are known to have used this snapshot
         self._checked_at = 0.0
         self._forgotten: set[int] = set()
+        self._scored_at: dict[int, float] = {}
 
     def step(self) -> int:
         """Do one round, and return the number of people that it took."""
@@ -111,7 +112,7 @@ class Inference:
         return work
 
     def _score(self, taken: list[_Work]) -> None:
-        runtime, scorer = self._runtime, self._active.scorer
+        runtime, scorer, began = self._runtime, self._active.scorer, time.time()
         departed = runtime.people.departed()
         tokens = require_state(runtime.shards)
         found = [work.shard.affected({p: span for p, span in work.owed.items() if p not in departed}) for work in taken]
@@ -148,6 +149,12 @@ class Inference:
             self._checked.pop(day, None)
         metrics.DAYS_SCORED.inc(scored.height)
         metrics.FINDINGS.inc(raised)
+        metrics.SCORING_BATCH.observe(scored.height)
+        now = time.time()
+        for person, span in (entry for work in taken for entry in work.owed.items() if entry[1].since <= now):
+            # Whoever had another event during their last round is still owed since before it.
+            metrics.FINDING_DELAY.observe(now - max(span.since, self._scored_at.get(person, 0)))
+            self._scored_at[person] = began
 
     def _check_snapshots(self) -> None:
         """A late event can change the peers' snapshot of later dates, and with it other people's scores."""

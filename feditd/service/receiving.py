@@ -27,6 +27,7 @@ def receive(
     """Make a batch durable. `source` is where it came from, and `origin` what its positions count in, if anything."""
     keep_rejected(runtime, source, batch.rejected)
     sink.put(runtime.intake.frames(batch.events, origin, passing=source == "http", live=live))
+    metrics.INTAKE_BATCH.observe(batch.events.height)
     for outcome, lines in (("event", batch.events), ("ignored", batch.ignored), ("rejected", batch.rejected)):
         metrics.LINES.labels(outcome).inc(lines.height)
 

@@ -33,6 +33,7 @@ class ActiveScorer:
                 version = earlier.pop(version)
         self.version = active
         log.info("scoring with model %s", self.scorer.model.version)
+        metrics.DEVICE.labels(self.scorer.device).set(1)
         metrics.MODEL.clear()
         metrics.MODEL.labels(self.scorer.model.version).set(1)
         metrics.MODEL_UNUSABLE.set(self.scorer.model.version != active)

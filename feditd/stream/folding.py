@@ -43,7 +43,9 @@ _ROUTINE = (
 _FEW = 32
 
 
-def fold(shard: Shard, acts: pl.DataFrame, progress: Progress, seals: Mapping[int, Seal]) -> tuple[Writes, int]:
+def fold(
+    shard: Shard, acts: pl.DataFrame, progress: Progress, seals: Mapping[int, Seal], since: float
+) -> tuple[Writes, int]:
     """Return the writes that count `acts`, and how many acts were not repeats of an id."""
     keys = acts.select(*KEY).unique()
     pairs: list[DayKey] = keys.rows()
@@ -71,7 +73,7 @@ def fold(shard: Shard, acts: pl.DataFrame, progress: Progress, seals: Mapping[in
         "open": _opened(shard, opening),
         "tallies": _tallies(shard, before, after),
         "evidence": _evidence(shard, acts, changes, seals),
-        **_owed(shard, changes, progress.revision),
+        **_owed(shard, changes, progress.revision, since),
     }, acts.height
 
 
@@ -117,7 +119,7 @@ def _evidence(shard: Shard, acts: pl.DataFrame, changes: pl.DataFrame, seals: Ma
     return sealed
 
 
-def _owed(shard: Shard, changes: pl.DataFrame, revision: int) -> dict[Table, dict[str, bytes]]:
+def _owed(shard: Shard, changes: pl.DataFrame, revision: int, since: float) -> dict[Table, dict[str, bytes]]:
     """A change is pressing if a behaviour has a new mark or its count doubles; for a routine one, only past a few."""
     had, has = pl.col("had"), pl.col("had") + pl.col("got")
     doubled = has.bitwise_leading_zeros() < had.bitwise_leading_zeros()
@@ -131,7 +133,8 @@ def _owed(shard: Shard, changes: pl.DataFrame, revision: int) -> dict[Table, dic
         rows = spans.filter(pressing=soon).select(pl.col("person").cast(pl.String), "first", "last")
         stored = shard.state.read(shard.number, table, rows["person"].to_list())
         writes[table] = {
-            name: encode(Owed(first, last, revision) | decode_owed(old) if old else Owed(first, last, revision))
+            name: encode(span | decode_owed(old) if old else span)
             for (name, first, last), old in zip(rows.iter_rows(), stored, strict=True)
+            for span in [Owed(first, last, revision, since)]
         }
     return writes

@@ -1,8 +1,9 @@
 """Frames: the acts of one shard from one origin, packed together on their way to the sequencer."""
 
 import io
+import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import msgspec
 import polars as pl
@@ -13,7 +14,7 @@ from feditd.stream.behaviours import VOCABULARY_VERSION
 
 FORMAT_VERSION = 1
 MAX_FRAME_BYTES = 900_000  # a Kafka broker takes records of 1 MB by default
-_decode = msgspec.msgpack.Decoder(tuple[int, int, str | None, bool, bytes]).decode
+_decode = msgspec.msgpack.Decoder(tuple[int, int, str | None, bool, float, bytes]).decode
 
 
 @dataclass(frozen=True)
@@ -26,22 +27,24 @@ class Frame:
     acts: pl.DataFrame
     origin: str | None = None
     passing: bool = False
+    taken_at: float = field(default_factory=time.time, compare=False)  # by intake
 
     def to_bytes(self, seal: Seal) -> Iterator[bytes]:
         """Yield the frame sealed, in as many parts as it takes to keep each within the size limit."""
         buffer = io.BytesIO()
         self.acts.write_parquet(buffer, compression="lz4", statistics=False)
         if buffer.tell() <= MAX_FRAME_BYTES:
-            fields = FORMAT_VERSION, VOCABULARY_VERSION, self.origin, self.passing, buffer.getvalue()
+            fields = FORMAT_VERSION, VOCABULARY_VERSION, self.origin, self.passing, self.taken_at, buffer.getvalue()
             yield seal.seal(msgspec.msgpack.encode(fields))
             return
         for part in self.acts.iter_slices(max(self.acts.height * MAX_FRAME_BYTES * 3 // (4 * buffer.tell()), 1)):
-            yield from Frame(part, self.origin, self.passing).to_bytes(seal)
+            yield from replace(self, acts=part).to_bytes(seal)
 
     @staticmethod
     def from_bytes(sealed: bytes, seal: Seal) -> "Frame":
         """Raises `BrokenSealError` for bytes that intake did not write, and `InputError` for a newer format."""
-        version, vocabulary, origin, passing, acts = _decode(seal.open(sealed))
+        version, vocabulary = msgspec.msgpack.decode(plain := seal.open(sealed))[:2]
         if (version, vocabulary) != (FORMAT_VERSION, VOCABULARY_VERSION):
             raise InputError(f"a frame has format {version} and vocabulary {vocabulary}; upgrade this feditd")
-        return Frame(pl.read_parquet(io.BytesIO(acts)), origin, passing)
+        _, _, origin, passing, taken_at, acts = _decode(plain)
+        return Frame(pl.read_parquet(io.BytesIO(acts)), origin, passing, taken_at)

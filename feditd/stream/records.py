@@ -1,16 +1,20 @@
 """Days and a shard's bookkeeping as bytes: the same in hot state and in the archive."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import msgspec
 import numpy as np
 import polars as pl
 
+from feditd.errors import InputError
 from feditd.storage.keys import Seal
 from feditd.stream.days import CELL, KEY, MARK, Days
 from feditd.stream.evidence import Evidence
 from feditd.stream.packing import pack, unpack
 from feditd.stream.peers import Tally
+
+FORMAT_VERSION = 1  # of everything here; each shard's progress carries it
 
 DayKey = tuple[int, int]  # person and day
 
@@ -32,6 +36,11 @@ class Progress(msgspec.Struct, frozen=True):
     checkpoint_revision: int = 0
     watermark: int = 0  # event time, as wall-clock seconds since 1970
     closed_through: int = -1  # days up to this one are in the archive, unless a late event has reopened them
+    format_version: int = FORMAT_VERSION
+
+    def __post_init__(self) -> None:
+        if self.format_version != FORMAT_VERSION:
+            raise InputError(f"stored state has format {self.format_version}; upgrade this feditd")
 
 
 class Owed(msgspec.Struct, array_like=True, gc=False):
@@ -40,9 +49,11 @@ class Owed(msgspec.Struct, array_like=True, gc=False):
     first: int
     last: int
     revision: int = 0
+    since: float = math.inf  # when intake took the oldest event of these changes
 
     def __or__(self, other: "Owed") -> "Owed":
-        return Owed(min(self.first, other.first), max(self.last, other.last), max(self.revision, other.revision))
+        days = min(self.first, other.first), max(self.last, other.last)
+        return Owed(*days, max(self.revision, other.revision), min(self.since, other.since))
 
 
 class Position(msgspec.Struct, array_like=True):

@@ -62,7 +62,7 @@ class Sequencer:
         if acts is not None:
             seals = self._people.seals(acts["person"].unique().to_list())
             acts = acts.filter(pl.col("person").is_in(list(seals)))
-            writes, counted = fold(self._shard, acts, progress, seals)
+            writes, counted = fold(self._shard, acts, progress, seals, min(frame.taken_at for frame in frames))
             progress = msgspec.structs.replace(progress, watermark=max(progress.watermark, self._event_time(acts)))
         self._commit({**writes, "positions": positions}, progress)
         self._heard_at = self._clock()

@@ -76,6 +76,12 @@ class RedisState:
         with _reaching():
             self._client.eval(_SETTLE, 1, self._key(shard, table), *(part for pair in entries.items() for part in pair))
 
+    def clear(self, shards: int) -> None:
+        """Forget everything, owners included."""
+        with _reaching():
+            for shard in range(shards):
+                self._client.unlink(*(self._key(shard, name) for name in (*TABLES, "owner")))
+
     def close(self) -> None:
         self._client.close()
 
