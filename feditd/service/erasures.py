@@ -1,0 +1,50 @@
+"""The list of those erased, which outlives the database so that no restore brings anyone back."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from feditd.alerts.retention import forget_people, holds
+from feditd.errors import InputError
+from feditd.service.runtime import Runtime
+from feditd.storage import audit
+from feditd.stream.identity import pseudonym
+from feditd.stream.people import people
+
+_HEADING = "# People erased from a feditd site"
+
+
+def list_erasures(runtime: Runtime) -> str:
+    erased = sorted(person for person, heir in runtime.people.departed().items() if heir is None)
+    return "\n".join([_HEADING, *map(pseudonym, erased)])
+
+
+def read_erasures(path: Path) -> set[int]:
+    try:
+        lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
+    except UnicodeDecodeError:
+        raise InputError("is not UTF-8 text", path) from None
+    # An export that failed leaves an empty file, which must not pass for a site where nobody was erased.
+    if not any(lines):
+        raise InputError("is empty, which `feditd erasures` never writes", path)
+    erased = set()
+    for number, line in enumerate(lines, 1):
+        if re.fullmatch(r"P-[0-7][0-9a-f]{15}", line, re.IGNORECASE):
+            erased.add(int(line[2:], 16))
+        elif line and not line.startswith("#"):
+            raise InputError("is not a pseudonym such as P-0123456789abcdef", path, number)
+    return erased
+
+
+def erase_again(runtime: Runtime, connection: sa.Connection, erased: Collection[int]) -> int:
+    """Return how many were not erased yet. Any hold on them had been released by the time of their erasure."""
+    gone = set(connection.scalars(sa.select(people.c.id).filter_by(fate="erased")))
+    for person in sorted(remaining := set(erased) - gone):
+        theirs = [person, *connection.scalars(sa.select(people.c.id).filter_by(merged_into=person))]
+        runtime.people.erase(connection, person)
+        forget_people(connection, theirs)
+        connection.execute(sa.delete(holds).where(holds.c.person.in_(theirs)))
+        audit.record(connection, runtime.clock(), "cli", "person.erased", pseudonym(person), reference="restore")
+    return len(remaining)
