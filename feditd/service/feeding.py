@@ -23,7 +23,6 @@ from feditd.service import metrics
 from feditd.service.roles import Pulse, Role, repeat
 from feditd.service.runtime import Runtime
 from feditd.site.feeds import KAFKA_FEED
-from feditd.storage.leases import Leases
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +73,7 @@ def _run(runtime: Runtime, pulse: Pulse) -> None:
 
 
 def _keep_delivering(runtime: Runtime, name: str, courier: Courier, stopping: threading.Event) -> None:
-    leases = Leases(runtime.database, runtime.clock, None if runtime.broker else "embedded")
+    leases = runtime.leases()
     pause_s, fault = _FIRST_PAUSE_S, None
     while not stopping.is_set():
         try:

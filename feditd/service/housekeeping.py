@@ -17,7 +17,6 @@ from feditd.service.responding import send_responses
 from feditd.service.roles import Role, repeat
 from feditd.service.runtime import Runtime
 from feditd.storage.database import insert
-from feditd.storage.leases import Leases
 from feditd.stream.days import to_date, to_day
 from feditd.stream.identity import pseudonym
 from feditd.stream.people import in_chunks
@@ -37,7 +36,7 @@ class Housekeeper:
         """Raises `InputError` for a rule that cannot run."""
         Rules(runtime.site.rules)
         self._runtime = runtime
-        self._leases = Leases(runtime.database, runtime.clock, None if runtime.broker else "embedded")
+        self._leases = runtime.leases()
         self._swept_at = 0.0
 
     def step(self) -> int:

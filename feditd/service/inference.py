@@ -20,7 +20,6 @@ from feditd.service.runtime import Runtime
 from feditd.service.status import CHECKED, digest_of
 from feditd.service.swapping import ActiveScorer
 from feditd.storage.database import read_setting, settings, upsert
-from feditd.storage.leases import Leases
 from feditd.stream.baselines import Baselines
 from feditd.stream.days import Days
 from feditd.stream.deviations import compare
@@ -60,7 +59,7 @@ class Inference:
         self._active = ActiveScorer(runtime, scorer)
         self._runtime = runtime
         self._policy = Policy(runtime.site, destinations)
-        self._leases = Leases(runtime.database, runtime.clock, None if runtime.broker else "embedded")
+        self._leases = runtime.leases()
         self._people_at_once = 16
         self._checked: dict[int, str] = {}  # dates whose stored scores are known to have used this snapshot
         self._checked_at = 0.0

@@ -16,7 +16,6 @@ from feditd.service import metrics
 from feditd.service.roles import Pulse, Role, repeat
 from feditd.service.runtime import Runtime, Stores
 from feditd.site import Site
-from feditd.storage.leases import Leases
 from feditd.stream.shard import read_peers
 
 log = logging.getLogger(__name__)
@@ -35,7 +34,7 @@ class _Overseer:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._leases = Leases(runtime.database, runtime.clock, None if runtime.broker else "embedded")
+        self._leases = runtime.leases()
         self._drift_due = self._resting_until = 0.0
         self._pause_s = _FIRST_PAUSE_S
 

@@ -13,6 +13,7 @@ from feditd.site import Site, load_site
 from feditd.site.feeds import KAFKA_FEED
 from feditd.storage.database import Database
 from feditd.storage.keys import Keys, create_secret, find_secret, has_key
+from feditd.storage.leases import Leases
 from feditd.stream.acts import Classifier
 from feditd.stream.archive import Archive
 from feditd.stream.identity import Identities
@@ -70,12 +71,17 @@ class Runtime:
         )
         self.shards = [Shard(number, self.state, Archive(self.database)) for number in range(count)]
         self.intake = Intake(Classifier(site, self.identities), self.people, count)
-        self.people.merge_aliases(self.identities.aliases())
+        if stores.create:  # a merge is for good, so no command that only looks after the service makes one
+            self.people.merge_aliases(self.identities.aliases())
 
     def sequencer(self, shard: int) -> Sequencer:
         """Take a shard over."""
         grace_s = self.site.service.grace_hours * 3600
         return Sequencer(self.shards[shard], len(self.shards), self.people, grace_s, self.clock)
+
+    def leases(self) -> Leases:
+        """The embedded service is the only process, so after a restart it need not wait for its own leases to end."""
+        return Leases(self.database, self.clock, None if self.broker else "embedded")
 
     def token(self) -> str:
         """The token that the HTTP API asks for."""

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from feditd.alerts.outbox import outbox
 from feditd.errors import InputError, StaleOwnerError
+from feditd.service.runtime import open_existing
 from feditd.site import Site
 from feditd.stream import archive
 from feditd.stream.days import to_day
@@ -146,6 +147,15 @@ def test_naming_an_alias_later_merges_the_two_people(site, starter):
     assert site.scores() == pytest.approx(scan_scores(parse(events), merged, starter), abs=1e-4)
     (sealed,) = site.runtime.shards[0].fetch("evidence", [(site.person("ana"), to_day(date(2026, 1, 5)))])
     assert len(open_evidence(site.runtime.people.seals([site.person("ana")])[site.person("ana")], sealed)) == 5
+
+
+def test_a_command_that_looks_after_the_service_merges_nobody(site, tmp_path):
+    site.send([*office_weeks("ana", 1), *office_weeks("a.silva", 1)])
+    draft = tmp_path / "draft.toml"
+    draft.write_text('[people.ana]\naliases = ["a.silva"]\n')
+
+    with open_existing(draft, site.stores.data, site.stores.database) as runtime:
+        assert runtime.people.departed() == {}
 
 
 def test_an_erased_person_is_gone_and_a_replay_does_not_bring_them_back(site):

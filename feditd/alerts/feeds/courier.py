@@ -1,7 +1,6 @@
 """A courier takes one destination's notices out of the outbox, and decides what that destination may see of them."""
 
 from collections.abc import Callable
-from typing import get_args
 
 from pydantic import ValidationError
 
@@ -9,13 +8,11 @@ from feditd.alerts.feeds.disclosure import read_allowance
 from feditd.alerts.feeds.receivers import Receiver
 from feditd.alerts.notices import Dispatch, Notice
 from feditd.alerts.outbox import Delivery, Message, RefusedError
+from feditd.alerts.risk import SEVERITIES
 from feditd.site import Site
-from feditd.site.feeds import Severity
 from feditd.storage import audit
 from feditd.storage.database import Database
 from feditd.stream.people import People
-
-_SEVERITIES = get_args(Severity)
 
 
 class Courier:
@@ -29,7 +26,7 @@ class Courier:
         self._database = database
         self._people = people
         self._clock = clock
-        self._least = _SEVERITIES.index(site.feeds[name].least_severity) if name in site.feeds else 0
+        self._least = SEVERITIES.index(site.feeds[name].least_severity) if name in site.feeds else 0
         self._audited: set[str] = set()  # but not yet delivered, so that retries do not fill the audit log
 
     def _send(self, messages: list[Message]) -> None:
@@ -37,7 +34,7 @@ class Courier:
             notices = [Notice.model_validate_json(body) for _, body in messages]
         except ValidationError:
             raise RefusedError("the stored message is damaged") from None
-        if notices := [notice for notice in notices if _SEVERITIES.index(notice.severity) >= self._least]:
+        if notices := [notice for notice in notices if SEVERITIES.index(notice.severity) >= self._least]:
             # Hostile flows name machines and no account, and nobody can act on them without their addresses.
             flows = [notice for notice in notices if notice.kind == "network"]
             identities = self._names(flows) | self._accounts([n for n in notices if n.kind != "network"])
