@@ -2,8 +2,7 @@
 
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -204,22 +203,12 @@ def status(
     federation_status.of_site(overviews, as_json)
 
 
-@contextmanager
-def _open_site(data: Path, database: str | None, *, create: bool = False) -> Iterator["Runtime"]:
-    import sqlalchemy as sa
-
-    from feditd.service.runtime import Runtime, Stores
+def _open_site(data: Path, database: str | None, *, create: bool = False) -> "closing[Runtime]":
+    from feditd.service.runtime import Runtime, Stores, open_existing
     from feditd.site import Site
-    from feditd.storage.database import Database
 
-    if database:
-        # Creating a cluster's tables from here would fix its number of shards.
-        with closing(Database(database)) as opened, opened.read() as connection:
-            if not sa.inspect(connection).has_table("settings"):
-                raise InputError("the database holds no service's data; start `feditd serve` on it first")
-    stores = Stores(data, database=database)
-    with closing(Runtime(Site(), stores if create else stores.existing())) as runtime:
-        yield runtime
+    # Only ever an embedded site: creating a cluster's data from here would fix its number of shards.
+    return closing(Runtime(Site(), Stores(data))) if create and not database else open_existing(None, data, database)
 
 
 def _run_until_stopped() -> None:

@@ -1,4 +1,5 @@
 import json
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import pytest
 from feditd.detector.model import Model
 from feditd.federation.office import Office
 from feditd.federation.site_keys import SiteKey
+from feditd.storage.database import Database, read_setting
 from tests.logs import write_company
 
 ADDRESS = "127.0.0.1:8471"
@@ -35,6 +37,17 @@ def test_a_few_commands_make_a_federation_and_join_it(run, tmp_path):
     assert "PRIVATE" not in (tmp_path / "bank-a.invitation.json").read_text()
     run("leave")
     run("status", fails="in no federation")
+
+
+def test_asking_for_the_key_does_not_fix_the_shards_of_a_cluster_that_has_yet_to_start(run, tmp_path):
+    url = f"sqlite:///{tmp_path / 'cluster.db'}"
+    with closing(Database(url)) as database:
+        database.migrate()
+
+        run("key", "--database", url, fails="start `feditd serve` on it first")
+
+        with database.read() as connection:
+            assert read_setting(connection, "shards") is None
 
 
 def test_a_site_may_be_in_one_federation_for_each_task(run):
