@@ -24,7 +24,7 @@ from feditd.service.replaying import connect
 from feditd.service.runtime import Runtime, Stores
 from feditd.service.server import Server
 from feditd.service.status import read_status
-from feditd.stream.people import in_chunks
+from feditd.storage.database import in_chunks
 
 TARGET_MS = 200
 

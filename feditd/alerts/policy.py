@@ -16,11 +16,10 @@ from feditd.alerts.rules import Rule, Rules
 from feditd.alerts.watchlists import watchlists_of
 from feditd.detector.reasons import Reason, seen_today
 from feditd.site import Site
-from feditd.storage.database import insert
+from feditd.storage.database import in_chunks, insert
 from feditd.stream.behaviours import BEHAVIOURS, NUMBER
 from feditd.stream.days import KEY, to_date
 from feditd.stream.deviations import Deviations
-from feditd.stream.people import in_chunks
 
 Row = dict[str, Any]
 

@@ -13,10 +13,9 @@ from feditd.alerts.scores import scores
 from feditd.alerts.watchlists import watched
 from feditd.site.cases import PrivacySettings
 from feditd.storage import audit
-from feditd.storage.database import Database, insert, metadata
+from feditd.storage.database import Database, in_chunks, insert, metadata
 from feditd.stream.archive import days
 from feditd.stream.peers import HORIZON_DAYS, SILENT_AFTER_DAYS
-from feditd.stream.people import in_chunks
 
 holds = sa.Table(
     "holds",

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 import sqlalchemy as sa
 
-from feditd.storage.database import Serial, metadata, upsert
-from feditd.stream.people import in_chunks
+from feditd.storage.database import Serial, in_chunks, metadata, upsert
 
 scores = sa.Table(
     "scores",

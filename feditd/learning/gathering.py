@@ -9,11 +9,11 @@ import sqlalchemy as sa
 from feditd.alerts.labels import current_labels
 from feditd.alerts.scores import scores
 from feditd.detector.examples import LABELS, Examples
+from feditd.storage.database import in_chunks
 from feditd.stream.baselines import Baselines
 from feditd.stream.days import KEY, Days
 from feditd.stream.identity import shard_of
 from feditd.stream.peers import Peers
-from feditd.stream.people import in_chunks
 from feditd.stream.records import Owed, key_frame
 from feditd.stream.shard import Shard, read_peers, require_state
 

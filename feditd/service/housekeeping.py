@@ -16,10 +16,9 @@ from feditd.service.rejects import forget_rejected
 from feditd.service.responding import send_responses
 from feditd.service.roles import Role, repeat
 from feditd.service.runtime import Runtime
-from feditd.storage.database import insert
+from feditd.storage.database import in_chunks, insert
 from feditd.stream.days import to_date, to_day
 from feditd.stream.identity import pseudonym
-from feditd.stream.people import in_chunks
 
 _SWEEP_EVERY_S = 3600
 _WATCHED_AFTER_LEAVING_DAYS = 30

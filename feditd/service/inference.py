@@ -19,11 +19,10 @@ from feditd.service import metrics
 from feditd.service.runtime import Runtime
 from feditd.service.status import CHECKED, digest_of
 from feditd.service.swapping import ActiveScorer
-from feditd.storage.database import read_setting, settings, upsert
+from feditd.storage.database import in_chunks, read_setting, settings, upsert
 from feditd.stream.baselines import Baselines
 from feditd.stream.days import Days
 from feditd.stream.deviations import compare
-from feditd.stream.people import in_chunks
 from feditd.stream.records import Owed, decode_owed
 from feditd.stream.shard import Shard, read_peers, require_state
 from feditd.stream.state import Table

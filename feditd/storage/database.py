@@ -1,9 +1,9 @@
 """One connection pool and one way to write, for SQLite and PostgreSQL alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from alembic import command
@@ -31,6 +31,7 @@ settings = sa.Table(
     sa.Column("value", sa.LargeBinary, nullable=False),
 )
 
+Item = TypeVar("Item")
 _MIGRATION_LOCK = 0xFED17D
 _BUSY_TIMEOUT_S = 60
 
@@ -106,6 +107,11 @@ def upsert(connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]
         statement = insert(connection, table)
         changed = {name: statement.excluded[name] for name in rows[0] if not table.c[name].primary_key}
         connection.execute(statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed), rows)
+
+
+def in_chunks(items: Sequence[Item], size: int = 5000) -> Iterator[Sequence[Item]]:
+    """Split values for `IN`, of which a statement takes only so many."""
+    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 def read_setting(connection: sa.Connection, name: str) -> bytes | None:

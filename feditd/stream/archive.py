@@ -7,9 +7,8 @@ import msgspec
 import sqlalchemy as sa
 
 from feditd.errors import InputError, StaleOwnerError
-from feditd.storage.database import Database, Serial, insert, metadata, upsert
+from feditd.storage.database import Database, Serial, in_chunks, insert, metadata, upsert
 from feditd.stream.behaviours import VOCABULARY_VERSION
-from feditd.stream.people import in_chunks
 from feditd.stream.records import DayKey, DayRecord, Progress, decode_day, encode
 
 

@@ -2,13 +2,12 @@
 
 import contextlib
 import secrets
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Collection, Mapping
 
 import sqlalchemy as sa
 
 from feditd.errors import InputError
-from feditd.storage.database import Database, insert, metadata
+from feditd.storage.database import Database, in_chunks, insert, metadata
 from feditd.storage.keys import Keys, Seal
 from feditd.stream.identity import pseudonym
 
@@ -21,13 +20,6 @@ people = sa.Table(
     sa.Column("fate", sa.String, index=True),  # "erased" or "merged"; the row stays as a tombstone
     sa.Column("merged_into", sa.BigInteger),
 )
-
-Item = TypeVar("Item")
-
-
-def in_chunks(items: Sequence[Item], size: int = 5000) -> Iterator[Sequence[Item]]:
-    """Split values for `IN`, of which a statement takes only so many."""
-    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 class People:
