@@ -1,14 +1,29 @@
 """The command line. A command imports what it needs when it runs, so that `--help` is instant."""
 
-import importlib
-import pkgutil
 import sys
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from feditd.cli import check, demo, evaluate, personalise, rejects, replay, scan, serve, starter, train
+from feditd.cli import (
+    access_commands,
+    check,
+    demo,
+    evaluate,
+    federation_commands,
+    feed_commands,
+    flows_commands,
+    model_commands,
+    operations_commands,
+    personalise,
+    rejects,
+    replay,
+    scan,
+    serve,
+    starter,
+    train,
+)
 from feditd.errors import FeditdError, InputError
 
 # Locals in a traceback would print people's data.
@@ -23,9 +38,18 @@ app.command()(serve.serve)
 app.command()(replay.replay)
 app.command()(rejects.rejects)
 app.command()(starter.train_starter)
-for module in pkgutil.iter_modules(__path__, f"{__name__}."):
-    if module.name.endswith("_commands"):
-        importlib.import_module(module.name).register(app)
+app.command()(operations_commands.doctor)
+app.command()(operations_commands.migrate)
+app.command()(operations_commands.backup)
+app.command()(operations_commands.erasures)
+app.command()(operations_commands.restore)
+app.add_typer(access_commands.accounts, name="accounts")
+app.add_typer(access_commands.key, name="key")
+app.add_typer(access_commands.audit, name="audit")
+app.add_typer(federation_commands.commands, name="federation")
+app.add_typer(feed_commands.feed, name="feed")
+app.add_typer(flows_commands.flows, name="flows")
+app.add_typer(model_commands.model, name="model")
 
 
 def _print_version(wanted: bool) -> None:

@@ -31,11 +31,6 @@ class Role(StrEnum):
 LogAccounts = Annotated[list[str] | None, typer.Option(help="Another name of theirs in the logs; may be repeated.")]
 
 
-def register(app: typer.Typer) -> None:
-    for name, group in (("accounts", accounts), ("key", key), ("audit", audit)):
-        app.add_typer(group, name=name)
-
-
 @accounts.command()
 def add(
     name: str,

@@ -23,10 +23,6 @@ Task = Annotated[str, typer.Option(help="What the federation learns: days, or fl
 DEFAULT_FOLDER = Path("feditd-federation")
 
 
-def register(app: typer.Typer) -> None:
-    app.add_typer(commands, name="federation")
-
-
 @commands.command()
 def init(
     address: Annotated[str, typer.Argument(help="The host:port that sites will connect to.", show_default=False)],

@@ -13,10 +13,6 @@ feed = typer.Typer(no_args_is_help=True, help="Look after the SOC's feeds.")
 Name = Annotated[str, typer.Argument(help="The feed's name in the site file, or kafka.", show_default=False)]
 
 
-def register(app: typer.Typer) -> None:
-    app.add_typer(feed, name="feed")
-
-
 @feed.command()
 def status(
     site_file: options.SiteFile = None, data: options.Data = options.DEFAULT_DATA, database: options.Database = None

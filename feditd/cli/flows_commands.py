@@ -9,6 +9,8 @@ import typer
 from feditd.cli import options
 from feditd.errors import InputError
 
+flows = typer.Typer(no_args_is_help=True, help="Detect hostile network flows.")
+
 _PAIRS_SHOWN, _ATTACKS_SHOWN = 10, 20
 
 Files = Annotated[
@@ -22,13 +24,7 @@ class Features(StrEnum):
     SHARED = "shared"
 
 
-def register(app: typer.Typer) -> None:
-    flows = typer.Typer(no_args_is_help=True, help="Detect hostile network flows.")
-    flows.command()(train)
-    flows.command()(scan)
-    app.add_typer(flows, name="flows")
-
-
+@flows.command()
 def train(
     files: Files,
     out: Annotated[Path, typer.Option(help="The folder to write the model to.", show_default=False)],
@@ -80,6 +76,7 @@ def train(
     )
 
 
+@flows.command()
 def scan(
     files: Files,
     model_folder: Annotated[Path, typer.Option("--model", help="A flow model's folder.", show_default=False)],

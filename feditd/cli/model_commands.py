@@ -16,10 +16,6 @@ _ACTOR = "cli"
 _RESULTS = {True: "passed", False: "FAILED", None: "not run"}
 
 
-def register(app: typer.Typer) -> None:
-    app.add_typer(model, name="model")
-
-
 @model.command("list")
 def list_models(
     site_file: options.SiteFile = None, data: options.Data = options.DEFAULT_DATA, database: options.Database = None

@@ -14,11 +14,6 @@ from feditd.errors import FeditdError, InputError
 _PASSPHRASE, _FEWEST_CHARS = "FEDITD_BACKUP_PASSPHRASE", 12
 
 
-def register(app: typer.Typer) -> None:
-    for command in (doctor, migrate, backup, erasures, restore):
-        app.command()(command)
-
-
 def doctor(
     site_file: options.SiteFile = None,
     data: options.Data = options.DEFAULT_DATA,
