@@ -53,7 +53,7 @@ class OidcSettings(Section):
 
 
 class AccessSettings(Section):
-    url: HttpUrl | None = None  # where browsers reach the console, if that is through a proxy
+    url: HttpUrl | None = None  # where browsers reach the console, for its cookies and for links in messages
     session_hours: float = Field(default=12, gt=0, le=24 * 30)
     oidc: OidcSettings | None = None
 

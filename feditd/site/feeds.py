@@ -98,7 +98,6 @@ FeedName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,40}$")]
 
 class FeedKeys(Section):
     feeds: dict[FeedName, Feed] = Field(default_factory=dict)
-    console_url: HttpUrl | None = None  # as analysts reach it, for links in messages
 
     @model_validator(mode="after")
     def _kafka_is_taken(self) -> Self:

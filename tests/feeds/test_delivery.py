@@ -28,7 +28,7 @@ def webhook(receiver, **keys):
 
 class FeedingSite(SteppedSite):
     def use(self, **feeds):
-        self.restart(Site(feeds=feeds, console_url="https://soc.example"))
+        self.restart(Site(feeds=feeds, access={"url": "https://soc.example"}))
 
     def tell(self, *names, **fields):
         """Announce a notice for each name, such as a-1 for the first revision of a."""

@@ -60,5 +60,5 @@ class Courier:
         return {n.message_id: name for n in notices if n.person is not None and (name := self._people.name(n.person))}
 
     def _url(self, notice: Notice) -> str | None:
-        console = self._site.console_url
+        console = self._site.access.url
         return str(console).rstrip("/") + notice.link if console and notice.link else None

@@ -66,7 +66,7 @@ securityContext:
 {{- /* Behind an Ingress the service sees plain HTTP, and would not mark its cookies as secure. */}}
 {{- with .Values.ingress.host }}
 {{- $url := printf "https://%s" . }}
-{{- $site = merge $site (dict "console_url" $url "access" (dict "url" $url)) }}
+{{- $site = merge $site (dict "access" (dict "url" $url)) }}
 {{- end }}
 {{- set $site "kafka" $kafka | toToml }}
 {{- end }}
