@@ -35,6 +35,7 @@ def trained(name, seeds, competitors=True):
             scorer = Scorer(train(fold.learn, Training(seed=seed), SETTINGS), SETTINGS)
             ours[-1].append(cert.decided(fold.test, scorer.score(fold.test.deviations), scorer.threshold))
             trees[-1].append(cert.decided(fold.test, *rivals.trees(fold.learn, fold.test, seed)))
+        print(f"{name}, seed {seed}:", cert.figures(pl.concat(ours[-1])), flush=True)
     return {
         who: cert.mean([cert.figures(pl.concat(run)) for run in runs])
         for who, runs in (("feditd", ours), ("lightgbm", trees))

@@ -29,7 +29,7 @@ def stage(progress: Progress, number: int, stages: int) -> Progress:
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: int = 330
+    steps: int = 280
     batch: int = 128
     learning_rate: float = 3e-3
     weight_decay: float = 0.05
@@ -38,7 +38,7 @@ class Recipe:
     background_weight: float = 0.3  # how often an unreviewed day is drawn, beside a benign one
     partial_weight: float = 0.25
     hints: float = 0  # the weight of also telling each simulated scenario, and a job search, apart
-    noise: float = 0.17  # added to each input, so that a few insiders cannot be learned by heart
+    noise: float = 0.14  # added to each input, so that a few insiders cannot be learned by heart
 
 
 def fit(

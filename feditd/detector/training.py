@@ -23,7 +23,7 @@ from feditd.stream.records import person_frame
 
 _PARTS = 3
 _CUTS = 3
-_SHARES = (0.75, 0.25)  # the site's days, and simulated ones that keep other attacks from being forgotten
+_SHARES = (0.85, 0.15)  # the site's days, and simulated ones that keep other attacks from being forgotten
 MOST_BENIGN_DAYS = 150_000
 
 
@@ -65,9 +65,8 @@ def starting_network(spec: Spec, settings: ModelSettings, seed: int = 0) -> Netw
 def train(
     examples: Examples, training: Training, settings: ModelSettings, progress: Progress = lambda done, total: None
 ) -> Model:
-    """Train three times from one start, each time without a third of the people, and average the three.
-
-    The threshold comes from the scores that each gave to the people whom it had not seen.
+    """Train on all the examples. Three trial runs come first, each without a third of the people, and the threshold
+    comes from the scores that they give to the people whom they have not seen.
     """
     if not examples.malicious.any() or examples.malicious.all():
         raise InputError("training needs both malicious and other days; check that the labels match the logs")
@@ -76,19 +75,16 @@ def train(
     # Whether looking for a job is worth a flag is for the site's labels to say, so those days are left out.
     no_job_search = pl.col("malicious") | pl.col("episode").is_null()
     reminders = [rehearsal().where(no_job_search)] if training.spec.encoding == "behaviours" else []
-    scores, results = np.empty(len(examples)), []
-    for held in range(_PARTS):
+    scores = np.empty(len(examples))
+    for held in range(_PARTS + 1):  # the last holds nobody out
         network.assign(start)
-        seed, learn = training.seed * _PARTS + held, examples.where(part != held)
+        seed, learn = training.seed * (_PARTS + 1) + held, examples.where(part != held)
         if training.augment:
             learn = augment(network, learn, training.recipe.steps, seed)
-        report = stage(progress, held, _PARTS)
+        report = stage(progress, held, _PARTS + 1)
         fit(network, [learn, *reminders], training.recipe, seed, progress=report, shares=_SHARES[: 1 + len(reminders)])
-        unseen = examples.where(part == held)
-        scores[part == held] = network.scores(unseen.deviations)
-        results.append(network.weights())
+        scores[part == held] = network.scores(examples.where(part == held).deviations)
     days = peaks(examples, scores)
-    network.assign({name: np.mean([weights[name] for weights in results], axis=0) for name in start})
     return network.model(
         "personal",
         choose_threshold(days, training.false_flag_rate),
