@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 from feditd.detector.examples import Examples
 from feditd.stream.days import KEY
 
-FALSE_FLAG_RATE = 0.005
+# A threshold that is set on a few dozen people flags about a third more on others, and this leaves room for that.
+FALSE_FLAG_RATE = 0.0033
 
 
 def peaks(examples: Examples, scores: NDArray[np.float64]) -> pl.DataFrame:

@@ -67,6 +67,7 @@ def test_no_name_or_address_rests_or_travels_in_the_clear(
             service.send([remote | {"time": "2010-03-01 09:00"}, remote | {"time": accounts[0]}])
             service.settle()
             wait_for(lambda: service.api.get("/status").json()["messages_waiting"] == 0, 120)
+            wait_for(lambda: tables_of(cluster.database)["table days"], 120, "days to close")
             places = {f"topic {topic}": cluster.records(topic) for topic in ("frames", "findings", "rejected")}
             places |= {"Redis": keys_of(redis.url), "webhook": posted}
             places["metrics"] = [httpx.get(f"{service.url}/metrics").content]
