@@ -37,6 +37,7 @@ BOARDS = [json.loads(path.read_text()) for path in ROOT.glob("helm/feditd/dashbo
 QUERIES = [target["expr"] for board in BOARDS for panel in board["panels"] for target in panel["targets"]]
 
 
+@pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")  # which older Grafanas cannot read
 def test_the_dashboards_and_the_manuals_table_are_as_their_script_writes_them():
     for path, text in runpy.run_path(ROOT / "scripts" / "write_monitoring.py")["files"]().items():
         assert path.read_text() == text, "run scripts/write_monitoring.py"
