@@ -23,7 +23,7 @@ from feditd.service.runtime import Runtime, Stores
 from feditd.site import Site
 from feditd.storage import audit
 from feditd.storage.database import Database
-from feditd.storage.keys import BrokenSealError, Keys, Seal, find_secret
+from feditd.storage.keys import BrokenSealError, Keys, Seal, find_secret, has_key
 from feditd.stream.state.redis import RedisState
 
 FORMAT_VERSION = 1
@@ -44,7 +44,7 @@ def back_up(stores: Stores, target: Path, passphrase: str) -> None:
     if "key" not in secrets:
         raise InputError("the backup needs the site's key: this file, or FEDITD_KEY", stores.data / "key")
     with closing(Database(stores.database or f"sqlite:///{stores.data / _DATABASE}")) as database:
-        if not _tables(database):
+        if not _tables(database) or not has_key(database):
             raise InputError("the database holds no service's data")
         Keys(database, secrets["key"])  # a backup with the wrong key would be found out too late
     if target.exists():

@@ -24,6 +24,7 @@ class Pulse:
         self.stopping = stopping
         self._fault: str | None = "starting"
         self._last_beat = time.monotonic()
+        metrics.ROLE_FAILURES.labels(role)  # from zero, or Prometheus would miss the first failure
         metrics.ROLE_UP.labels(role).set_function(lambda: self.fault is None)
 
     def beat(self) -> None:

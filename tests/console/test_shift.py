@@ -108,7 +108,7 @@ def test_a_whole_shift(server, sign_in):
     incident = page.url
     press(page, "a")
     expect(page.get_by_label("Assignee")).to_have_value("sam")
-    expect(page.locator("#reasons")).to_contain_text("Copied files to removable media 6 times")
+    expect(page.locator("#reasons")).to_contain_text("Visited a leak or paste site at 23:50")
     expect(page.locator("#reasons figure").first).to_be_visible()
     expect(page.locator("#timeline .named").first).to_be_visible()
     expect(page.locator("#events")).to_contain_text("wikileaks.org/…")

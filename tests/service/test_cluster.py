@@ -58,6 +58,6 @@ def test_attack_reaches_the_findings_topic_and_a_bad_record_the_dead_letters(
         announced = {json.loads(record)["finding_info"]["uid"] for record in cluster.records("findings")}
         assert announced == {finding["finding_info"]["uid"]}
         reasons = sorted(json.loads(record)["reason"][:11] for record in cluster.records("rejected"))
-        assert reasons == ["is no frame", "is not JSON", "… is not a "]
+        assert reasons == ["is in no kn", "is no frame", "… is not a "]
         internal = [value for topic in ("frames", "findings", "rejected") for value in cluster.records(topic)]
         assert not any(b"bo.chen" in value for value in internal)
