@@ -13,7 +13,6 @@ from pythonjsonlogger.json import JsonFormatter
 
 from feditd.detector.model import Model
 from feditd.errors import InputError
-from feditd.service import metrics
 from feditd.service.app import ROLES, build_app
 from feditd.service.measuring import measuring
 from feditd.service.runtime import Runtime, Stores
@@ -51,8 +50,6 @@ class Server:
             self._server = uvicorn.Server(config)
             self._cleanup = stack.pop_all()
         self._roles = roles
-        for role in roles:
-            metrics.ROLE_FAILURES.labels(role)  # from zero, or Prometheus would miss the first
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
 
     def __enter__(self) -> Self:
