@@ -23,6 +23,8 @@ _COLLECTIONS = (
     {"logon", "remote", "transfer", "mail", "admin", "file"},
     None,
 )
+# Whether looking for a job is worth a flag is for sites' labels to say, so beside those the simulator keeps quiet.
+NO_JOB_SEARCH = pl.col("malicious") | pl.col("episode").is_null()
 _STAGED_AGAIN = ("theft_before_leaving", "sabotage", "theft_before_leaving")
 _OFTEN_UNLOGGED = (
     (activities.READ, activities.WRITE, activities.DELETE, activities.ARCHIVE, activities.EXECUTABLE),

@@ -11,7 +11,7 @@ import polars as pl
 import torch
 
 from feditd.detector.calibration import peaks
-from feditd.detector.curriculum import rehearsal
+from feditd.detector.curriculum import NO_JOB_SEARCH, rehearsal
 from feditd.detector.examples import Examples
 from feditd.detector.fitting import Penalty, Progress, Recipe, fit, stage
 from feditd.detector.gate import Verdict, judge
@@ -28,6 +28,7 @@ RECIPE = Recipe(steps=200, learning_rate=1e-3, noise=0.05)
 FEWEST_DAYS = 100
 FALSE_FLAG_RATE = 0.002
 _ALIGNED_AT_ONCE = 64
+_FEWEST_TO_OVERRULE = 10  # held-out malicious days
 
 
 @dataclass(frozen=True)
@@ -55,21 +56,30 @@ def personalise(
     """
     if site.days.filter(~pl.col("partial")).height < FEWEST_DAYS:
         raise InputError(f"personalising needs at least {FEWEST_DAYS} days of the site's people")
-    (learn, held), (source, source_held) = site.split(), rehearsal().split()
+    # A global model knows what other sites' labels taught, which neither the simulator nor unlabelled days can show.
+    # So it may also stay as it is, with the site's threshold, and does unless the site's own labels favour another.
+    shared = start.card.layer == "global"
+    simulator = rehearsal().where(NO_JOB_SEARCH) if shared else rehearsal()
+    (learn, held), (source, source_held) = site.split(), simulator.split()
     network = Network.of(start, settings)
     limit = limit_for(site.where(~site.malicious).deviations)
-    candidates = []
+
+    def candidate(weight: float) -> tuple[float, float, Model]:
+        own, simulated = (peaks(part, network.scores(part.deviations)) for part in (held, source_held))
+        # A site that is quieter than the simulator is no reason to flag what is harmless there.
+        threshold = max(_quantile(own, FALSE_FLAG_RATE), _quantile(simulated, FALSE_FLAG_RATE))
+        judges = [own] if shared else [own, simulated]
+        recalls = [(days.filter("malicious")["score"] >= threshold).to_numpy() for days in judges]
+        merit = sum(float(recall.mean()) for recall in recalls if len(recall) >= (_FEWEST_TO_OVERRULE if shared else 1))
+        return merit, weight, network.model("personal", threshold, describe(learn), limit)
+
+    candidates = [candidate(0)] if shared else []
     for at, weight in enumerate(lambdas):
         network.assign(start.weights)
         penalty = _coral(network, source, learn, weight, seed) if weight and len(learn) else None
         fit(network, [source, learn], recipe, seed, penalty, stage(progress, at, len(lambdas)))
-        own, simulated = (peaks(part, network.scores(part.deviations)) for part in (held, source_held))
-        # A site that is quieter than the simulator is no reason to flag what is harmless there.
-        threshold = max(_quantile(own, FALSE_FLAG_RATE), _quantile(simulated, FALSE_FLAG_RATE))
-        recalls = [(days.filter("malicious")["score"] >= threshold).to_numpy() for days in (own, simulated)]
-        merit = sum(recall.mean() for recall in recalls if len(recall))
-        candidates.append((merit, weight, network.model("personal", threshold, describe(learn), limit)))
-    _, weight, best = max(candidates, key=lambda candidate: candidate[0])
+        candidates.append(candidate(weight))
+    _, weight, best = max(candidates, key=lambda found: found[0])
     return Personalised(best, weight, judge(Scorer(best, settings), current, held))
 
 

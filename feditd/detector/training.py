@@ -7,7 +7,7 @@ import polars as pl
 
 from feditd.detector.augmenting import augment
 from feditd.detector.calibration import FALSE_FLAG_RATE, choose_threshold, peaks
-from feditd.detector.curriculum import rehearsal
+from feditd.detector.curriculum import NO_JOB_SEARCH, rehearsal
 from feditd.detector.examples import LABELS, Examples
 from feditd.detector.fitting import Progress, Recipe, fit, stage
 from feditd.detector.labels import Labels
@@ -72,9 +72,7 @@ def train(
         raise InputError("training needs both malicious and other days; check that the labels match the logs")
     network = starting_network(training.spec, settings, training.seed)
     start, part = network.weights(), deal(examples, training.seed)
-    # Whether looking for a job is worth a flag is for the site's labels to say, so those days are left out.
-    no_job_search = pl.col("malicious") | pl.col("episode").is_null()
-    reminders = [rehearsal().where(no_job_search)] if training.spec.encoding == "behaviours" else []
+    reminders = [rehearsal().where(NO_JOB_SEARCH)] if training.spec.encoding == "behaviours" else []
     scores = np.empty(len(examples))
     for held in range(_PARTS + 1):  # the last holds nobody out
         network.assign(start)

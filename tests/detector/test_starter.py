@@ -10,8 +10,10 @@ import pytest
 
 from feditd.alerts.scanning import scan
 from feditd.detector.curriculum import examples_of
+from feditd.detector.fitting import Recipe
 from feditd.detector.gate import insiders_caught, judge
 from feditd.detector.model import Model
+from feditd.detector.personalising import personalise
 from feditd.detector.scorer import Scorer
 from feditd.detector.spec import STARTER
 from feditd.errors import InputError
@@ -130,3 +132,12 @@ def test_a_damaged_or_newer_model_is_refused(tmp_path, name, damage, cause):
 
     with pytest.raises(InputError, match=cause):
         Model.load(folder)
+
+
+def test_personalising_without_labels_keeps_what_a_federation_taught(starter, company):
+    shared = with_card(starter, layer="global").model
+    site = examples_of(company).where(~pl.col("malicious"))
+    found = personalise(shared, starter, site, ModelSettings(), lambdas=[1], recipe=Recipe(steps=2)).model
+
+    assert found.card.layer == "personal"
+    assert all((found.weights[name] == shared.weights[name]).all() for name in shared.weights)
