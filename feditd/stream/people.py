@@ -25,20 +25,28 @@ people = sa.Table(
 class People:
     def __init__(self, database: Database, keys: Keys) -> None:
         self._database = database
+        self._keys = keys
         self._wrap = keys.seal("people")
         self._enrolled: set[int] = set()
         self._seals: dict[int, Seal] = {}
 
     def enrol(self, accounts: Mapping[int, str]) -> None:
         """Give a key to each person who has none yet. An erased person stays erased."""
-        rows = []
-        for person in sorted(accounts.keys() - self._enrolled):
-            key = secrets.token_bytes(32)
-            rows.append({"id": person, "key": self._wrap.seal(key), "name": Seal(key).seal(accounts[person].encode())})
+        self._insert(accounts, {person: secrets.token_bytes(32) for person in accounts.keys() - self._enrolled})
+        self._enrolled.update(accounts)
+
+    def enrol_passing(self, names: Mapping[int, str]) -> None:
+        """Enrol subjects that retention deletes. One that returns gets the same key, so no cached seal goes stale."""
+        self._insert(names, {subject: self._keys.secret(f"subject {subject}") for subject in names})
+
+    def _insert(self, names: Mapping[int, str], keys: Mapping[int, bytes]) -> None:
+        rows = [
+            {"id": person, "key": self._wrap.seal(key), "name": Seal(key).seal(names[person].encode())}
+            for person, key in sorted(keys.items())
+        ]
         if rows:
             with self._database.write() as connection:
                 connection.execute(insert(connection, people).on_conflict_do_nothing(), rows)
-            self._enrolled.update(accounts)
 
     def departed(self) -> dict[int, int | None]:
         """Map everyone who was merged to the person they are now, and everyone erased to `None`."""
