@@ -1,7 +1,7 @@
 """Hostile flows as findings. A pair of addresses stands where a person would, and is sealed as a name is."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -12,6 +12,11 @@ from feditd.alerts.policy import Policy, Row
 from feditd.detector.reasons import Reason
 from feditd.storage.keys import Keys
 from feditd.stream.people import People
+
+Pair = tuple[str, str]  # a source and a target
+
+MANY = "many"  # in place of an address, for a crowd of them
+_ARROW = " > "
 
 
 @dataclass(frozen=True)
@@ -27,24 +32,33 @@ class FlowAlert:
     live: bool = True
 
     @property
-    def pair(self) -> str:
-        return f"{self.source} > {self.target}"
+    def pair(self) -> Pair:
+        return self.source, self.target
 
 
-def enrol_pairs(people: People, keys: Keys, alerts: Sequence[FlowAlert]) -> dict[str, int]:
-    """Give each pair of addresses an id and a key. Call it before the transaction that records the alerts."""
+def split_pair(name: str) -> Pair:
+    source, _, target = name.partition(_ARROW)
+    return source, target
+
+
+def identify_pairs(keys: Keys, pairs: Iterable[Pair]) -> dict[Pair, int]:
     secret = keys.secret("flow pairs")
-    subjects = {
-        alert.pair: int.from_bytes(hashlib.blake2b(alert.pair.encode(), digest_size=8, key=secret).digest()) >> 1
-        for alert in alerts
+    return {
+        pair: int.from_bytes(hashlib.blake2b(_ARROW.join(pair).encode(), digest_size=8, key=secret).digest()) >> 1
+        for pair in pairs
     }
-    people.enrol({subject: pair for pair, subject in subjects.items()})
+
+
+def enrol_pairs(people: People, keys: Keys, alerts: Sequence[FlowAlert]) -> dict[Pair, int]:
+    """Give each pair of addresses an id and a key. Call it before the transaction that records the alerts."""
+    subjects = identify_pairs(keys, {alert.pair for alert in alerts})
+    people.enrol_passing({subject: _ARROW.join(pair) for pair, subject in subjects.items()})
     erased = people.departed()
     return {pair: subject for pair, subject in subjects.items() if subject not in erased}
 
 
 def record_flows(
-    connection: sa.Connection, policy: Policy, subjects: Mapping[str, int], alerts: Sequence[FlowAlert], now: float
+    connection: sa.Connection, policy: Policy, subjects: Mapping[Pair, int], alerts: Sequence[FlowAlert], now: float
 ) -> int:
     """Add alerts to their pair's finding for the day, which keeps its highest score. Return how many are new."""
     raised = 0
@@ -63,7 +77,8 @@ def _change(subject: int, alert: FlowAlert, before: Row | None) -> Row:
     if before and before["score"] >= alert.score:
         best = {name: before[name] for name in best}
     seen = before["seen"] if before else {FLOWS: 0}
-    named = {reason["behaviour"]: reason["count"] for reason in best["reasons"]}
+    # More flows from a crowd may be anyone's, so they never count as seen, and reopen its incident.
+    named = {} if alert.source == MANY else {reason["behaviour"]: reason["count"] for reason in best["reasons"]}
     return best | {
         "kind": "flow",
         "person": subject,

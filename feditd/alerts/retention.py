@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from feditd.alerts.approvals import requests
-from feditd.alerts.exceptions import exceptions
+from feditd.alerts.exceptions import FLOWS, exceptions
 from feditd.alerts.findings import findings
 from feditd.alerts.incidents import SYSTEM, add_history, close, history, incidents
 from feditd.alerts.labels import labels
@@ -16,6 +16,7 @@ from feditd.storage import audit
 from feditd.storage.database import Database, in_chunks, insert, metadata
 from feditd.stream.archive import days
 from feditd.stream.peers import HORIZON_DAYS, SILENT_AFTER_DAYS
+from feditd.stream.people import people as subjects
 
 holds = sa.Table(
     "holds",
@@ -94,15 +95,24 @@ def apply_retention(database: Database, limits: PrivacySettings, now: float) -> 
 
 def _expire_cases(connection: sa.Connection, before: float) -> int:
     old = sa.select(incidents.c.person).where(incidents.c.closed_at < before, incidents.c.person.not_in(_HELD))
-    people = connection.scalars(old).all()
+    people, pairs = connection.scalars(old).all(), set(connection.scalars(old.filter_by(kind="flow")))
     for some in in_chunks(people):
         forget_cases(connection, some)
-    for table, over in (
-        (findings, findings.c.incident.is_(None) & (findings.c.updated_at < before)),
-        (exceptions, exceptions.c.expires_at < before),
+    for table, over, of_pair in (
+        (findings, findings.c.incident.is_(None) & (findings.c.updated_at < before), findings.c.kind == "flow"),
+        (exceptions, exceptions.c.expires_at < before, exceptions.c.sign == FLOWS),
     ):
+        pairs.update(connection.scalars(sa.select(table.c.person).where(over, of_pair)))
         connection.execute(sa.delete(table).where(over, table.c.person.not_in(_HELD)))
+    _forget_pairs(connection, sorted(pairs))
     return len(people)
+
+
+def _forget_pairs(connection: sa.Connection, pairs: Sequence[int]) -> None:
+    """Delete the addresses and the key of each pair that nothing refers to any more. A tombstone stays."""
+    unused = [subjects.c.id.not_in(sa.select(table.c.person)) for table in (findings, exceptions, holds)]
+    for some in in_chunks(pairs):
+        connection.execute(sa.delete(subjects).where(subjects.c.id.in_(some), subjects.c.fate.is_(None), *unused))
 
 
 def _close_faded(connection: sa.Connection, now: float) -> None:

@@ -13,9 +13,9 @@ _PAIRS_EXPLAINED = 200  # in one batch, since each takes a pass of the network f
 _DAY_S = 86_400
 
 
-def flow_alerts(hostile: pl.DataFrame, model: FlowModel, threshold: float, site: Site, now: float) -> list[FlowAlert]:
-    """`hostile` has flagged flows with their `score`, and `live`, which is false for backfill."""
-    hostile = hostile.with_columns(day=_days(hostile["time"], site, now)).sort("score", descending=True)
+def flow_alerts(hostile: pl.DataFrame, model: FlowModel, threshold: float) -> list[FlowAlert]:
+    """`hostile` has flagged flows with their `day`, their `score`, and `live`, which is false for backfill."""
+    hostile = hostile.sort("score", descending=True)
     port = pl.col("port").cast(pl.Float64, strict=False).cast(pl.UInt16, strict=False).drop_nulls()
     pairs = (
         hostile.with_row_index("worst")
@@ -35,7 +35,7 @@ def flow_alerts(hostile: pl.DataFrame, model: FlowModel, threshold: float, site:
     return alerts
 
 
-def _days(texts: pl.Series, site: Site, now: float) -> pl.Series:
+def local_days(texts: pl.Series, site: Site, now: float) -> pl.Series:
     """Each flow's local date. One whose time is absent, unclear or in the future counts as today's."""
     times = Times(site.date_order, learn=False).read(texts.fill_null(""))
     believed = pl.col("time") <= now + _DAY_S

@@ -3,6 +3,7 @@
 import polars as pl
 import sqlalchemy as sa
 
+from feditd.alerts.crowds import Crowds
 from feditd.alerts.flow_findings import enrol_pairs, record_flows
 from feditd.alerts.policy import Policy
 from feditd.detector.flows.model import FlowModel
@@ -10,7 +11,7 @@ from feditd.detector.flows.reading import FlowBatch
 from feditd.detector.flows.scanning import hostile_flows, score_flows
 from feditd.errors import StaleOwnerError
 from feditd.service import metrics
-from feditd.service.flow_alerts import flow_alerts
+from feditd.service.flow_alerts import flow_alerts, local_days
 from feditd.service.rejects import keep_rejected
 from feditd.service.runtime import Runtime
 from feditd.storage.database import insert, metadata
@@ -28,6 +29,7 @@ class FlowIntake:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._policy = Policy(runtime.site, runtime.destinations)
+        self._crowds = Crowds(runtime.database, runtime.people, runtime.keys)
 
     def receive(self, batch: FlowBatch, model: FlowModel, source: str, origin: str | None) -> int:
         """Return the number of hostile flows, once their findings are durable.
@@ -56,8 +58,9 @@ class FlowIntake:
         hostile = hostile if counted is None else hostile.filter(pl.col("line") > counted)
         if hostile.is_empty():
             return
+        hostile = self._crowds.fold(hostile.with_columns(day=local_days(hostile["time"], runtime.site, now)))
         # In one order, so that two replicas never wait for each other's locks.
-        alerts = sorted(flow_alerts(hostile, model, threshold, runtime.site, now), key=lambda a: (a.pair, a.day))
+        alerts = sorted(flow_alerts(hostile, model, threshold), key=lambda a: (a.pair, a.day))
         subjects = enrol_pairs(runtime.people, runtime.keys, alerts)
         with runtime.database.write() as connection:
             if origin:

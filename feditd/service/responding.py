@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from feditd.alerts.approvals import requests
 from feditd.alerts.feeds.webhook import Webhook
 from feditd.alerts.findings import COUNTED, findings
+from feditd.alerts.flow_findings import split_pair
 from feditd.alerts.incidents import SYSTEM, add_history, incidents, spell
 from feditd.alerts.outbox import RefusedError
 from feditd.errors import FeditdError, InputError
@@ -74,7 +75,7 @@ def _body(runtime: Runtime, row: sa.Row[Any], response: ResponseSettings) -> byt
         name = runtime.people.name(row.person) or ""
         body["reason"] = seal.open(row.reason).decode()
         if row.kind == "flow":
-            body["source"], _, body["target"] = name.partition(" > ")
+            body["source"], body["target"] = split_pair(name)
         else:
             flagged = sa.select(findings.c.day).where(findings.c.person == row.person, COUNTED)
             with runtime.database.read() as connection:

@@ -8,6 +8,7 @@ from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, Field
 
 from feditd.alerts.exceptions import FLOWS, exceptions
+from feditd.alerts.flow_findings import MANY, split_pair
 from feditd.alerts.incidents import incidents, spell
 from feditd.alerts.policy import reassess
 from feditd.alerts.rules import RuleHit, Rules
@@ -89,6 +90,8 @@ def add_exception(desk: Writer, given: Excepting) -> None:
     (person, seal), site = desk.person(given.person), desk.runtime.site
     if given.days > site.incidents.longest_exception_days:
         raise InputError(f"an exception lasts at most {site.incidents.longest_exception_days} days")
+    if FLOWS in given.signs and split_pair(desk.runtime.people.name(person) or "")[0] == MANY:
+        raise InputError("flows from many sources cannot be excepted, since that would cover anyone's")
     row = {"person": person, "owner": desk.caller.name, "reason": seal.seal(given.reason.encode())}
     row |= {"created_at": desk.now, "expires_at": desk.now + given.days * 86_400}
     signs = sorted(set(given.signs))
