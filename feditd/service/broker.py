@@ -143,7 +143,10 @@ class Broker:
 
 
 class _LastRefusal(logging.Filter):
-    """kafka-python raises a bare timeout for a refused password or certificate, and tells the cause only to its log."""
+    """kafka-python raises a bare timeout for a refused password or certificate, and tells the cause only to its log.
+
+    It also drops a refusal that it reads together with the end of the connection, so a hang-up counts as one.
+    """
 
     at, cause = 0.0, ""
 
@@ -151,6 +154,8 @@ class _LastRefusal(logging.Filter):
         for argument in record.args or ():
             if isinstance(argument, SaslAuthenticationFailedError) or "Handshake failed" in str(argument):
                 self.at, self.cause = time.monotonic(), str(argument).rpartition("Error: ")[2]
+            elif "socket disconnected" in str(argument):
+                self.at, self.cause = time.monotonic(), "the broker hung up; check TLS and authentication"
         return False
 
 

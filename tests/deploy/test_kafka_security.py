@@ -3,11 +3,13 @@
 import asyncio
 import secrets
 import threading
+import time
 from contextlib import closing
 
 import faust
 import pytest
 import trustme
+from kafka.net.transport import KafkaSSLTransport
 
 from feditd.errors import InputError, UnavailableError
 from feditd.service.broker import Broker
@@ -62,9 +64,14 @@ def test_every_client_signs_in(secure_kafka, settings, tmp_path, login):
         assert next(broker.read(broker.frames, 0, 1, 2)) == [(1, b"by faust")]
 
 
-@pytest.mark.parametrize(("fault", "said"), [("password", "(?i)authentication"), ("authority", "certificate")])
-def test_a_refusal_names_its_cause(secure_kafka, settings, tmp_path, monkeypatch, fault, said):
-    monkeypatch.setattr("feditd.service.broker._TIMEOUT_MS", 6000)
+@pytest.mark.parametrize(
+    ("fault", "reads_after_s", "said"),
+    [("password", 0, "(?i)authentication"), ("password", 0.3, "(?i)authentication"), ("authority", 0, "certificate")],
+)
+def test_a_refusal_names_its_cause(secure_kafka, settings, tmp_path, monkeypatch, fault, reads_after_s, said):
+    monkeypatch.setattr("feditd.service.broker._TIMEOUT_MS", 8000)
+    read = KafkaSSLTransport._sock_recv
+    monkeypatch.setattr(KafkaSSLTransport, "_sock_recv", lambda self: time.sleep(reads_after_s) or read(self))
     authority = secure_kafka.folder / "ca.pem"
     if fault == "password":
         monkeypatch.setenv("PASSWORD", "not-the-password")
