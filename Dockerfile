@@ -14,8 +14,8 @@ RUN case "$DEVICE" in \
     esac
 COPY . .
 RUN pip install .
-# With the backbone inside, a container never calls out for it.
-RUN python -c "from feditd.detector.backbones import SHORT_NAMES, locate; locate(SHORT_NAMES['tiny'])" \
+# With the backbone inside, a container never calls out for it. The traced graph makes it start sooner.
+RUN python -c "from feditd.detector import model, scorer; from feditd.site import Site; scorer.Scorer(model.Model.load(), Site().model)" \
     && chmod -R a+rX "$HF_HOME"
 
 FROM python:3.11-slim-trixie

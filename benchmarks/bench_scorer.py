@@ -13,8 +13,8 @@ from transformers import AutoModel
 from feditd.detector.backbones import full_name, locate
 from feditd.detector.curriculum import examples_of
 from feditd.detector.fitting import Recipe, fit
-from feditd.detector.model import Model
-from feditd.detector.network import Network, to_score
+from feditd.detector.model import Model, to_score
+from feditd.detector.network import Network
 from feditd.detector.scorer import Scorer
 from feditd.detector.spec import Spec
 from feditd.simulator import Plan, simulate

@@ -2,5 +2,6 @@
 
 import os
 
-# Read when the Hugging Face libraries are first imported, so it has to be set before any of ours.
+# Read when Hugging Face's libraries and ONNX Runtime are first imported, so they have to be set before any of ours.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -1,4 +1,6 @@
+import atexit
 import os
+import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -10,6 +12,11 @@ from tests import servers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
+
+# Graphs that the tests trace stay out of the user's cache, and are shared by the processes that the tests start.
+_GRAPHS = tempfile.TemporaryDirectory()
+atexit.register(_GRAPHS.cleanup)
+os.environ.setdefault("HF_ASSETS_CACHE", _GRAPHS.name)
 
 
 def run_server(server):

@@ -1,5 +1,6 @@
 """Scoring files: every day's score, and a finding for each flagged day."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,6 @@ import polars as pl
 
 from feditd.alerts.findings import finding_id
 from feditd.detector.explaining import explain
-from feditd.detector.fitting import Progress
 from feditd.detector.scorer import Scorer
 from feditd.stream.corpus import Corpus, Share
 from feditd.stream.days import KEY, to_date
@@ -23,7 +23,11 @@ class Scan:
 
 
 def scan(
-    corpus: Corpus, scorer: Scorer, people: set[int] | None, most_findings: int | None, progress: Progress
+    corpus: Corpus,
+    scorer: Scorer,
+    people: set[int] | None,
+    most_findings: int | None,
+    progress: Callable[[int, int], None],
 ) -> Scan:
     """Score the days of `people`, or of everyone. Findings have evidence if the corpus kept it."""
     frames = [pl.DataFrame(schema=KEY | {"score": pl.Float64})]

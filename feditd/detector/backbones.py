@@ -1,18 +1,15 @@
-"""The frozen pretrained encoder, from Hugging Face or from a folder."""
+"""Finding the pretrained encoder, on Hugging Face or in a folder."""
 
 from pathlib import Path
 
 import httpx
-import torch
-import transformers
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils.tqdm import disable_progress_bars
-from transformers import AutoConfig, AutoModel, PreTrainedModel
-from xxhash import xxh3_128
 
-from feditd.detector.spec import DEFAULT_BACKBONE
+from feditd.detector.spec import DEFAULT_BACKBONE, Spec
 from feditd.errors import InputError
+from feditd.site.runtime import ModelSettings
 
 SHORT_NAMES = {
     "tiny": DEFAULT_BACKBONE,
@@ -29,6 +26,15 @@ _REVISIONS = {DEFAULT_BACKBONE: "30b0a37ccaaa32f332884b96992754e246e48c5f"}
 def full_name(backbone: str) -> str:
     """Spell a backbone as a model's spec does: by its name on Hugging Face, or by its folder's absolute path."""
     return SHORT_NAMES.get(backbone.lower()) or (str(Path(backbone).resolve()) if Path(backbone).is_dir() else backbone)
+
+
+def folder_of(spec: Spec, settings: ModelSettings) -> Path:
+    """The site's own copy of the backbone, if it has one, comes before what the model names."""
+    if settings.backbone is None:
+        return locate(spec.backbone)
+    if not settings.backbone.is_dir():
+        raise InputError("model.backbone is no folder", settings.backbone)
+    return settings.backbone
 
 
 def locate(backbone: str) -> Path:
@@ -64,38 +70,3 @@ def _snapshot(name: str, weights: str, *, offline: bool) -> Path | None:
         if offline:
             return None
         raise
-
-
-def load_backbone(folder: Path) -> PreTrainedModel:
-    """Load an encoder, frozen and without dropout. It never runs code from the folder."""
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    try:
-        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        config.update({name: 0.0 for name, value in config.to_dict().items() if "dropout" in name and value})
-        backbone, loading = AutoModel.from_pretrained(
-            folder,
-            config=config,
-            dtype=torch.float32,
-            attn_implementation="eager",  # the fused kernels are slower on sequences as short as a day
-            trust_remote_code=False,
-            output_loading_info=True,
-        )
-    except Exception as error:  # transformers, safetensors and torch each raise their own
-        raise InputError(f"is not a transformer encoder: {str(error).splitlines()[0]}", folder) from None
-    if missing := [name for name in loading["missing_keys"] if not name.startswith("pooler")]:
-        raise InputError(f"lacks the weights {missing[0]}", folder)
-    # Days come in as vectors, never as words, and are read out at their first token.
-    backbone.set_input_embeddings(torch.nn.Embedding(1, config.hidden_size, _weight=torch.zeros(1, config.hidden_size)))
-    if hasattr(backbone, "pooler"):
-        backbone.pooler = None
-    frozen: PreTrainedModel = backbone.requires_grad_(False)
-    return frozen
-
-
-def fingerprint(backbone: PreTrainedModel) -> str:
-    """Identify the weights, so that an adapter is never run on a backbone that it was not trained for."""
-    digest = xxh3_128()
-    for _, weights in sorted(backbone.named_parameters()):
-        digest.update(weights.detach().numpy().tobytes())
-    return digest.hexdigest()

@@ -1,6 +1,7 @@
 """A trained model as it is stored: `model.json` and `weights.safetensors`, never a pickle."""
 
 import hashlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -49,6 +50,10 @@ class Model:
         """A hash of the whole model, which findings name."""
         return hashlib.sha256(b"".join(self.to_bytes())).hexdigest()[:12]
 
+    def require_backbone(self, fingerprint: str) -> None:
+        if fingerprint != self.card.backbone_fingerprint:
+            raise InputError(f"the model was trained on another backbone: it needs {self.card.spec.backbone}")
+
     def to_bytes(self) -> tuple[bytes, bytes]:
         return self.card.model_dump_json(indent=2).encode() + b"\n", safetensors.numpy.save(self.weights)
 
@@ -87,3 +92,12 @@ class Model:
             raise InputError(f"is no model: {Path(error.filename).name}: {error.strerror}", folder) from None
         except InputError as error:
             raise InputError(error.cause, folder) from None
+
+
+def require_shapes(weights: Weights, shapes: Mapping[str, Sequence[int]]) -> None:
+    if {name: tuple(shape) for name, shape in shapes.items()} != {name: part.shape for name, part in weights.items()}:
+        raise InputError("the weights do not fit the model's backbone, encoding and tuning")
+
+
+def to_score(logits: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray(1 / (1 + np.exp(-logits)))

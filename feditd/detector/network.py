@@ -1,7 +1,6 @@
 """The network: a small input embedding, the tuned backbone, and a head."""
 
 import inspect
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -9,10 +8,12 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from feditd.detector.backbones import fingerprint, load_backbone, locate
+from feditd.detector.backbones import folder_of
 from feditd.detector.encodings import ENCODINGS
+from feditd.detector.encodings.embeddings import EMBEDDINGS
 from feditd.detector.encodings.encoded import Encoded, Padded
-from feditd.detector.model import Card, Layer, Model, Weights
+from feditd.detector.model import Card, Layer, Model, Weights, require_shapes, to_score
+from feditd.detector.pretrained import fingerprint, load_backbone
 from feditd.detector.running import in_fixed_shapes, in_sorted_batches
 from feditd.detector.spec import Spec
 from feditd.detector.surprise import SURPRISE_LIMIT
@@ -33,14 +34,14 @@ class Network(nn.Module):
         self.encoding = _choose("encoding", ENCODINGS, spec.encoding)
         self.tuning = _choose("tuning", TUNINGS, spec.tuning)
         self.device = choose_device(settings)
-        self.backbone = load_backbone(_folder(spec, settings))
+        self.backbone = load_backbone(folder_of(spec, settings))
         self.backbone_fingerprint = fingerprint(self.backbone)
         finish_first_token_only(self.backbone)
         width = self.backbone.config.hidden_size
         with torch.random.fork_rng([]):
             torch.manual_seed(seed)
             self.tuning.apply(self.backbone, spec.rank)
-            self.embedding = self.encoding.embedding(width)
+            self.embedding = EMBEDDINGS[spec.encoding](width)
             self.head = nn.Linear(width, 1)
         takes_positions = "position_ids" in inspect.signature(self.backbone.forward).parameters
         self._same_position = takes_positions and not self.embedding.ordered
@@ -49,8 +50,7 @@ class Network(nn.Module):
     @staticmethod
     def of(model: Model, settings: ModelSettings) -> "Network":
         network = Network(model.card.spec, settings)
-        if network.backbone_fingerprint != model.card.backbone_fingerprint:
-            raise InputError(f"the model was trained on another backbone: it needs {model.card.spec.backbone}")
+        model.require_backbone(network.backbone_fingerprint)
         network.assign(model.weights)
         return network
 
@@ -101,15 +101,10 @@ class Network(nn.Module):
     def assign(self, weights: Weights) -> None:
         """Replace the trainable parts. Raises `InputError`, changing nothing, unless `weights` fit exactly."""
         parts = self.trainable()
-        if {name: tuple(part.shape) for name, part in parts.items()} != {n: w.shape for n, w in weights.items()}:
-            raise InputError("the weights do not fit the model's backbone, encoding and tuning")
+        require_shapes(weights, {name: part.shape for name, part in parts.items()})
         with torch.no_grad():
             for name, part in parts.items():
                 part.copy_(torch.tensor(weights[name]))
-
-
-def to_score(logits: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.asarray(1 / (1 + np.exp(-logits)))
 
 
 def choose_device(settings: ModelSettings) -> torch.device:
@@ -121,14 +116,6 @@ def choose_device(settings: ModelSettings) -> torch.device:
 def has_bfloat16(device: torch.device) -> bool:
     """Whether the hardware multiplies 16-bit numbers itself, which makes training much faster."""
     return torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
-
-
-def _folder(spec: Spec, settings: ModelSettings) -> Path:
-    if settings.backbone is None:
-        return locate(spec.backbone)
-    if not settings.backbone.is_dir():
-        raise InputError("model.backbone is no folder", settings.backbone)
-    return settings.backbone
 
 
 def _choose(what: str, options: dict[str, Choice], name: str) -> Choice:

@@ -1,11 +1,10 @@
-"""Running a network fast, on whichever device it is on."""
+"""Running a network in PyTorch, on whichever device it is on."""
 
 from collections.abc import Callable
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
 
 from feditd.detector.encodings.encoded import Encoded, Padded
 
@@ -19,9 +18,7 @@ _GPU_LENGTH_STEP = 4
 def in_sorted_batches(forward: Forward, encoded: Encoded) -> NDArray[np.float64]:
     """For a CPU: days of like length together, in 32-bit numbers, so that a score does not depend on its batch."""
     logits = np.empty(len(encoded))
-    order = np.argsort(encoded.lengths, kind="stable")
-    batch = np.cumsum(encoded.lengths[order] + 1) // _CPU_TOKENS_AT_ONCE
-    for rows in np.split(order, np.flatnonzero(np.diff(batch)) + 1) if len(order) else []:
+    for rows in encoded.alike(_CPU_TOKENS_AT_ONCE):
         logits[rows] = forward(encoded.pad(rows)).numpy()
     return logits
 
@@ -43,22 +40,3 @@ def in_fixed_shapes(forward: Forward, encoded: Encoded, device: torch.device) ->
     for rows, result in queued:
         logits[rows] = result[: len(rows)].cpu().numpy()
     return logits
-
-
-def prepack_for_cpu(network: nn.Module) -> None:
-    """Hand the linear layers to oneDNN, which unlike MKL uses the widest instructions of every maker's processors."""
-    if torch.backends.mkldnn.is_available():
-        for name, module in list(network.named_modules()):
-            if type(module) is nn.Linear:
-                network.set_submodule(name, _Prepacked(module))
-
-
-class _Prepacked(nn.Module):
-    def __init__(self, linear: nn.Linear) -> None:
-        super().__init__()
-        self._weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), _CPU_TOKENS_AT_ONCE)
-        self._bias = linear.bias
-
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        outputs: torch.Tensor = torch.ops.mkldnn._linear_pointwise(inputs, self._weight, self._bias, "none", [], "")
-        return outputs

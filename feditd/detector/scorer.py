@@ -1,14 +1,17 @@
 """The scorer: a model made ready to run."""
 
+from collections.abc import Callable
+from ctypes.util import find_library
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from feditd.detector.model import Model
-from feditd.detector.network import Network, to_score
-from feditd.detector.running import prepack_for_cpu
+from feditd.detector.encodings import ENCODINGS
+from feditd.detector.encodings.encoded import Encoded
+from feditd.detector.graph import Graph
+from feditd.detector.model import Model, to_score
 from feditd.detector.surprise import surprise
-from feditd.detector.tuning import lora
 from feditd.site.runtime import ModelSettings
 from feditd.stream.days import KEY
 from feditd.stream.deviations import Deviations
@@ -22,22 +25,16 @@ class Scorer:
 
     def __init__(self, model: Model, settings: ModelSettings) -> None:
         self.model = model
-        self._network = Network.of(model, settings)
-        lora.merge(self._network.backbone)
-        if self.device == "cpu":
-            prepack_for_cpu(self._network)
+        self.device, self._run = _prepare(model, settings)
+        self._encoding = ENCODINGS[model.card.spec.encoding]
 
     @property
     def threshold(self) -> float:
         return self.model.card.threshold
 
-    @property
-    def device(self) -> str:
-        return self._network.device.type
-
     def logits(self, deviations: Deviations) -> NDArray[np.float64]:
         """The network's verdict, unless surprise says more: at its limit, surprise alone reaches the threshold."""
-        judged = self._network.logits(self._network.encoding.encode(deviations))
+        judged = self._run(self._encoding.encode(deviations))
         beyond = surprise(deviations) - self.model.card.surprise_limit
         at_limit = np.log(self.threshold) - np.log1p(-self.threshold)
         return np.asarray(np.maximum(judged, at_limit + beyond * np.where(beyond > 0, _SLOPE_ABOVE, _SLOPE_BELOW)))
@@ -50,3 +47,16 @@ class Scorer:
         """Return `person`, `day`, `score` and `flagged`."""
         scored = deviations.days.select(*KEY, score=self.score(deviations))
         return scored.with_columns(flagged=pl.col("score") >= self.threshold)
+
+
+def _prepare(model: Model, settings: ModelSettings) -> tuple[str, Callable[[Encoded], NDArray[np.float64]]]:
+    """Return the device, and how to get logits there. PyTorch is only imported where it may find a GPU."""
+    if settings.device == "cuda" or (settings.device == "auto" and find_library("cuda")):
+        from feditd.detector.network import Network, choose_device
+        from feditd.detector.tuning import lora
+
+        if choose_device(settings).type == "cuda":
+            network = Network.of(model, settings)
+            lora.merge(network.backbone)
+            return "cuda", network.logits
+    return "cpu", Graph(model, settings).logits

@@ -24,7 +24,7 @@ ROLES = ("api", "intake", "sequencer", "scorer", "feed", "trainer", "housekeepin
 
 
 def build_app(runtime: Runtime, model: Model, chosen: Collection[str] = ROLES) -> FastAPI:
-    """The roles start and stop with the application. Only a process that scores imports torch."""
+    """The roles start and stop with the application. Only a process that scores loads a model."""
     roles: dict[str, Role] = {}
     sink: Sink
     if broker := runtime.broker:

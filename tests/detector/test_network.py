@@ -1,5 +1,9 @@
 """Every backbone family and tuning method, on small random backbones so that nothing is downloaded."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import polars as pl
 import pytest
@@ -18,6 +22,7 @@ from feditd.detector.spec import Spec
 from feditd.detector.tuning import TUNINGS
 from feditd.errors import InputError
 from feditd.site.runtime import ModelSettings
+from feditd.stream.deviations import Deviations
 
 CPU = ModelSettings(device="cpu")
 _BERT = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
@@ -64,9 +69,46 @@ def test_tuning_trains_the_backbone_and_scores_the_same_after_saving_and_merging
 @pytest.mark.parametrize("family", CONFIGS)
 def test_a_score_does_not_depend_on_its_batch(backbones, examples, family, encoding):
     network = Network(Spec(backbone=str(backbones / family), encoding=encoding), CPU)
-    alone = [network.scores(examples.deviations.take([row]))[0] for row in range(0, len(examples), 20)]
+    scorer = Scorer(network.model("personal", 0.5, "a test", surprise_limit=1e6), CPU)
+    alone = [scorer.score(examples.deviations.take([row]))[0] for row in range(0, len(examples), 20)]
 
+    assert alone == pytest.approx(scorer.score(examples.deviations)[::20], abs=1e-5)
     assert alone == pytest.approx(network.scores(examples.deviations)[::20], abs=1e-5)
+    # Explaining hides behaviours, and so may leave a day none.
+    days = examples.deviations
+    bare = Deviations(days.days.head(2), days.behaviours.clear(), days.cells.clear())
+    assert scorer.score(bare) == pytest.approx(network.scores(bare), abs=1e-5)
+
+
+def test_a_cached_graph_serves_any_weights_holds_none_and_is_mended(backbones, examples, tmp_path, monkeypatch):
+    monkeypatch.setattr("feditd.detector.graph.HF_ASSETS_CACHE", tmp_path)
+    networks = [Network(Spec(backbone=str(backbones / "bert")), CPU, seed) for seed in range(3)]
+    for network, damage in zip(networks, (None, b"no graph", b""), strict=True):
+        scorer = Scorer(network.model("personal", 0.5, "a test", surprise_limit=1e6), CPU)
+        (cached,) = tmp_path.glob("feditd/*")
+
+        assert scorer.score(examples.deviations) == pytest.approx(network.scores(examples.deviations), abs=1e-5)
+        assert network.weights()["head.weight"].tobytes() not in cached.read_bytes()
+        if damage is not None:
+            cached.write_bytes(damage)
+    with pytest.raises(InputError, match="the weights do not fit"):
+        Scorer(Model(scorer.model.card, {}), CPU)
+
+
+def test_scoring_on_a_cpu_needs_no_torch_once_the_graph_is_cached_and_tells_microsoft_nothing(starter):
+    program = """
+import os, sys
+from feditd.alerts import scanning
+from feditd.detector.model import Model
+from feditd.service import inference
+from feditd.site.runtime import ModelSettings
+scanning.Scorer(Model.load(), ModelSettings(device="cpu"))
+print("torch" in sys.modules, os.environ["ORT_DISABLE_TELEMETRY"])
+"""
+    Scorer(starter.model, CPU)
+    environment = os.environ | {"ORT_DISABLE_TELEMETRY": "0"}
+
+    assert subprocess.check_output([sys.executable, "-c", program], env=environment).split() == [b"False", b"1"]
 
 
 def test_a_model_refuses_another_backbone_than_its_own(backbones):

@@ -1,19 +1,14 @@
-"""Ways to turn a day into a sequence of vectors. Each is a module with `encode` and `Embedding`."""
+"""Ways to turn a day into a sequence. Each is a module with `encode`, and has a class in `embeddings`."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import Protocol
 
 from feditd.detector.encodings import behaviours, events
 from feditd.detector.encodings.encoded import Encoded
 from feditd.stream.deviations import Deviations
 
 
-class Encoding(NamedTuple):
-    encode: Callable[[Deviations], Encoded]
-    embedding: type[behaviours.Embedding | events.Embedding]
+class Encoding(Protocol):
+    def encode(self, deviations: Deviations) -> Encoded: ...
 
 
-ENCODINGS = {
-    "behaviours": Encoding(behaviours.encode, behaviours.Embedding),
-    "events": Encoding(events.encode, events.Embedding),
-}
+ENCODINGS: dict[str, Encoding] = {"behaviours": behaviours, "events": events}

@@ -6,14 +6,9 @@ Every number is scaled by a fixed rule, never by the data, so that all sites enc
 import math
 
 import polars as pl
-import torch
-from torch import nn
 
-from feditd.detector.encodings.encoded import Encoded, Padded
-from feditd.stream.behaviours import BEHAVIOURS
+from feditd.detector.encodings.encoded import Encoded
 from feditd.stream.deviations import LEAD_UP, NEW_REGULARS, Deviations
-
-_BINS = 4
 
 
 def _log(column: str, top: float) -> pl.Expr:
@@ -76,24 +71,3 @@ def encode(deviations: Deviations) -> Encoded:
     return Encoded.of(
         seen["row"].cast(pl.Int64).to_numpy(), seen["behaviour"].cast(pl.Int64).to_numpy(), values, context
     )
-
-
-class Embedding(nn.Module):
-    """Gives a day's first token its context, and each of the others a behaviour with its numbers in linear bins."""
-
-    ordered = False
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.behaviour = nn.Embedding(len(BEHAVIOURS), width)
-        self.gain = nn.Embedding(len(BEHAVIOURS), width)
-        self.values = nn.Linear(len(VALUES) * _BINS, width, bias=False)
-        self.context = nn.Linear(len(CONTEXT), width)
-        nn.init.normal_(self.behaviour.weight, std=0.3)
-        nn.init.ones_(self.gain.weight)
-
-    def forward(self, days: Padded) -> torch.Tensor:
-        edges = torch.arange(_BINS, device=days.values.device)
-        bins = (days.values[..., None] * _BINS - edges).clamp(0, 1).flatten(-2) - 0.5
-        tokens = self.behaviour(days.tokens) + self.gain(days.tokens) * self.values(bins)
-        return torch.cat([self.context(days.context * 4 - 2)[:, None], tokens], dim=1)

@@ -1,11 +1,15 @@
 """Days as the network takes them."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import torch
 
 Numbers = NDArray[np.int64]
 
@@ -16,7 +20,7 @@ class Padded(NamedTuple):
     context: torch.Tensor  # days x context
     mask: torch.Tensor  # days x length; true for a real token
 
-    def to(self, device: torch.device) -> "Padded":
+    def to(self, device: torch.device) -> Padded:
         if device.type == "cpu":
             return self
         return Padded(*(tensor.pin_memory().to(device, non_blocking=True) for tensor in self))
@@ -33,7 +37,7 @@ class Encoded:
     starts: Numbers
 
     @staticmethod
-    def of(rows: Numbers, tokens: Numbers, values: NDArray[np.float32], context: NDArray[np.float32]) -> "Encoded":
+    def of(rows: Numbers, tokens: Numbers, values: NDArray[np.float32], context: NDArray[np.float32]) -> Encoded:
         """`rows` gives each token's day, in rising order."""
         lengths = np.bincount(rows, minlength=len(context))
         return Encoded(tokens, values, context, lengths, lengths.cumsum() - lengths)
@@ -41,8 +45,22 @@ class Encoded:
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def pad(self, days: Numbers, length: int = 0) -> Padded:
+    def alike(self, tokens: int) -> list[Numbers]:
+        """Deal the days into batches of about `tokens`, with days of like length together."""
+        order = np.argsort(self.lengths, kind="stable")
+        batch = np.cumsum(self.lengths[order] + 1) // tokens
+        return np.split(order, np.flatnonzero(np.diff(batch)) + 1) if len(order) else []
+
+    def arrays(self, days: Numbers, length: int = 1) -> dict[str, NDArray[Any]]:
+        """Return the fields of `Padded` for some of the days."""
         steps = np.arange(self.lengths[days].max(initial=length))
         mask = steps < self.lengths[days, None]
-        at = np.where(mask, self.starts[days, None] + steps, 0)
-        return Padded(*map(torch.from_numpy, (self.tokens[at], self.values[at], self.context[days], mask)))
+        at = (self.starts[days, None] + steps)[mask]
+        tokens, values = np.zeros(mask.shape, np.int64), np.zeros((*mask.shape, self.values.shape[1]), np.float32)
+        tokens[mask], values[mask] = self.tokens[at], self.values[at]
+        return {"tokens": tokens, "values": values, "context": self.context[days], "mask": mask}
+
+    def pad(self, days: Numbers, length: int = 1) -> Padded:
+        import torch
+
+        return Padded(**{name: torch.from_numpy(array) for name, array in self.arrays(days, length).items()})

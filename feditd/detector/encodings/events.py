@@ -2,10 +2,8 @@
 
 import numpy as np
 import polars as pl
-import torch
-from torch import nn
 
-from feditd.detector.encodings.encoded import Encoded, Padded
+from feditd.detector.encodings.encoded import Encoded
 from feditd.stream.behaviours import BEHAVIOURS
 from feditd.stream.days import keep_first
 from feditd.stream.deviations import Deviations
@@ -24,19 +22,3 @@ def encode(deviations: Deviations) -> Encoded:
     return Encoded.of(
         rows, tokens, np.empty((len(rows), 0), np.float32), np.empty((deviations.days.height, 0), np.float32)
     )
-
-
-class Embedding(nn.Module):
-    """Token `behaviour * 24 + hour` is the sum of the two, which keeps the table small."""
-
-    ordered = True
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.start = nn.Parameter(torch.randn(1, 1, width) * 0.1)
-        self.behaviour = nn.Parameter(torch.randn(len(BEHAVIOURS) + 1, width) * 0.1)
-        self.hour = nn.Parameter(torch.randn(24, width) * 0.1)
-
-    def forward(self, days: Padded) -> torch.Tensor:
-        tokens = self.behaviour[days.tokens // 24] + self.hour[days.tokens % 24]
-        return torch.cat([self.start.expand(len(tokens), -1, -1), tokens], dim=1)

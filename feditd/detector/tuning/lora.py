@@ -1,7 +1,10 @@
 """LoRA, through peft."""
 
+from functools import partial
+
 import torch
 from peft import LoraConfig, inject_adapter_in_model
+from peft.tuners.lora import Linear as LoraLinear
 from peft.tuners.lora import LoraLayer
 from torch import nn
 from torch.nn.utils import parametrize
@@ -57,3 +60,14 @@ def merge(backbone: nn.Module) -> None:
         elif parametrize.is_parametrized(module):
             for tensor in list(module.get_submodule("parametrizations")._modules):
                 parametrize.remove_parametrizations(module, tensor)
+
+
+def merge_on_each_call(backbone: nn.Module) -> None:
+    """For tracing: a graph then holds the merging itself, and serves whichever adapters it is later given."""
+
+    def forward(layer: LoraLinear, inputs: torch.Tensor) -> torch.Tensor:
+        return nn.functional.linear(inputs, layer.weight + layer.get_delta_weight("default"), layer.bias)
+
+    for module in backbone.modules():
+        if isinstance(module, LoraLinear):
+            module.forward = partial(forward, module)  # type: ignore[method-assign]

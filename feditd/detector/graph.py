@@ -1,0 +1,83 @@
+"""A network on the CPU, in ONNX Runtime.
+
+Its graph is traced once for each spec and backbone, and kept in Hugging Face's cache. From then on scoring does not
+import PyTorch, which takes longer than most scans do. The cache never holds what a site trained.
+"""
+
+import json
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import polars as pl
+from google.protobuf.message import DecodeError
+from huggingface_hub.constants import HF_ASSETS_CACHE
+from numpy.typing import NDArray
+from xxhash import xxh3_128
+
+from feditd.detector.backbones import folder_of
+from feditd.detector.encodings.encoded import Encoded, Numbers
+from feditd.detector.model import Model, require_shapes
+from feditd.detector.spec import Spec
+from feditd.site.runtime import ModelSettings
+
+_TOKENS_AT_ONCE = 1024  # so that a batch stays in the processor's cache
+
+
+class Graph:
+    def __init__(self, model: Model, settings: ModelSettings) -> None:
+        """Raises `InputError` unless the model fits its backbone."""
+        traced = _traced(model.card.spec, settings)
+        about = {entry.key: entry.value for entry in traced.metadata_props}
+        model.require_backbone(about["fingerprint"])
+        require_shapes(model.weights, json.loads(about["shapes"]))
+        for name, part in model.weights.items():
+            traced.graph.initializer.append(onnx.numpy_helper.from_array(part.astype(np.float32), name))
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # whole batches side by side are faster, for sequences as short as days
+        options.log_severity_level = 3
+        self._session = onnxruntime.InferenceSession(traced.SerializeToString(), options, ["CPUExecutionProvider"])
+        self._inputs = [entry.name for entry in self._session.get_inputs()]
+
+    def logits(self, encoded: Encoded) -> NDArray[np.float64]:
+        """In 32-bit numbers, so that a score does not depend on its batch."""
+        logits = np.empty(len(encoded))
+
+        def run(rows: Numbers) -> None:
+            arrays = encoded.arrays(rows)
+            (logits[rows],) = self._session.run(None, {name: arrays[name] for name in self._inputs})
+
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            list(pool.map(run, encoded.alike(_TOKENS_AT_ONCE)))
+        return logits
+
+
+def _traced(spec: Spec, settings: ModelSettings) -> onnx.ModelProto:
+    path = Path(HF_ASSETS_CACHE, "feditd", f"{_stamp(spec, folder_of(spec, settings))}.onnx")
+    with suppress(OSError, DecodeError):
+        if (traced := onnx.load_from_string(path.read_bytes())).metadata_props:
+            return traced
+    from feditd.detector.exporting import export
+
+    traced = export(spec, settings)
+    with suppress(OSError):  # without a cache, the next start is only slower
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            Path(scratch, path.name).write_bytes(traced.SerializeToString())
+            Path(scratch, path.name).replace(path)
+    return traced
+
+
+def _stamp(spec: Spec, backbone: Path) -> str:
+    """Changes with anything that the graph is made from: the spec, the backbone's files and the detector's code."""
+    files = [
+        (str(path), path.stat().st_size, int(path.stat().st_mtime)) for path in backbone.iterdir() if path.is_file()
+    ]
+    digest = xxh3_128(repr((spec, sorted(files))).encode())
+    for source in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()
