@@ -309,3 +309,19 @@ def test_sites_agree_on_statistics():
     agreed = agree([{"mean": np.array([1.0, 10])}, {"mean": np.array([5.0, 30])}], [300, 100], bound=50)
 
     assert agreed["mean"] == pytest.approx([2, 15], abs=0.1)
+
+
+@pytest.mark.parametrize("rounds_since", [0, 1])
+def test_a_restored_coordinator_carries_on_only_if_no_round_was_agreed_since_its_backup(rounds_since):
+    simulation = federation(encryption="none")
+    simulation.run(1)
+    backup = msgspec.json.encode(simulation.coordinator.state)
+    simulation.run(rounds_since)
+    state = msgspec.json.decode(backup, type=State)
+
+    restored = Coordinator(
+        simulation.charter, Schedule(), simulation.link, lambda: simulation.members, state, lambda _: None
+    )
+
+    assert restored.can_start(restored.muster()) == (not rounds_since)
+    assert {"is stale" in site.remark for site in state.sites.values()} == {bool(rounds_since)}
