@@ -35,9 +35,10 @@ def demo(
     from feditd.cli.terminal import err, out
     from feditd.detector.model import Model
     from feditd.service.demo import HISTORY_DAYS, LIVE_DAYS, furnish, tell
+    from feditd.service.log_format import configure_logging
     from feditd.service.replaying import connect, paced
     from feditd.service.runtime import Stores
-    from feditd.service.server import Server, configure_logging
+    from feditd.service.server import Server
     from feditd.stream.identity import pseudonym
 
     configure_logging(logging.WARNING)

@@ -209,7 +209,7 @@ def _open_site(data: Path, database: str | None, *, create: bool = False) -> "cl
 
 def _run_until_stopped() -> None:
     """Being stopped at any moment loses nothing, so a signal need not wait for the round's end."""
-    from feditd.service.server import configure_logging
+    from feditd.service.log_format import configure_logging
 
     configure_logging()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

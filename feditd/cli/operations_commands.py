@@ -24,8 +24,8 @@ def doctor(
 ) -> None:
     """Check the configuration, connections, model and device that `serve` would use with the same options."""
     from feditd.service.doctor import Doctor
+    from feditd.service.log_format import configure_logging
     from feditd.service.runtime import Stores
-    from feditd.service.server import configure_logging
     from feditd.site import load_site
 
     configure_logging()

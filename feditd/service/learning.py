@@ -94,7 +94,7 @@ def _work(site: Site, stores: Stores, log_level: int) -> None:
     import torch
 
     from feditd.learning.trainer import Trainer
-    from feditd.service.server import configure_logging
+    from feditd.service.log_format import configure_logging
 
     configure_logging(log_level)
     torch.set_num_threads(1)

@@ -2,17 +2,16 @@
 
 import logging
 import os
-import socket
 from collections.abc import Collection
 from contextlib import ExitStack, closing
 from typing import Self
 
 import filelock
 import uvicorn
-from pythonjsonlogger.json import JsonFormatter
 
 from feditd.detector.model import Model
 from feditd.errors import InputError
+from feditd.listening import join_address, listen
 from feditd.service.app import ROLES, build_app
 from feditd.service.measuring import measuring
 from feditd.service.runtime import Runtime, Stores
@@ -27,13 +26,7 @@ class Server:
     ) -> None:
         """Open everything, so that what is wrong with the set-up shows at once. Port 0 picks a free one."""
         with ExitStack() as stack:
-            try:
-                family = socket.AF_INET6 if ":" in host else socket.AF_INET
-                self._socket = stack.enter_context(socket.create_server((host, port), family=family, backlog=1024))
-            except OSError as error:
-                raise InputError(
-                    f"cannot listen on {host}, port {port}: {str(error.strerror).partition(' (')[0]}"
-                ) from None
+            self._socket = stack.enter_context(listen(host, port))
             stores.data.mkdir(mode=0o700, parents=True, exist_ok=True)
             try:
                 if not stores.kafka:
@@ -50,7 +43,7 @@ class Server:
             self._server = uvicorn.Server(config)
             self._cleanup = stack.pop_all()
         self._roles = roles
-        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
+        self.url = f"http://{join_address(host, self._socket.getsockname()[1])}"
 
     def __enter__(self) -> Self:
         return self
@@ -69,22 +62,3 @@ class Server:
 
     def stop(self) -> None:
         self._server.should_exit = True
-
-
-def configure_logging(level: int = logging.INFO) -> None:
-    """Log to standard error. The format comes from the environment, which child processes share."""
-    names = {"levelname": "level", "name": "logger", "threadName": "thread"}
-    formats = {
-        "text": logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"),
-        "json": JsonFormatter([*names, "message"], rename_fields=names, timestamp="time"),
-    }
-    if (chosen := os.environ.get("FEDITD_LOG_FORMAT") or "text") not in formats:
-        raise InputError("must be text or json", "FEDITD_LOG_FORMAT")
-    handler = logging.StreamHandler()
-    handler.setFormatter(formats[chosen])
-    logging.basicConfig(handlers=[handler], level=logging.WARNING)
-    logging.captureWarnings(True)
-    logging.getLogger("feditd").setLevel(level)
-    # While a broker is down these log every attempt to reach it; the role says so once.
-    for name in ("kafka", "aiokafka"):
-        logging.getLogger(name).setLevel(logging.CRITICAL)

@@ -1,7 +1,6 @@
 """A SuperLink with its Fleet API alone. The Control and Runtime APIs, which could start runs, are never mounted."""
 
 import base64
-import socket
 import threading
 import time
 from collections.abc import Mapping
@@ -29,11 +28,11 @@ from flwr.superlink.routers.fleet.node_auth import NodeAuthMiddleware
 from flwr.superlink.routers.fleet.router import router
 from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
 
-from feditd.errors import InputError
 from feditd.federation.certificates import split_address
 from feditd.federation.flower.envelopes import MESSAGE_TYPE, MOST_BYTES, disclose, enclose, object_ids
 from feditd.federation.messages import RefusedError
 from feditd.federation.site_keys import PublicKey
+from feditd.listening import listen
 
 _CALLS = (
     *("activate-node", "deactivate-node", "send-node-heartbeat"),
@@ -48,7 +47,7 @@ _POLL_S = 0.05
 class SuperLink:
     """A `Link` over TLS. It forgets everything when it stops; nodes then connect anew."""
 
-    def __init__(self, listen: str, identity: bytes) -> None:
+    def __init__(self, address: str, identity: bytes) -> None:
         """`identity` is the TLS key and its certificate, as PEM."""
         store = ObjectStoreFactory(FLWR_IN_MEMORY_DB_NAME)
         factory = LinkStateFactory(FLWR_IN_MEMORY_DB_NAME, NoOpFederationManager(), store)
@@ -73,11 +72,7 @@ class SuperLink:
                 app, ssl_certfile=pem, log_config=None, access_log=False, timeout_graceful_shutdown=2, ws="none"
             )
             config.load()
-        host, port = split_address(listen)
-        try:
-            self._socket = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-        except OSError as error:
-            raise InputError(f"cannot listen on {listen}: {str(error.strerror).partition(' (')[0]}") from None
+        self._socket = listen(*split_address(address))
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([self._socket],), name="superlink", daemon=True)
 
