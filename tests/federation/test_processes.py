@@ -1,11 +1,9 @@
 """A coordinator, a relay and three services as real processes, over TLS and with encryption."""
 
 import json
-import os
 import signal
 import subprocess
 import sys
-import textwrap
 from contextlib import ExitStack
 from functools import partial
 
@@ -21,27 +19,13 @@ from feditd.federation.updates import flatten, unit
 from feditd.service.federating import Federating, seat_of
 from feditd.site import load_site
 from feditd.storage.audit import audit
+from tests.connections import watch_connections
 from tests.federation.sites import labelled_site
 from tests.harness import KEY, Service
 from tests.logs import office_weeks
 from tests.servers import free_port, wait_for
 
 PATIENCE_S = 400
-# Every process notes each address that it looks up, connects to or listens on, and is stopped short of any other.
-WATCH = """
-    import os, sys
-
-    def watch(event, arguments):
-        if event in ("socket.connect", "socket.bind", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname"):
-            address = arguments[0 if "get" in event else 1]
-            host = address[0] if isinstance(address, tuple) else address
-            with open(os.environ["WATCHED_ADDRESSES"], "a") as log:
-                print(host, file=log)
-            if host not in ("127.0.0.1", "::1"):
-                raise OSError("beyond loopback")
-
-    sys.addaudithook(watch)
-"""
 
 
 class Command:
@@ -74,11 +58,7 @@ def plain_update(site, number, monkeypatch):
 
 @pytest.mark.timeout(1500)
 def test_rounds_go_on_through_the_death_of_a_site_and_of_the_coordinator(tmp_path, cli, starter, monkeypatch, request):
-    (tmp_path / "sitecustomize.py").write_text(textwrap.dedent(WATCH))
-    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}{os.pathsep}{request.config.rootpath}")
-    monkeypatch.setenv("WATCHED_ADDRESSES", str(tmp_path / "addresses"))
+    connections = watch_connections(tmp_path, monkeypatch)
     monkeypatch.setenv("FEDITD_KEY", KEY)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.chdir(tmp_path)
@@ -169,5 +149,5 @@ def test_rounds_go_on_through_the_death_of_a_site_and_of_the_coordinator(tmp_pat
         assert all(record["mode"] == "ckks" and record["bytes_sent"] > 10**6 for record in records)
         assert records
 
-    assert "127.0.0.1" in (addresses := set((tmp_path / "addresses").read_text().split()))
+    assert "127.0.0.1" in (addresses := {host for _, host, _ in connections()})
     assert addresses <= {"127.0.0.1", "::1"}
