@@ -15,9 +15,9 @@ from feditd.site.flows import FlowKeys
 from feditd.site.learning import LearningKeys
 from feditd.site.runtime import KafkaSettings, ModelSettings, ServiceSettings
 from feditd.site.section import Domain, Section, Zone
+from feditd.site.sources import DateOrder as DateOrder
 from feditd.site.sources import SourceKeys
 
-DateOrder = Literal["month-first", "day-first"]
 WebCategory = Literal["job_search", "leak", "cloud_storage", "webmail", "hacking"]
 
 

@@ -1,5 +1,6 @@
 """What every part of the site file has in common."""
 
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 from zoneinfo import available_timezones
@@ -13,10 +14,15 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
+@cache
+def _zones() -> dict[str, str]:
+    """Listing them opens hundreds of files, and a site file may give one for each of thousands of people."""
+    return {zone.lower(): zone for zone in available_timezones()}
+
+
 def _zone(name: str) -> str:
-    for zone in available_timezones():
-        if zone.lower() == name.strip().lower():
-            return zone
+    if zone := _zones().get(name.strip().lower()):
+        return zone
     raise ValueError(f"{name!r} is not a time zone such as 'Europe/Berlin'")
 
 

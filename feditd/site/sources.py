@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from feditd.site.section import Section, SitePath
 
+DateOrder = Literal["month-first", "day-first"]
 ActionName = Literal[
     "logon",
     "logoff",
@@ -52,7 +53,7 @@ class FormatSettings(Section):
     categories: dict[str, str] = Field(default_factory=dict)
     recognise_by: tuple[str, ...] = ()
     pattern: str | None = None
-    date_order: Literal["month-first", "day-first"] | None = None
+    date_order: DateOrder | None = None
     utc: bool = False
 
     @field_validator("pattern")
