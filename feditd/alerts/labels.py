@@ -83,10 +83,10 @@ def label_history(connection: sa.Connection, seal: Seal, person: int) -> list[La
     ]
 
 
-def current_labels(connection: sa.Connection, person: int | None = None) -> pl.DataFrame:
+def current_labels(connection: sa.Connection) -> pl.DataFrame:
     """Return `person`, `day` and `verdict` for each labelled day, in the order of labelling."""
     query = sa.select(labels.c.person, labels.c.day, labels.c.verdict).filter_by(state="current").order_by("id")
-    rows = connection.execute(query if person is None else query.filter_by(person=person))
+    rows = connection.execute(query)
     return pl.DataFrame(list(map(tuple, rows)), KEY | {"verdict": pl.String}, orient="row")
 
 

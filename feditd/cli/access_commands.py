@@ -94,7 +94,7 @@ def rotate(data: options.Data = options.DEFAULT_DATA, database: options.Database
     if in_file:
         draft.replace(data / "key")
     where = f"is in {data / 'key'}" if in_file else "must be in FEDITD_KEY from each process's next start"
-    typer.echo(f"rotated; the new key {where}. Backups made until now still need the old one.")
+    typer.echo(f"rotated; the new key {where}. A backup made until now restores with the old one.")
 
 
 @audit.command()

@@ -67,9 +67,11 @@ def retry(
     """Queue again the messages that a feed's receiver refused."""
     from feditd.alerts.outbox import retry_refused
     from feditd.service.runtime import open_existing
+    from feditd.storage import audit
 
     with open_existing(site_file, data, database) as runtime, runtime.database.write() as connection:
         count = retry_refused(connection, name)
+        audit.record(connection, runtime.clock(), "cli", "feed.retried", name, messages=count)
     typer.echo(f"Messages queued again: {count:,}.")
 
 

@@ -66,10 +66,11 @@ def train(
     site_file: options.SiteFile = None, data: options.Data = options.DEFAULT_DATA, database: options.Database = None
 ) -> None:
     """Have the service's trainer make a candidate now, however few the new labels."""
+    from feditd.learning.schedule import request_training
     from feditd.service.runtime import open_existing
 
-    with open_existing(site_file, data, database) as runtime:
-        runtime.registry.request_training()
+    with open_existing(site_file, data, database) as runtime, runtime.database.write() as connection:
+        request_training(connection, _ACTOR, runtime.clock())
     typer.echo("The running service will train; `feditd model list` shows the result.")
 
 

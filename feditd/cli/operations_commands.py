@@ -42,8 +42,7 @@ def migrate(data: options.Data = options.DEFAULT_DATA, database: options.Databas
     from feditd.service.runtime import Stores
     from feditd.storage.database import Database
 
-    Stores(data, database=database).existing()
-    with closing(Database(database or f"sqlite:///{data / 'feditd.db'}")) as opened:
+    with closing(Database(Stores(data, database=database).existing().database_url)) as opened:
         opened.migrate()
     typer.echo("The database is up to date.")
 

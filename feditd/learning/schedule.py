@@ -1,5 +1,6 @@
 """What the trainer has to do next. Cheap to ask, and does not import torch."""
 
+import secrets
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,11 +8,13 @@ import msgspec
 import sqlalchemy as sa
 
 from feditd.alerts.labels import labels
-from feditd.learning.registry import TRAINING_REQUESTED, Entry, Registry
+from feditd.learning.catalogue import Entry
+from feditd.learning.registry import Registry
 from feditd.site.learning import LearningSettings
+from feditd.storage import audit
 from feditd.storage.database import read_setting, settings, upsert
 
-_LAST_TRAINING = "last training"
+_LAST_TRAINING, _REQUESTED = "last training", "training requested"
 
 
 class Training(msgspec.Struct, frozen=True):
@@ -47,6 +50,12 @@ def next_job(registry: Registry, rules: LearningSettings, today: int) -> Job | N
     return _training_due(registry, rules, entries)
 
 
+def request_training(connection: sa.Connection, actor: str, now: float) -> None:
+    """Have the trainer train as soon as it can, however few the new labels."""
+    upsert(connection, settings, [{"name": _REQUESTED, "value": secrets.token_bytes(8)}])
+    audit.record(connection, now, actor, "model.training_requested")
+
+
 def last_training(connection: sa.Connection) -> Training:
     stored = read_setting(connection, _LAST_TRAINING)
     return msgspec.json.decode(stored, type=Training) if stored else Training()
@@ -59,7 +68,7 @@ def record_training(connection: sa.Connection, training: Training, outcome: str)
 
 def _training_due(registry: Registry, rules: LearningSettings, entries: list[Entry]) -> Job | None:
     with registry.database.read() as connection:
-        last, request = last_training(connection), read_setting(connection, TRAINING_REQUESTED)
+        last, request = last_training(connection), read_setting(connection, _REQUESTED)
         decided = (labels.c.state == "current") & (labels.c.verdict != "unsure") & (labels.c.id > last.last_label)
         # A model must also unlearn a label that was taken back.
         undone = (labels.c.id <= last.last_label) & (labels.c.undone_at > last.at)

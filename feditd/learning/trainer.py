@@ -11,9 +11,10 @@ from feditd.detector.examples import JUDGED_ONLY, Examples
 from feditd.detector.gate import Verdict, judge
 from feditd.detector.scorer import Scorer
 from feditd.errors import InputError
+from feditd.learning.catalogue import Entry, Shadow
 from feditd.learning.gathering import gather_site, latest_date
 from feditd.learning.lessons import learn
-from feditd.learning.registry import Entry, Registry, Shadow
+from feditd.learning.registry import Registry
 from feditd.learning.schedule import Job, Training, next_job, record_training
 from feditd.site import Site
 from feditd.stream.shard import Shard, read_peers
@@ -40,7 +41,7 @@ class Trainer:
         if job.training:
             self._train(job.version, current, job.training)
             return job
-        entry = next(entry for entry in self._registry.entries() if entry.version == job.version)
+        entry = self._registry.entry(job.version)
         try:
             candidate = Scorer(self._registry.load(job.version), self._site.model)
         except InputError as error:

@@ -19,7 +19,7 @@ from psycopg.conninfo import make_conninfo
 
 from feditd.errors import FeditdError, InputError
 from feditd.service.erasures import erase_again
-from feditd.service.runtime import Runtime, Stores
+from feditd.service.runtime import DATABASE_FILE, STATE_FILE, Runtime, Stores
 from feditd.site import Site
 from feditd.storage import audit
 from feditd.storage.database import Database
@@ -27,7 +27,7 @@ from feditd.storage.keys import BrokenSealError, Keys, Seal, find_secret, has_ke
 from feditd.stream.state.redis import RedisState
 
 FORMAT_VERSION = 1
-_MANIFEST, _DUMP, _DATABASE, _STATE = "manifest.json", "database.dump", "feditd.db", "state.db"
+_MANIFEST, _DUMP = "manifest.json", "database.dump"
 
 
 class Manifest(msgspec.Struct):
@@ -43,7 +43,7 @@ def back_up(stores: Stores, target: Path, passphrase: str) -> None:
     secrets = {name: found for name in ("key", "token") if (found := _secret(name, stores.data))}
     if "key" not in secrets:
         raise InputError("the backup needs the site's key: this file, or FEDITD_KEY", stores.data / "key")
-    with closing(Database(stores.database or f"sqlite:///{stores.data / _DATABASE}")) as database:
+    with closing(Database(stores.database_url)) as database:
         if not _tables(database) or not has_key(database):
             raise InputError("the database holds no service's data")
         Keys(database, secrets["key"])  # a backup with the wrong key would be found out too late
@@ -73,7 +73,7 @@ def back_up(stores: Stores, target: Path, passphrase: str) -> None:
 
 def restore(source: Path, site: Site, stores: Stores, passphrase: str, erased: Collection[int]) -> int:
     """Fill an empty folder, and for a cluster an empty database. Return how many of `erased` the backup still had."""
-    if taken := [name for name in (_DATABASE, _STATE, "key", "token") if (stores.data / name).exists()]:
+    if taken := [name for name in (DATABASE_FILE, STATE_FILE, "key", "token") if (stores.data / name).exists()]:
         raise InputError(f"holds {taken[0]} already; move the folder aside, or restore into another", stores.data)
     with _unpacked(source, stores.data) as (manifest, folder):
         try:
@@ -98,7 +98,7 @@ def restore(source: Path, site: Site, stores: Stores, passphrase: str, erased: C
             if not manifest.cluster:
                 runtime.sequencer(0).tick()  # takes out the days of those erased
         # The database comes last: a folder without it holds no site.
-        for name in ("key", "token", _STATE, _DATABASE):
+        for name in ("key", "token", STATE_FILE, DATABASE_FILE):
             if (folder / name).exists():
                 (folder / name).chmod(0o600)
                 (folder / name).rename(stores.data / name)
@@ -116,7 +116,7 @@ def _unpacked(source: Path, data: Path) -> Iterator[tuple[Manifest, Path]]:
             manifest = msgspec.convert(fields, Manifest)
             data.mkdir(mode=0o700, parents=True, exist_ok=True)
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=data, prefix=".restore-")))
-            archive.extractall(folder, [_DUMP] if manifest.cluster else [_DATABASE, _STATE])
+            archive.extractall(folder, [_DUMP] if manifest.cluster else [DATABASE_FILE, STATE_FILE])
         except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, msgspec.MsgspecError):
             raise InputError("is no backup of feditd, or is damaged", source) from None
         yield manifest, folder
@@ -127,7 +127,7 @@ def _copy_embedded(data: Path, folder: Path) -> None:
     with ExitStack() as stack:
         gate, state, database = (
             stack.enter_context(closing(sqlite3.connect(data / name, timeout=60, isolation_level=None)))
-            for name in (_STATE, _STATE, _DATABASE)
+            for name in (STATE_FILE, STATE_FILE, DATABASE_FILE)
         )
         try:
             gate.execute("BEGIN IMMEDIATE")
@@ -135,7 +135,7 @@ def _copy_embedded(data: Path, folder: Path) -> None:
                 connection.execute("BEGIN")
                 connection.execute("SELECT count(*) FROM sqlite_master").fetchall()
             gate.execute("ROLLBACK")
-            for name, connection in ((_STATE, state), (_DATABASE, database)):
+            for name, connection in ((STATE_FILE, state), (DATABASE_FILE, database)):
                 with closing(sqlite3.connect(folder / name)) as copy:
                     connection.backup(copy)
         except sqlite3.Error as error:

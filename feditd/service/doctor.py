@@ -75,9 +75,9 @@ class Doctor:
     def _database(self) -> str:
         data = self._stores.data
         key = find_secret("FEDITD_KEY", data / "key")
-        if not self._stores.database and not (data / "feditd.db").exists():
+        if not self._stores.may_hold_a_site:
             return "none yet; the first start creates it"
-        with closing(Database(self._stores.database or f"sqlite:///{data / 'feditd.db'}")) as database:
+        with closing(Database(self._stores.database_url)) as database:
             with database.read() as connection:
                 stored = set(MigrationContext.configure(connection).get_current_heads())
                 known = ScriptDirectory.from_config(alembic_config(connection))

@@ -1,4 +1,4 @@
-"""TLS and SASL for every Kafka client. Secrets are read for each new client, so renewed ones need no restart."""
+"""TLS and SASL for every Kafka client."""
 
 import ssl
 from collections.abc import Iterator

@@ -20,7 +20,7 @@ from feditd.alerts.risk import SEVERITIES
 from feditd.errors import FeditdError, InputError
 from feditd.federation.certificates import split_address
 from feditd.federation.office import Office
-from feditd.learning.registry import State
+from feditd.learning.catalogue import State
 from feditd.service import metrics
 from feditd.service.runtime import Runtime
 from feditd.service.status import read_status

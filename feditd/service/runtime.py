@@ -25,6 +25,8 @@ from feditd.stream.state import State
 from feditd.stream.state.redis import RedisState
 from feditd.stream.state.sqlite import SqliteState
 
+DATABASE_FILE, STATE_FILE = "feditd.db", "state.db"
+
 
 @dataclass(frozen=True)
 class Stores:
@@ -36,9 +38,18 @@ class Stores:
     database: str | None = field(default=None, repr=False)
     create: bool = True
 
+    @property
+    def database_url(self) -> str:
+        return self.database or f"sqlite:///{self.data / DATABASE_FILE}"
+
+    @property
+    def may_hold_a_site(self) -> bool:
+        """Opening an embedded database that is not there would create it."""
+        return bool(self.database) or (self.data / DATABASE_FILE).exists()
+
     def existing(self) -> "Stores":
         """For commands that look after a service, and must not create one by mistake."""
-        if not self.database and not (self.data / "feditd.db").exists():
+        if not self.may_hold_a_site:
             raise InputError("holds no service's data; pass --data or --database", self.data)
         return replace(self, create=False)
 
@@ -50,7 +61,9 @@ class Runtime:
         self.stores = stores
         self.clock = clock
         stores.data.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.database = Database(stores.database or f"sqlite:///{_private_file(stores.data / 'feditd.db')}")
+        if not stores.database:
+            _private_file(stores.data / DATABASE_FILE)
+        self.database = Database(stores.database_url)
         self.database.migrate()
         if not stores.create and not has_key(self.database):
             self.database.close()
@@ -67,7 +80,7 @@ class Runtime:
         self.state: State = (
             RedisState(stores.redis, f"{site.kafka.prefix}:{self.keys.secret('namespace').hex()[:8]}")
             if stores.redis
-            else SqliteState(_private_file(stores.data / "state.db"))
+            else SqliteState(_private_file(stores.data / STATE_FILE))
         )
         self.shards = [Shard(number, self.state, Archive(self.database)) for number in range(count)]
         self.intake = Intake(Classifier(site, self.identities), self.people, count)

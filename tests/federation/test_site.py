@@ -18,7 +18,7 @@ from feditd.federation.seat import own_key
 from feditd.federation.simulation import LocalLink
 from feditd.federation.terms import Terms, choose_terms
 from feditd.federation.updates import flatten
-from feditd.learning.registry import Shadow
+from feditd.learning.catalogue import Shadow
 from feditd.service.federated_tasks import choose_task
 from feditd.service.federating import Federating, seat_of
 from feditd.site import Site
@@ -76,7 +76,7 @@ def test_a_site_sees_what_left_it_and_what_became_of_the_model(federate, request
         assert federation.hold_round().contributors == ["a", "b"]
     third, second, first = federation.overview("a").rounds
     registry = site.runtime.registry
-    assert (registry.active_version(), registry.latest("global").version) == (starter.model.version, third.model)
+    assert (registry.active_version(), registry.entry(third.model).layer) == (starter.model.version, "global")
 
     for entry, passed in ((second, False), (third, True)):
         card = starter.model.card.model_copy(update={"layer": "personal", "trained_on": entry.model})

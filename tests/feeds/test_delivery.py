@@ -116,6 +116,7 @@ def test_refused_message_holds_up_no_other_and_can_be_sent_again(site, receiver,
     site.deliver()
 
     assert (receiver.messages, site.backlog()) == (["b-1", "a-1"], {})
+    assert [(row.actor, row.action) for row in site.rows(audit)] == [("cli", "feed.retried")]
 
 
 def test_message_that_breaks_the_receiver_holds_up_only_its_own_revisions(site, receiver):

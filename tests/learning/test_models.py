@@ -7,7 +7,7 @@ from feditd.detector.fitting import Recipe
 from feditd.detector.model import Model
 from feditd.errors import InputError
 from feditd.learning import lessons
-from feditd.learning.registry import models
+from feditd.learning.catalogue import models
 from feditd.learning.schedule import next_job
 from feditd.site import Site
 from feditd.site.learning import LearningSettings

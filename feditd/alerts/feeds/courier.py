@@ -57,7 +57,9 @@ class Courier:
         return names
 
     def _names(self, notices: list[Notice]) -> dict[str, str]:
-        return {n.message_id: name for n in notices if n.person is not None and (name := self._people.name(n.person))}
+        subjects = {notice.person for notice in notices if notice.person is not None}
+        names = self._people.names(subjects) if subjects else {}
+        return {n.message_id: names[n.person] for n in notices if n.person is not None and n.person in names}
 
     def _url(self, notice: Notice) -> str | None:
         console = self._site.access.url

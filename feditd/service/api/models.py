@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter
 from pydantic import BaseModel
 
+from feditd.learning.catalogue import Change, Entry
 from feditd.learning.drift import Drift, measure_drift
-from feditd.learning.registry import Change, Entry
-from feditd.learning.schedule import last_training
+from feditd.learning.schedule import last_training, request_training
 from feditd.service.access import Desk, needs
 from feditd.service.api.fields import Name
 from feditd.storage.rounds import Overview, read_overviews
@@ -56,6 +56,5 @@ def roll_back(desk: Steward) -> None:
 @router.post("/train", status_code=202)
 def train(desk: Steward) -> None:
     """Have the trainer make a candidate now, however few the new labels."""
-    desk.runtime.registry.request_training()
     with desk.runtime.database.write() as connection:
-        desk.audit(connection, "model.training_requested")
+        request_training(connection, desk.caller.name, desk.now)
