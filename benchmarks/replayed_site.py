@@ -43,7 +43,7 @@ class History:
     def baselines_of(self, days):
         people = days.select("person").unique()
         parts = self.baselines.habits, self.baselines.places
-        return Baselines(*(rows.join(people, on="person", how="semi") for rows in parts))
+        return Baselines(*(rows.join(people, on="person", how="semi", maintain_order="left") for rows in parts))
 
 
 class ReplayedSite(Trainer):

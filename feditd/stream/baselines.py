@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import cramjam
 import msgspec
 import numpy as np
 import polars as pl
 
 from feditd.stream.days import KEY, Days
+from feditd.stream.grouping import Runs, find, ordered, picked
 from feditd.stream.packing import pack, schema_of, unpack
 from feditd.stream.peers import HORIZON_DAYS
 
@@ -22,21 +24,19 @@ _decode = msgspec.msgpack.Decoder(tuple[bytes, bytes]).decode
 
 @dataclass(frozen=True)
 class Baselines:
-    """For any number of people, a row of `habits` for each behaviour of each day, and of `places` for each mark."""
+    """For any number of people, a row of `habits` for each behaviour of each day, and of `places` for each mark.
+
+    The habits of a day stand together.
+    """
 
     habits: pl.DataFrame = field(default_factory=_HABITS.to_frame)
     places: pl.DataFrame = field(default_factory=_PLACES.to_frame)
 
     @staticmethod
     def of(days: Days) -> "Baselines":
-        group = [*KEY, "behaviour"]
-        hours = days.cells.with_columns(hours=pl.lit(2, pl.UInt32).pow(pl.col("hour"))).group_by(group)
-        habits = hours.agg(pl.col("count", "hours").sum(), pl.col("size").max()).join(
-            days.marks.group_by(group).agg(marks=pl.len()), on=group, how="left"
-        )
-        size = ((pl.col("size").cast(pl.Float64) + 1).log(2) * 8).round()
-        habits = habits.with_columns(pl.col("marks").fill_null(0), size=size)
-        return Baselines(habits.select(*_HABITS).cast(_HABITS), days.marks.select(*_PLACES))
+        habits = days.totals()
+        size = np.rint(np.log2(habits["size"].to_numpy().astype(np.float64) + 1) * 8).astype(np.uint16)
+        return Baselines(habits.with_columns(size=size)[_HABITS.names()], days.marks[_PLACES.names()])
 
     def updated(self, newer: "Baselines") -> "Baselines":
         """Add days, in place of any that are here already."""
@@ -48,23 +48,32 @@ class Baselines:
 
     def without(self, keys: pl.DataFrame) -> "Baselines":
         """Leave out the days in `keys`, such as those labelled malicious."""
-        if keys.is_empty():
+        present = self.keys()
+        gone = present.filter(find(present, keys, KEY) >= 0)
+        if gone.is_empty():
             return self
-        return Baselines(*(rows.join(keys, on=[*KEY], how="anti") for rows in (self.habits, self.places)))
+        return Baselines(*(rows.filter(find(rows, gone, KEY) < 0) for rows in (self.habits, self.places)))
 
     def keys(self) -> pl.DataFrame:
-        return self.habits.select(*KEY).unique()
+        return Runs(self.habits, KEY).table()
+
+    def newest(self) -> pl.DataFrame:
+        """Return each `person` with their latest `day`."""
+        return Runs(ordered(self.keys(), KEY), ["person"]).table(day=np.maximum)
 
     def pack(self, people: pl.DataFrame) -> list[bytes]:
         """Return each person's baseline as bytes, less the days too old to matter to any day after their last."""
-        last = self.habits.group_by("person").agg(last=pl.col("day").max())
-        habits, places = (
-            pack(people, rows.join(last, on="person").filter(pl.col("day") > pl.col("last") - HORIZON_DAYS), layout)
-            for rows, layout in ((self.habits, _HABIT), (self.places, _PLACE))
-        )
-        return [msgspec.msgpack.encode(pair) for pair in zip(habits, places, strict=True)]
+        newest = self.newest()
+
+        def recent(rows: pl.DataFrame) -> pl.DataFrame:
+            return rows.filter(rows["day"] > picked(newest["day"], find(rows, newest, ["person"])) - HORIZON_DAYS)
+
+        # The visits to one place are looked up together.
+        places = ordered(recent(self.places), ["person", "behaviour", "mark", "day"])
+        pairs = zip(pack(people, recent(self.habits), _HABIT), pack(people, places, _PLACE), strict=True)
+        return [bytes(cramjam.zstd.compress(msgspec.msgpack.encode(pair), level=1)) for pair in pairs]
 
     @staticmethod
     def unpack(people: pl.DataFrame, packed: Sequence[bytes | None]) -> "Baselines":
-        pairs = [_decode(data) if data else (b"", b"") for data in packed]
+        pairs = [_decode(cramjam.zstd.decompress(data)) if data else (b"", b"") for data in packed]
         return Baselines(unpack(people, [p[0] for p in pairs], _HABIT), unpack(people, [p[1] for p in pairs], _PLACE))

@@ -4,6 +4,7 @@ Days merge only by sum, minimum, maximum and smallest-k, so the result depends n
 how they were batched, and a day's size is bounded however many events arrive.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 
@@ -11,11 +12,13 @@ import numpy as np
 import polars as pl
 
 from feditd.stream.behaviours import BEHAVIOURS
+from feditd.stream.grouping import Runs, find, ordered
 from feditd.stream.packing import schema_of
 
 MAX_MARKS = 32  # for each behaviour of a day
 
 KEY = pl.Schema({"person": pl.Int64, "day": pl.Int32})
+BY_BEHAVIOUR = (*KEY, "behaviour")
 # One behaviour in one hour. `first` and `last` are seconds of the day, `size` is that of the largest event, and
 # `live` is 0 if all of it was backfilled.
 CELL = np.dtype(
@@ -34,6 +37,8 @@ MARK = np.dtype([("behaviour", "u1"), ("mark", "<u4"), ("count", "<u4"), ("first
 
 _CELLS, _MARKS = pl.Schema(KEY | schema_of(CELL)), pl.Schema(KEY | schema_of(MARK))
 _EPOCH = date(1970, 1, 1)
+_MARK_KINDS = ("machine", "address", "subject")
+_KIND_OF = np.array([_MARK_KINDS.index(behaviour.mark) if behaviour.mark else -1 for behaviour in BEHAVIOURS])
 
 
 def to_date(day: int) -> date:
@@ -46,44 +51,47 @@ def to_day(when: date) -> int:
 
 @dataclass(frozen=True)
 class Days:
-    """Any number of people's days, in columns. Both frames start with `person` and `day`."""
+    """Any number of people's days, in columns. Both frames start with `person` and `day`.
+
+    The rows of a day stand together, sorted by behaviour and then by hour or mark.
+    """
 
     cells: pl.DataFrame = field(default_factory=_CELLS.to_frame)
     marks: pl.DataFrame = field(default_factory=_MARKS.to_frame)
 
     @staticmethod
-    def fold(acts: pl.DataFrame) -> "Days":
-        """Count acts into the days that they belong to."""
+    def fold(acts: pl.DataFrame, *onto: "Days") -> "Days":
+        """Count acts into the days that they belong to, in addition to `onto`."""
         shown = behaviours_shown(acts)
-        hours = acts.group_by(*KEY, "behaviours", hour=(pl.col("second") // 3600).cast(pl.UInt8)).agg(
-            pl.col("live").max(),
-            pl.col("size").max(),
-            count=pl.len(),
-            first=pl.col("second").min(),
-            last=pl.col("second").max(),
-        )
-        marks = []
-        for kind in ("machine", "address", "subject"):
-            marked = shown.filter(pl.col("behaviour").is_in([n for n, b in enumerate(BEHAVIOURS) if b.mark == kind]))
-            counted = (
-                acts.select(*KEY, "behaviours", "second", mark=f"{kind}_mark")
-                .filter(pl.col("behaviours").is_in(marked["behaviours"].implode()), pl.col("mark").is_not_null())
-                .group_by(*KEY, "behaviours", "mark")
-                .agg(count=pl.len(), first=pl.col("second").min())
-            )
-            marks.append(counted.join(marked, on="behaviours").select(*_MARKS).cast(_MARKS))
-        return Days.merge([Days(hours.join(shown, on="behaviours").select(*_CELLS).cast(_CELLS), pl.concat(marks))])
+        act, second = shown["act"].to_numpy(), shown["second"].to_numpy()
+        ones = np.ones(len(act), np.uint32)
+        common = {name: shown[name].to_numpy() for name in BY_BEHAVIOUR}
+        cells = common | {
+            "hour": (second // 3600).astype(np.uint8),
+            "live": acts["live"].to_numpy().view(np.uint8)[act],
+            "count": ones,
+            "first": second,
+            "last": second,
+            "size": acts["size"].to_numpy().astype(np.float32)[act],
+        }
+        kinds, marks = _KIND_OF[common["behaviour"]], []
+        for number, kind in enumerate(_MARK_KINDS):
+            mark = acts[f"{kind}_mark"]
+            at = np.flatnonzero((kinds == number) & mark.is_not_null().to_numpy()[act])
+            own = {"mark": mark.fill_null(0).to_numpy()[act[at]], "count": ones[at], "first": second[at]}
+            marks.append(pl.DataFrame({name: column[at] for name, column in common.items()} | own))
+        return Days.merge([*onto, Days(pl.DataFrame(cells), pl.concat(marks))])
 
     @staticmethod
     def merge(parts: "list[Days]") -> "Days":
         """Add up days. Rows come back sorted by person, day and behaviour."""
         both = Days.concat(parts)
-        cell, mark = [*KEY, "behaviour", "hour"], [*KEY, "behaviour", "mark"]
-        cells = both.cells.group_by(cell).agg(
-            pl.col("live").max(), pl.col("count").sum(), pl.col("first").min(), pl.col("last", "size").max()
+        cell, mark = [*BY_BEHAVIOUR, "hour"], [*BY_BEHAVIOUR, "mark"]
+        cells = Runs(ordered(both.cells, cell), cell).table(
+            live=np.maximum, count=np.add, first=np.minimum, last=np.maximum, size=np.maximum
         )
-        marks = both.marks.group_by(mark).agg(pl.col("count").sum(), pl.col("first").min()).sort(mark)
-        return Days(cells.sort(cell), keep_first(marks, [*KEY, "behaviour"], MAX_MARKS))
+        marks = Runs(ordered(both.marks, mark), mark).table(count=np.add, first=np.minimum)
+        return Days(cells, keep_first(marks, BY_BEHAVIOUR, MAX_MARKS))
 
     @staticmethod
     def concat(parts: "list[Days]") -> "Days":
@@ -93,31 +101,52 @@ class Days:
 
     def keys(self) -> pl.DataFrame:
         """Return each `person` and `day` once, sorted."""
-        return self.cells.select(*KEY).unique().sort(*KEY)
+        return ordered(Runs(self.cells, KEY).table(), KEY)
 
     def only(self, keys: pl.DataFrame) -> "Days":
         """Keep the days that match a row of `keys` in all of its columns."""
-        return Days(*(rows.join(keys, on=keys.columns, how="semi") for rows in (self.cells, self.marks)))
+        return Days(*(rows.filter(find(rows, keys, keys.columns) >= 0) for rows in (self.cells, self.marks)))
+
+    def totals(self) -> pl.DataFrame:
+        """Return a row for each behaviour of each day: its `count`, largest `size`, number of `marks`, and `hours`
+        with a bit for each hour that had it.
+        """
+        cells = Runs(self.cells, BY_BEHAVIOUR)
+        totals, marks = cells.table(count=np.add, size=np.maximum), Runs(self.marks, BY_BEHAVIOUR)
+        marked = np.zeros(totals.height, np.uint8)
+        marked[find(marks.table(), totals, BY_BEHAVIOUR)] = marks.lengths
+        hours = cells.reduce(np.bitwise_or, np.uint32(1) << self.cells["hour"].to_numpy())
+        return totals.hstack([pl.Series("marks", marked), pl.Series("hours", hours)])
 
     def before(self, cuts: pl.DataFrame) -> "Days":
         """Return days as they stood when hour `cut` began, given `person`, `day` and `cut`.
 
         Marks are not counted by hour, so their counts are only capped at that of their behaviour.
         """
-        cells = self.cells.join(cuts, on=[*KEY]).filter(pl.col("hour") < pl.col("cut")).select(*_CELLS)
+        cells, marks = (rows.join(cuts, on=[*KEY], maintain_order="left") for rows in (self.cells, self.marks))
+        cells = cells.filter(pl.col("hour") < pl.col("cut")).select(*_CELLS)
         counts = cells.group_by(*KEY, "behaviour").agg(most=pl.col("count").sum())
-        marks = self.marks.join(cuts, on=[*KEY]).filter(pl.col("first") // 3600 < pl.col("cut"))
-        marks = marks.join(counts, on=[*KEY, "behaviour"]).with_columns(count=pl.min_horizontal("count", "most"))
-        return Days(cells, marks.select(*_MARKS))
+        marks = marks.filter(pl.col("first") // 3600 < pl.col("cut")).join(counts, BY_BEHAVIOUR, maintain_order="left")
+        return Days(cells, marks.with_columns(count=pl.min_horizontal("count", "most")).select(*_MARKS))
 
 
 def behaviours_shown(acts: pl.DataFrame) -> pl.DataFrame:
-    """Return a row of `behaviours` and `behaviour` for each bit of each distinct set of behaviours."""
-    sets = acts["behaviours"].unique()
-    pairs = [(bits, number) for bits in sets for number in range(len(BEHAVIOURS)) if bits >> number & 1]
-    return pl.DataFrame(pairs, {"behaviours": pl.UInt64, "behaviour": pl.UInt8}, orient="row")
+    """Return `person`, `day`, `behaviour` and `second` for each behaviour of each act, whose place is `act`."""
+    bits, at = acts["behaviours"].to_numpy(), np.arange(acts.height)
+    places, behaviours = [at[:0]], [np.zeros(0, np.uint8)]
+    while len(left := np.flatnonzero(bits)):
+        bits, at = bits[left], at[left]
+        lowest = bits & -bits
+        places.append(at)
+        behaviours.append(np.bitwise_count(lowest - 1))
+        bits ^= lowest
+    act = np.concatenate(places)
+    columns = {name: acts[name].to_numpy()[act] for name in (*KEY, "second")}
+    return pl.DataFrame(columns | {"behaviour": np.concatenate(behaviours), "act": act})
 
 
-def keep_first(rows: pl.DataFrame, group: list[str], most: int) -> pl.DataFrame:
+def keep_first(rows: pl.DataFrame, group: Sequence[str], most: int) -> pl.DataFrame:
     """Keep the first `most` rows of each group, given rows that are sorted by it."""
-    return rows.filter(pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift(most)) for name in group))
+    runs = Runs(rows, group)
+    kept = np.arange(rows.height) < np.repeat(runs.starts + most, runs.lengths)
+    return rows if kept.all() else rows.filter(kept)

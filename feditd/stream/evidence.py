@@ -1,14 +1,17 @@
 """The few events that a day keeps as they were, to show an analyst: the earliest of each behaviour."""
 
+import itertools
 import time
 from collections.abc import Collection
 from typing import cast
 
+import numpy as np
 import polars as pl
 
 from feditd.stream.acts import EVIDENCE_TEXT
 from feditd.stream.behaviours import BEHAVIOURS
-from feditd.stream.days import KEY, behaviours_shown, keep_first
+from feditd.stream.days import BY_BEHAVIOUR, KEY, Days, behaviours_shown
+from feditd.stream.grouping import Runs, find, ordered, picked
 
 EVENTS_KEPT = 3
 
@@ -17,23 +20,40 @@ Evidence = tuple[int, int, str, int, str, str, str, str]
 FIELDS = ("behaviour", "second", "action", "size", *EVIDENCE_TEXT)
 
 
-def select_evidence(acts: pl.DataFrame, wanted: pl.DataFrame | None = None) -> dict[tuple[int, int], list[Evidence]]:
-    """Return the evidence in `acts` by person and day; only for the `person`, `day` and `behaviour` in `wanted`."""
-    group = [*KEY, "behaviour"]
-    rows = acts.join(behaviours_shown(acts), on="behaviours")
-    if wanted is not None:
-        rows = rows.join(wanted, on=group, how="semi")
-    rows = rows.with_columns(pl.col("action").cast(pl.String), pl.col(EVIDENCE_TEXT).fill_null(""))
-    rows = keep_first(rows.select(*KEY, *FIELDS).sort(pl.all()), group, EVENTS_KEPT)
-    found: dict[tuple[int, int], list[Evidence]] = {}
-    for row in rows.iter_rows():
-        found.setdefault(row[:2], []).append(row[2:])
-    return found
+def select_evidence(acts: pl.DataFrame, before: Days | None = None) -> dict[tuple[int, int], list[Evidence]]:
+    """Return the evidence in `acts` by person and day, less what comes after all that days `before` them kept."""
+    shown = behaviours_shown(acts)
+    if before is not None:
+        shown = _early(shown, before.cells)
+    shown = ordered(shown, [*BY_BEHAVIOUR, "second"])
+    # Text only decides between events of the same second, so few need their text looked at.
+    runs, second = Runs(shown, BY_BEHAVIOUR), shown["second"].to_numpy()
+    shown = shown.filter(
+        second <= np.repeat(second[runs.starts + runs.lengths.clip(max=EVENTS_KEPT) - 1], runs.lengths)
+    )
+    chosen = acts[list(FIELDS[2:])][shown["act"]]
+    texts = (chosen[name].fill_null("") for name in EVIDENCE_TEXT)
+    columns = shown["behaviour"], shown["second"], chosen["action"], chosen["size"], *texts
+    rows = cast(list[Evidence], list(zip(*(column.to_list() for column in columns), strict=True)))
+    days = Runs(shown, KEY)
+    spans = zip(days.table().iter_rows(), days.starts.tolist(), days.lengths.tolist(), strict=True)
+    return {key: merge_evidence(rows[start : start + length]) for key, start, length in spans}
+
+
+def _early(shown: pl.DataFrame, cells: pl.DataFrame) -> pl.DataFrame:
+    """Keep what is no later than the hour in which its behaviour's count reached `EVENTS_KEPT`."""
+    runs, count = Runs(cells, BY_BEHAVIOUR), cells["count"].to_numpy()
+    running = count.cumsum()
+    running -= np.repeat((running - count)[runs.starts], runs.lengths)
+    full = cells.filter((running >= EVENTS_KEPT) & (running - count < EVENTS_KEPT))
+    places = find(shown, full, BY_BEHAVIOUR)
+    return shown.filter((places < 0) | (shown["second"].to_numpy() <= picked(full["last"], places)))
 
 
 def merge_evidence(*parts: list[Evidence]) -> list[Evidence]:
-    rows = sorted(row for part in parts for row in part)
-    return [row for at, row in enumerate(rows) if at < EVENTS_KEPT or rows[at - EVENTS_KEPT][0] != row[0]]
+    rows = sorted(itertools.chain(*parts))
+    later = zip(rows, rows[EVENTS_KEPT:], strict=False)
+    return rows[:EVENTS_KEPT] + [row for earlier, row in later if earlier[0] != row[0]]
 
 
 def describe(evidence: list[Evidence], behaviours: Collection[str] | None = None) -> list[dict[str, object]]:

@@ -7,9 +7,10 @@ import polars as pl
 
 from feditd.storage.keys import Seal
 from feditd.stream.acts import first_deliveries
-from feditd.stream.behaviours import NUMBER
-from feditd.stream.days import KEY, Days
-from feditd.stream.evidence import EVENTS_KEPT, merge_evidence, select_evidence
+from feditd.stream.behaviours import BEHAVIOURS
+from feditd.stream.days import BY_BEHAVIOUR, KEY, Days
+from feditd.stream.evidence import Evidence, merge_evidence, select_evidence
+from feditd.stream.grouping import Runs, find, ordered, picked
 from feditd.stream.packing import pack, unpack
 from feditd.stream.peers import add_tallies, tally
 from feditd.stream.records import (
@@ -40,6 +41,7 @@ _ROUTINE = (
     *("logoff", "mfa", "drive_removed", "process_start", "file_read", "file_write"),
     *("web_visit", "web_webmail", "mail_internal", "mail_outside", "mail_attachment", "mail_read"),
 )
+_IS_ROUTINE = np.array([behaviour.name in _ROUTINE for behaviour in BEHAVIOURS])
 _FEW = 32
 
 
@@ -47,9 +49,10 @@ def fold(
     shard: Shard, acts: pl.DataFrame, progress: Progress, seals: Mapping[int, Seal], since: float
 ) -> tuple[Writes, int]:
     """Return the writes that count `acts`, and how many acts were not repeats of an id."""
-    keys = acts.select(*KEY).unique()
+    keys = Runs(ordered(acts[KEY.names()], KEY), KEY).table()
     pairs: list[DayKey] = keys.rows()
-    hot = shard.state.read(shard.number, "days", [hot_key(pair) for pair in pairs])
+    names = list(map(hot_key, pairs))
+    hot = shard.state.read(shard.number, "days", names)
     opening = [pair for pair, data in zip(pairs, hot, strict=True) if data is None]
     late = shard.archive.fetch([pair for pair in opening if pair[1] <= progress.closed_through])
     stored = [data or late.get(pair) for pair, data in zip(pairs, hot, strict=True)]
@@ -58,22 +61,21 @@ def fold(
     acts = _unseen(acts, unpack(keys, [record.fingerprints for record in records], _FINGERPRINT))
     if acts.is_empty():
         return {}, 0
-    before, added = unpack_days(keys, records), Days.fold(acts)
-    after = Days.merge([before, added])
-    fingerprints = pack(keys, acts.drop_nulls("fingerprint").select(*KEY, "fingerprint"), _FINGERPRINT)
+    before = unpack_days(keys, records)
+    after = Days.fold(acts, before)
+    fingerprints = pack(keys, acts[[*KEY, "fingerprint"]].drop_nulls(), _FINGERPRINT)
     days = {}
-    for pair, old, new, seen in zip(pairs, records, pack_days(keys, after), fingerprints, strict=True):
+    for name, old, new, seen in zip(names, records, pack_days(keys, after), fingerprints, strict=True):
         new.fingerprints = (old.fingerprints + seen)[-REMEMBERED_IDS * _FINGERPRINT.itemsize :]
         new.revision = progress.revision
-        days[hot_key(pair)] = encode(new)
+        days[name] = encode(new)
 
-    changes = _changes(before, added)
     return {
         "days": days,
         "open": _opened(shard, opening),
         "tallies": _tallies(shard, before, after),
-        "evidence": _evidence(shard, acts, changes, seals),
-        **_owed(shard, changes, progress.revision, since),
+        "evidence": _evidence(shard, select_evidence(acts, before), seals),
+        **_owed(shard, _changes(before, after), progress.revision, since),
     }, acts.height
 
 
@@ -85,13 +87,19 @@ def _unseen(acts: pl.DataFrame, remembered: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _changes(before: Days, added: Days) -> pl.DataFrame:
-    """A row for each behaviour of each day that got more events."""
-    group = [*KEY, "behaviour"]
-    had = before.cells.group_by(group).agg(had=pl.col("count").sum(), latest=pl.col("last").max())
-    got = added.cells.group_by(group).agg(got=pl.col("count").sum(), earliest=pl.col("first").min())
-    marked = added.marks.join(before.marks, on=[*group, "mark"], how="anti").select(*group, marked=True).unique()
-    return got.join(had, on=group, how="left").join(marked, on=group, how="left").fill_null(0).fill_null(False)
+def _changes(before: Days, after: Days) -> pl.DataFrame:
+    """Return each `person` who got more events, from which `first` to which `last` day, and whether it is `pressing`.
+
+    It is if a behaviour has a new mark or its count doubles; for a routine one, only past a few.
+    """
+    old, new = before.totals(), after.totals()
+    places = find(new, old, BY_BEHAVIOUR)
+    had, has = picked(old["count"], places), new["count"].to_numpy()
+    doubled = (had ^ has) > had  # it has a higher bit
+    marked = new["marks"].to_numpy() > picked(old["marks"], places)
+    pressing = np.where(_IS_ROUTINE[new["behaviour"].to_numpy()], doubled & (has >= _FEW), doubled | marked)
+    changed = pl.DataFrame({"person": new["person"], "first": new["day"], "last": new["day"], "pressing": pressing})
+    return Runs(changed.filter(has > had), ["person"]).table(first=np.minimum, last=np.maximum, pressing=np.logical_or)
 
 
 def _opened(shard: Shard, opening: list[DayKey]) -> dict[str, bytes]:
@@ -109,9 +117,7 @@ def _tallies(shard: Shard, before: Days, after: Days) -> dict[str, bytes]:
     return pack_tallies(add_tallies(stored, now, {day: -row for day, row in tally(before).items()}))
 
 
-def _evidence(shard: Shard, acts: pl.DataFrame, changes: pl.DataFrame, seals: Mapping[int, Seal]) -> dict[str, bytes]:
-    may_change = changes.filter((pl.col("had") < EVENTS_KEPT) | (pl.col("earliest") <= pl.col("latest")))
-    found = select_evidence(acts, may_change)
+def _evidence(shard: Shard, found: dict[DayKey, list[Evidence]], seals: Mapping[int, Seal]) -> dict[str, bytes]:
     sealed = {}
     for (pair, new), old in zip(found.items(), shard.fetch("evidence", list(found)), strict=True):
         seal = seals[pair[0]]
@@ -119,22 +125,13 @@ def _evidence(shard: Shard, acts: pl.DataFrame, changes: pl.DataFrame, seals: Ma
     return sealed
 
 
-def _owed(shard: Shard, changes: pl.DataFrame, revision: int, since: float) -> dict[Table, dict[str, bytes]]:
-    """A change is pressing if a behaviour has a new mark or its count doubles; for a routine one, only past a few."""
-    had, has = pl.col("had"), pl.col("had") + pl.col("got")
-    doubled = has.bitwise_leading_zeros() < had.bitwise_leading_zeros()
-    routine = pl.col("behaviour").is_in([NUMBER[name] for name in _ROUTINE])
-    pressing = pl.when(routine).then(doubled & (has >= _FEW)).otherwise(doubled | pl.col("marked"))
-    people = changes.with_columns(pressing=pressing).group_by("person")
-    spans = people.agg(first=pl.col("day").min(), last=pl.col("day").max(), pressing=pl.col("pressing").any())
+def _owed(shard: Shard, spans: pl.DataFrame, revision: int, since: float) -> dict[Table, dict[str, bytes]]:
     writes: dict[Table, dict[str, bytes]] = {}
     tables: dict[Table, bool] = {"owed": False, "owed_soon": True}
     for table, soon in tables.items():
-        rows = spans.filter(pressing=soon).select(pl.col("person").cast(pl.String), "first", "last")
-        stored = shard.state.read(shard.number, table, rows["person"].to_list())
-        writes[table] = {
-            name: encode(span | decode_owed(old) if old else span)
-            for (name, first, last), old in zip(rows.iter_rows(), stored, strict=True)
-            for span in [Owed(first, last, revision, since)]
-        }
+        rows = spans.filter(spans["pressing"] == soon)
+        names = rows["person"].cast(pl.String).to_list()
+        changes = (Owed(*span, revision, since) for span in rows["first", "last"].iter_rows())
+        stored = zip(names, changes, shard.state.read(shard.number, table, names), strict=True)
+        writes[table] = {name: encode(span | decode_owed(old) if old else span) for name, span, old in stored}
     return writes

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from feditd.stream.grouping import find
+
 Layout = np.dtype[Any]
 
 
@@ -15,13 +17,13 @@ def schema_of(layout: Layout) -> pl.Schema:
 
 def pack(keys: pl.DataFrame, rows: pl.DataFrame, layout: Layout) -> list[bytes]:
     """Return, for each row of `keys`, the bytes of the `rows` that have that key, in their order."""
-    placed = rows.join(keys.with_row_index("slot"), on=keys.columns, maintain_order="left")
-    placed = placed.sort("slot", maintain_order=True)
-    records = np.empty(placed.height, layout)
+    slots = find(rows, keys, keys.columns)
+    order = np.argsort(slots, kind="stable")
+    records = np.empty(rows.height, layout)
     for name in layout.names or ():
-        records[name] = placed[name].to_numpy()
+        records[name] = rows[name].to_numpy()[order]
     data = records.tobytes()
-    ends = (np.searchsorted(placed["slot"].to_numpy(), np.arange(keys.height + 1)) * layout.itemsize).tolist()
+    ends = (np.searchsorted(slots[order], np.arange(keys.height + 1)) * layout.itemsize).tolist()
     return [data[start:end] for start, end in zip(ends, ends[1:], strict=False)]  # noqa: RUF007 - faster on lists
 
 

@@ -1,12 +1,12 @@
 """The site as a whole: which sources were reporting on each date, and what was usual there."""
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
 from feditd.stream.behaviours import BEHAVIOURS, SOURCE_OF, SOURCES
-from feditd.stream.days import KEY, Days
+from feditd.stream.days import BY_BEHAVIOUR, KEY, Days
+from feditd.stream.grouping import Runs
 
 HORIZON_DAYS = 126  # nothing older than this has any bearing on a day's score
 SILENT_AFTER_DAYS = 3  # so that a weekend is a quiet source, not a missing one
@@ -21,14 +21,14 @@ _WIDTH = 1 + 2 * len(BEHAVIOURS)
 
 
 def tally(days: Days) -> dict[int, Tally]:
-    counts = days.cells.group_by(*KEY, "behaviour").agg(pl.col("count").sum())
-    dates, row = np.unique(counts["day"].to_numpy(), return_inverse=True)
-    column = 1 + counts["behaviour"].to_numpy().astype(np.int64)
+    counts = Runs(days.cells, BY_BEHAVIOUR).table(count=np.add)
+    active = Runs(counts, KEY)
+    dates, day = np.unique(counts["day"].to_numpy()[active.starts], return_inverse=True)
+    did = np.repeat(day * _WIDTH, active.lengths) + 1 + counts["behaviour"].to_numpy()
     level = np.rint(np.log1p(counts["count"].to_numpy()) * _STEPS).astype(np.int64)
     table = np.zeros((len(dates), _WIDTH), np.int64)
-    np.add.at(table[:, 0], np.searchsorted(dates, counts.select(*KEY).unique()["day"].to_numpy()), 1)
-    np.add.at(table, (row, column), 1)
-    np.add.at(table, (row, column + len(BEHAVIOURS)), level)
+    for places, amounts in ((day * _WIDTH, 1), (did, 1), (did + len(BEHAVIOURS), level)):
+        np.add.at(table.ravel(), places, amounts)
     return dict(zip(dates.tolist(), table, strict=True))
 
 

@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-import polars as pl
-
 from feditd.errors import UnavailableError
 from feditd.stream.archive import Archive
 from feditd.stream.baselines import Baselines
@@ -63,8 +61,7 @@ class Shard:
         baselines = Baselines.unpack(person_frame(owed), self.state.read(self.number, "baselines", names))
 
         # Hot state is enough unless a closed day is among those to score.
-        closed = baselines.habits.group_by("person").agg(pl.col("day").max())
-        late = [person for person, newest in closed.iter_rows() if newest >= owed[person].first]
+        late = [person for person, newest in baselines.newest().iter_rows() if newest >= owed[person].first]
         if late:
             records = self._archived({person: owed[person] for person in late}) | records
         days = unpack_days(key_frame(records), list(records.values()))

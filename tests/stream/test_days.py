@@ -79,9 +79,9 @@ def test_behaviours_of_an_event(action, fields, behaviours):
 def test_days_and_evidence_depend_on_neither_order_nor_batches(acts, seed, size):
     days, evidence = Days(), {}
     for batch in acts.sample(fraction=1, shuffle=True, seed=seed).iter_slices(size):
-        days = Days.merge([days, Days.fold(batch)])
-        for key, rows in select_evidence(batch).items():
+        for key, rows in select_evidence(batch, days).items():
             evidence[key] = merge_evidence(evidence.get(key, []), rows)
+        days = Days.fold(batch, days)
 
     assert_frame_equal(days.cells, Days.fold(acts).cells)
     assert_frame_equal(days.marks, Days.fold(acts).marks)
