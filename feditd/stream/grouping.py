@@ -80,9 +80,7 @@ def sort_key(columns: list[NDArray[Any]]) -> Numbers:
 def _ranks(column: Numbers) -> tuple[Numbers, int]:
     """Return each value's place among the distinct ones in order, and how many those are."""
     starts = _starts(column)
-    heads = pl.Series(column[starts])
-    distinct = heads.unique().sort()
-    ranks = heads.replace_strict(distinct, pl.Series(np.arange(len(distinct)))).to_numpy()
+    distinct, ranks = np.unique(column[starts], return_inverse=True)
     return np.repeat(ranks, np.diff(starts, append=len(column))), len(distinct)
 
 
