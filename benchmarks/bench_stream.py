@@ -1,7 +1,8 @@
 """Kafka to findings, one event a record, with months of history behind each person and a day closing on the way.
 
 First a day's events wait in the topic, and the clock runs until every score is final. Then events arrive at a steady
-rate with attacks among them, and each attack is timed from its send to its finding.
+load, to see whether the lag grows. Last they arrive at a quarter of it with attacks among them, and each attack is
+timed from its send to its finding.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -85,9 +87,33 @@ async def fill(cluster, events, copies):
             await send(producer, cluster.topic, crowd.records(crowd.multiplied(part, copies)))
 
 
+async def send_steadily(cluster, records, rate, on_beat):
+    """Ten beats a second. `on_beat` is told the beat and how many there are, and returns more records to send."""
+    beats = len(records) * 10 // rate
+    async with AIOKafkaProducer(bootstrap_servers=cluster.kafka.servers, max_batch_size=1 << 19) as producer:
+        began = time.perf_counter() + 1
+        for beat in range(beats):
+            await asyncio.sleep(began + beat / 10 - time.perf_counter())
+            due = records[beat * rate // 10 : (beat + 1) * rate // 10]
+            await send(producer, cluster.topic, due + on_beat(beat, beats))
+
+
+def lag_under_load(cluster, sequencer, records, rate):
+    """Return the mean seconds by which counting trails the timetable, in each third of the run."""
+    lags, began = [], time.perf_counter() + 1
+    before = metric(sequencer, "feditd_events_counted_total")
+    with ThreadPoolExecutor(1) as thread:
+        sending = thread.submit(asyncio.run, send_steadily(cluster, records, rate, lambda *_: []))
+        while (now := time.perf_counter() - began) < len(records) / rate:
+            lags.append(now - (metric(sequencer, "feditd_events_counted_total") - before) / rate)
+            time.sleep(0.5)
+        sending.result()
+    return [round(third.mean(), 1) for third in np.array_split(lags, 3)]
+
+
 async def time_findings(cluster, background, rate, attacks):
     """Send `background` at `rate` with the `attacks` spread through it; return each one's seconds to its finding."""
-    sent, found, beats = {}, {}, len(background) * 10 // rate
+    sent, found = {}, {}
     consumer = AIOKafkaConsumer(f"{cluster.prefix}.findings", bootstrap_servers=cluster.kafka.servers)
 
     async def listen():
@@ -95,19 +121,24 @@ async def time_findings(cluster, background, rate, attacks):
             if (person := re.search(rb"P-[0-9a-f]{16}", record.value)[0].decode()) in sent:
                 found.setdefault(person, time.perf_counter() - sent[person])
 
-    async with consumer, AIOKafkaProducer(bootstrap_servers=cluster.kafka.servers, max_batch_size=1 << 19) as producer:
-        listening, began = asyncio.create_task(listen()), time.perf_counter() + 1
-        for beat in range(beats):
-            await asyncio.sleep(began + beat / 10 - time.perf_counter())
-            due = dict(list(attacks.items())[beat::beats])
-            sent |= dict.fromkeys(due, time.perf_counter())
-            records = background[beat * rate // 10 : (beat + 1) * rate // 10]
-            await send(producer, cluster.topic, [*records, *(record for attack in due.values() for record in attack)])
-        deadline = time.perf_counter() + 30
+    def attack(beat, beats):
+        due = list(attacks)[beat::beats]
+        sent.update(dict.fromkeys(due, time.perf_counter()))
+        return [record for person in due for record in attacks[person]]
+
+    async with consumer:
+        listening = asyncio.create_task(listen())
+        await send_steadily(cluster, background, rate, attack)
+        deadline = time.perf_counter() + 15
         while len(found) < len(sent) and time.perf_counter() < deadline:
             await asyncio.sleep(0.5)
         listening.cancel()
     return list(found.values())
+
+
+def settle(api):
+    while not api.api.get("/status").json().get("settled"):
+        time.sleep(1)
 
 
 def miscounted(runtime, events):
@@ -155,24 +186,25 @@ def run(arguments, cluster, site, events, stack):
     sequencer, scorer, api = (
         stack.enter_context(cluster.service(*r)) for r in (["sequencer"], ["scorer"], ["api", "feed"])
     )
+    began = time.perf_counter()
     wait_for(lambda: all(service.readiness()["ready"] for service in (sequencer, scorer, api)), 900)
+    rebuild_s = round(time.perf_counter() - began)
     api.api.get("/status")
     intake = stack.enter_context(cluster.service("intake"))
     wait_for(lambda: alive(intake))
     began = time.perf_counter()
-    while not api.api.get("/status").json().get("settled"):
-        time.sleep(1)
+    settle(api)
     seconds = time.perf_counter() - began
+    roles = ("intake", intake), ("sequencer", sequencer), ("scorer", scorer)
     found = {
         "people": arguments.people,
         "events": timed.height * copies,
         "events_per_s": round(timed.height * copies / seconds),
         "baseline_events_per_s": baseline,
         "days_scored_per_s": round(metric(scorer, "feditd_days_scored_total") / seconds),
-        "cpu_s": {
-            name: round(metric(s, "process_cpu_seconds_total"))
-            for name, s in (("intake", intake), ("sequencer", sequencer), ("scorer", scorer))
-        },
+        "cpu_s": {name: round(metric(s, "process_cpu_seconds_total")) for name, s in roles},
+        "rebuild_s": rebuild_s,
+        "memory_mb": {name: round(metric(s, "process_resident_memory_bytes") / 1e6) for name, s in roles},
         "hot_kb_a_person": round(runtime.state._client.info()["used_memory"] / arguments.people / 1000, 1),
     }
     found["lost"], found["duplicated"] = miscounted(runtime, (crowd.multiplied(timed, 1, n) for n in range(copies)))
@@ -186,11 +218,17 @@ def run(arguments, cluster, site, events, stack):
     )
     print(json.dumps(found), flush=True)
 
-    rate = arguments.rate or found["events_per_s"] // 4
-    background = crowd.records(crowd.multiplied(later.head(rate * arguments.seconds // copies), copies))
-    veterans = history.group_by("user").len().top_k(120, by="len")["user"]
+    load, rate = arguments.load, arguments.load // 4
+    steady, rest = (later.head(n := load * arguments.seconds // copies), later.slice(n, n // 4))
+    found["load_events_per_s"] = load
+    found["lag_s_by_third"] = lag_under_load(cluster, sequencer, crowd.records(crowd.multiplied(steady, copies)), load)
+    settle(api)
+    print(json.dumps(found), flush=True)
+
+    background = crowd.records(crowd.multiplied(rest, copies))
+    veterans = history.group_by("user").len().top_k(120, by=["len", "user"])["user"]
     users = [f"{user}-{number}" for number in range(copies) for user in veterans][:1200]
-    leak = parse(night_leak("ana", str(to_date(today + 1))))
+    leak = parse(night_leak("ana", str(to_date(today + rest.select(local).item(0, 0) // (24 * HOUR)))))
     attacks = {
         pseudonym(runtime.identities.person(user)): crowd.records(leak.with_columns(user=pl.lit(user)))
         for user in users
@@ -209,11 +247,11 @@ def run(arguments, cluster, site, events, stack):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--people", type=int, default=50_000)
-    parser.add_argument("--rate", type=int, help="events a second while findings are timed; else a quarter of the most")
-    parser.add_argument("--seconds", type=int, default=30, help="how long findings are timed")
+    parser.add_argument("--load", type=int, default=40_000, help="events a second")
+    parser.add_argument("--seconds", type=int, default=45, help="how long each steady stage lasts")
     parser.add_argument("--seed", type=int, default=8401)
     options = parser.parse_args()
-    simulated = crowd.company_of(Plan(options.seed, days=HISTORY_DAYS + 4, insiders=0.01))
+    simulated = crowd.company_of(Plan(options.seed, days=HISTORY_DAYS + 12, insiders=0.01))
     with ExitStack() as resources:
         servers = [resources.enter_context(server) for server in (Kafka(), Redis(), Postgres())]
         folder = Path(resources.enter_context(tempfile.TemporaryDirectory()))

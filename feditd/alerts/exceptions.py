@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from feditd.storage.database import Serial, metadata
+from feditd.storage.database import Serial, in_chunks, metadata
 
 exceptions = sa.Table(
     "exceptions",
@@ -24,11 +24,17 @@ FLOWS = "flows"  # whatever passes between a pair of addresses
 _MINOR_WEIGHT = 0.2
 
 
-def excepted_signs(connection: sa.Connection, person: int, raised_at: float) -> set[str]:
+def exceptions_of(connection: sa.Connection, people: Sequence[int]) -> dict[int, list[sa.Row[Any]]]:
+    found: dict[int, list[sa.Row[Any]]] = {}
+    for some in in_chunks(people):
+        for row in connection.execute(sa.select(exceptions).where(exceptions.c.person.in_(some))):
+            found.setdefault(row.person, []).append(row)
+    return found
+
+
+def excepted_signs(theirs: Sequence[sa.Row[Any]], raised_at: float) -> set[str]:
     """Return what was expected of a person when a finding was first raised, so a rescore never changes that."""
-    theirs = exceptions.c.person == person
-    in_force = (exceptions.c.created_at <= raised_at) & (exceptions.c.expires_at > raised_at)
-    return set(connection.scalars(sa.select(exceptions.c.sign).where(theirs, in_force)))
+    return {exception.sign for exception in theirs if exception.created_at <= raised_at < exception.expires_at}
 
 
 def explained(reasons: Sequence[dict[str, Any]], signs: set[str]) -> bool:

@@ -8,7 +8,8 @@ import sqlalchemy as sa
 
 from feditd.alerts.exceptions import FLOWS
 from feditd.alerts.findings import finding_id, findings
-from feditd.alerts.policy import Policy, Row
+from feditd.alerts.merging import Row
+from feditd.alerts.policy import Policy
 from feditd.detector.reasons import Reason
 from feditd.storage.keys import Keys
 from feditd.stream.people import People

@@ -1,27 +1,22 @@
 """The alert policy: from scores and rules to findings, and from those to incidents and the feeds."""
 
-import secrets
 from collections.abc import Sequence
-from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
 
-from feditd.alerts.exceptions import FLOWS, excepted_signs, explained
-from feditd.alerts.findings import COUNTED, finding_id, findings
-from feditd.alerts.incidents import SYSTEM, add_history, incidents
+from feditd.alerts.exceptions import FLOWS, excepted_signs, exceptions_of, explained
+from feditd.alerts.findings import finding_id, findings
+from feditd.alerts.merging import Row, open_incidents, reassess, words_for
 from feditd.alerts.notices import Notice, announce
-from feditd.alerts.risk import POINTS, SEVERITIES, model_severity, points_on, to_rank, worst
+from feditd.alerts.risk import POINTS, SEVERITIES, model_severity, worst
 from feditd.alerts.rules import Rule, Rules
-from feditd.alerts.watchlists import watchlists_of
 from feditd.detector.reasons import Reason, seen_today
 from feditd.site import Site
-from feditd.storage.database import in_chunks, insert
-from feditd.stream.behaviours import BEHAVIOURS, NUMBER
+from feditd.storage.database import in_chunks, update_each
+from feditd.stream.behaviours import BEHAVIOURS
 from feditd.stream.days import KEY, to_date
 from feditd.stream.deviations import Deviations
-
-Row = dict[str, Any]
 
 _ENDINGS = ("logoff", "drive_removed")  # they tell when something ended, which makes a poor title
 
@@ -67,52 +62,39 @@ class Policy:
 
         A change of status, of severity or of what is named is announced, unless the whole day was backfilled.
         """
-        notices, touched, raised = [], set(), 0
+        expected = exceptions_of(connection, [change["person"] for _, change in changes if "reasons" in change])
+        pairs, news = [], []
         for before, change in changes:
             row = (before or _first(change, now)) | {k: v for k, v in change.items() if k != "raised_on"}
-            row |= _judged(connection, row) if "reasons" in change else {"status": "cleared"}
+            if "reasons" in change:
+                row |= _judged(row, excepted_signs(expected.get(row["person"], []), row["raised_at"]))
+            else:
+                row["status"] = "cleared"
+            pairs.append((before, row))
             if row["status"] == "raised" and _is_new(before, row):
-                raised += before is None
-                row |= {"incident": _open_incident(connection, row, now), "dismissed": False}
-            if before is None or _gist(row) != _gist(before):
-                row |= {"revision": row["revision"] + 1, "updated_at": now}
-                touched.add(row["person"])
-                if not row["backfill"] and row["incident"]:
-                    notices.append(_notice(row))
-            if before is None:
-                connection.execute(sa.insert(findings), row)
-            elif changed := {name: value for name, value in row.items() if value != before[name]}:
-                connection.execute(sa.update(findings).filter_by(id=row["id"]), changed)
-        for person in sorted(touched):
-            reassess(connection, self._site, person, now)
-        announce(connection, self._destinations, notices)
-        return raised
+                news.append((before, row))
+        numbers = open_incidents(connection, [row for _, row in news], now)
+        for _, row in news:
+            row |= {"incident": numbers[row["person"]], "dismissed": False}
+        revised = [row for before, row in pairs if before is None or _gist(row) != _gist(before)]
+        for row in revised:
+            row |= {"revision": row["revision"] + 1, "updated_at": now}
+        _store(connection, pairs)
+        reassess(connection, self._site, {row["person"] for row in revised}, now)
+        announce(connection, self._destinations, [_notice(r) for r in revised if not r["backfill"] and r["incident"]])
+        return sum(before is None for before, _ in news)
 
 
-def reassess(connection: sa.Connection, site: Site, person: int, now: float) -> None:
-    """Work out the severity and risk of a person's incident anew, from their findings and watchlists."""
-    c = findings.c
-    query = sa.select(c.day, c.severity, c.title, c.reasons, c.rules, c.backfill, c.raised_at, c.updated_at)
-    counted = connection.execute(query.where(c.person == person, COUNTED).order_by(c.day)).all()
-    lists = watchlists_of(connection, site, person, now)
-    values: Row = {"findings": len(counted), "watchlists": lists, "rank": 0, "severity": "low", "updated_at": now}
-    if counted:
-        last = counted[-1]
-        points = points_on(last.day, [(f.day, f.severity) for f in counted]) * max(lists.values(), default=1)
-        # News fades from when it arrived, and history from when it happened.
-        since = min((last.day + 1) * 86_400, last.raised_at) if last.backfill else last.raised_at
-        reviewed_at = connection.scalar(sa.select(incidents.c.reviewed_at).filter_by(person=person)) or 0
-        pressing = [f for f in counted if f.updated_at > reviewed_at] or counted
-        words = {words_for(reason["behaviour"]) for f in counted for reason in f.reasons}
-        words |= {rule["title"] for f in counted for rule in f.rules} | {f.title for f in counted} | set(lists)
-        values |= {
-            "rank": to_rank(points, since),
-            "severity": worst(f.severity for f in pressing),
-            "title": max(pressing, key=lambda f: (POINTS[f.severity], f.day)).title,
-            "words": " ".join(sorted(words)).lower(),
-            "last_day": last.day,
-        }
-    connection.execute(sa.update(incidents).filter_by(person=person).values(values))
+def _store(connection: sa.Connection, pairs: Sequence[tuple[Row | None, Row]]) -> None:
+    """Only what changed is written, so that an analyst's dismissal meanwhile stands."""
+    if new := [row for before, row in pairs if before is None]:
+        connection.execute(sa.insert(findings), new)
+    changed = {
+        row["id"]: {name: value for name, value in row.items() if value != before[name]}
+        for before, row in pairs
+        if before is not None
+    }
+    update_each(connection, findings.c.id, changed)
 
 
 def _rule_reasons(seen: Sequence[Row], reasons: Sequence[Reason], rules: Sequence[Rule]) -> list[Reason]:
@@ -131,9 +113,8 @@ def _described(day: Row, inputs: Row, seen: list[Row], reasons: list[Reason], ru
     }
 
 
-def _judged(connection: sa.Connection, row: Row) -> Row:
-    """Give the status, severity and title of a flagged day, leaving out whatever an exception covers."""
-    signs = excepted_signs(connection, row["person"], row["raised_at"])
+def _judged(row: Row, signs: set[str]) -> Row:
+    """Give the status, severity and title of a flagged day, leaving out the `signs` that an exception covers."""
     rules = [rule for rule in row["rules"] if f"rule:{rule['name']}" not in signs]
     severities = [rule["severity"] for rule in rules]
     if row["score"] >= row["threshold"] and not explained(row["reasons"], signs):
@@ -157,23 +138,6 @@ def _is_new(before: Row | None, row: Row) -> bool:
     fresh = {reason["behaviour"] for reason in row["reasons"] if reason["count"]} - before["seen"].keys()
     graver = POINTS[row["severity"]] > POINTS[before["severity"]] and row["seen"] != before["seen"]
     return bool(fresh or graver or _rule_names(row) - _rule_names(before))
-
-
-def _open_incident(connection: sa.Connection, row: Row, now: float) -> int:
-    theirs = sa.select(incidents).filter_by(person=row["person"]).with_for_update()
-    what = f"a finding on {to_date(row['day'])}"
-    while (found := connection.execute(theirs).first()) is None:
-        first = {"kind": row["kind"], "person": row["person"], "status": "open", "opened_at": now, "updated_at": now}
-        # A gap in running numbers would tell an analyst that an incident is hidden from them: their own.
-        number = 10**7 + secrets.randbelow(9 * 10**7)
-        statement = insert(connection, incidents).values(id=number, **first).on_conflict_do_nothing()
-        if connection.scalar(statement.returning(incidents.c.id)):
-            add_history(connection, number, now, SYSTEM, f"opened the incident for {what}")
-    if found.status == "closed" and not row["backfill"]:
-        reopened = {"status": "open", "resolution": None, "closed_at": None}
-        connection.execute(sa.update(incidents).filter_by(id=found.id).values(reopened))
-        add_history(connection, found.id, now, SYSTEM, f"reopened the incident for {what}")
-    return int(found.id)
 
 
 def _notice(row: Row) -> Notice:
@@ -214,7 +178,3 @@ def _gist(row: Row) -> tuple[object, ...]:
 
 def _rule_names(row: Row) -> set[str]:
     return {rule["name"] for rule in row["rules"]}
-
-
-def words_for(behaviour: str) -> str:
-    return BEHAVIOURS[NUMBER[behaviour]].words if behaviour in NUMBER else behaviour.replace("_", " ")

@@ -1,5 +1,7 @@
 """Watchlists: people whose findings weigh more for a while."""
 
+from collections.abc import Sequence
+
 import sqlalchemy as sa
 
 from feditd.site import Site
@@ -20,7 +22,13 @@ def factors(site: Site) -> dict[str, float]:
     return {"leavers": 2.0, "privileged": 1.5} | site.watchlists
 
 
-def watchlists_of(connection: sa.Connection, site: Site, person: int, now: float) -> dict[str, float]:
-    theirs = sa.select(watched.c.watchlist).where(watched.c.person == person, watched.c.expires_at > now)
+def watchlists_of(
+    connection: sa.Connection, site: Site, people: Sequence[int], now: float
+) -> dict[int, dict[str, float]]:
+    theirs = sa.select(watched.c.person, watched.c.watchlist).where(watched.c.person.in_(people))
     known = factors(site)
-    return {name: known[name] for name in sorted(connection.scalars(theirs)) if name in known}
+    found: dict[int, dict[str, float]] = {person: {} for person in people}
+    for person, name in sorted(connection.execute(theirs.where(watched.c.expires_at > now))):
+        if name in known:
+            found[person][name] = known[name]
+    return found

@@ -7,6 +7,7 @@ from feditd.detector.reasons import Reason, lead_up, seen_today
 from feditd.detector.scorer import Scorer
 from feditd.stream.behaviours import NUMBER
 from feditd.stream.deviations import LEAD_UP, Deviations
+from feditd.stream.grouping import Numbers
 
 MOST_REASONS = 5
 _LEAST_WEIGHT = 0.08
@@ -22,10 +23,13 @@ def explain(scorer: Scorer, deviations: Deviations) -> list[list[Reason]]:
     """
     if deviations.days.is_empty():
         return []
-    whole = scorer.logits(deviations)
     seen = deviations.behaviours
     rows = seen["row"].cast(pl.Int64).to_numpy()
-    without, alone = (scorer.logits(_occlude(deviations, alone=alone)) for alone in (False, True))
+    rises = deviations.days.select(**{name: pl.max_horizontal(f"^{name}_rise_.*$") for name in LEAD_UP})
+    risen, lead = np.nonzero(rises.to_numpy() > _LEAST_RISE)
+    variants = [deviations, *_occlude(deviations), _flatten(deviations.take(risen), lead)]
+    ends = np.cumsum([variant.days.height for variant in variants])
+    whole, without, alone, flat = np.split(scorer.logits(Deviations.concat(variants)), ends[:-1])
     effects = seen.with_columns(lost=whole[rows] - without, alone=alone).with_columns(
         effect=pl.col("lost") + (pl.col("alone") - pl.col("alone").median().over("row")).clip(0)
     )
@@ -36,26 +40,32 @@ def explain(scorer: Scorer, deviations: Deviations) -> list[list[Reason]]:
     found: list[list[Reason]] = [[] for _ in whole]
     for behaviour in effects.iter_rows(named=True):
         found[behaviour["row"]].append(seen_today(behaviour, behaviour["effect"]))
-    for name in LEAD_UP:
-        columns, rise = pl.col(f"^{name}_(rise|new)_.*$"), pl.max_horizontal(pl.col(f"^{name}_rise_.*$"))
-        risen = np.flatnonzero(deviations.days.select(rise > _LEAST_RISE).to_series().to_numpy())
-        if len(risen):
-            days = deviations.take(risen)
-            flat = Deviations(days.days.with_columns(columns * 0), days.behaviours, days.cells)
-            for row, lost in zip(risen, whole[risen] - scorer.logits(flat), strict=True):
-                found[row].append(lead_up(name, lost))
+    for row, number, lost in zip(risen, lead, whole[risen] - flat, strict=True):
+        found[row].append(lead_up(LEAD_UP[number], lost))
     return [_weightiest(reasons) for reasons in found]
 
 
-def _occlude(deviations: Deviations, *, alone: bool) -> Deviations:
-    """Repeat each day once for each of its behaviours: without that one, or with that one alone."""
+def _occlude(deviations: Deviations) -> list[Deviations]:
+    """Repeat each day once for each of its behaviours: first without that one, then with that one alone."""
     seen = deviations.behaviours
     copies = deviations.take(seen["row"].cast(pl.Int64).to_numpy())
-    behaviours, cells = (
-        part.filter((part["behaviour"] == seen["behaviour"].gather(part["row"])) == alone)
-        for part in (copies.behaviours, copies.cells)
-    )
-    return Deviations(copies.days, behaviours, cells)
+
+    def keep(part: pl.DataFrame, alone: bool) -> pl.DataFrame:
+        return part.filter((part["behaviour"] == seen["behaviour"].gather(part["row"])) == alone)
+
+    return [Deviations(copies.days, keep(copies.behaviours, only), keep(copies.cells, only)) for only in (False, True)]
+
+
+def _flatten(deviations: Deviations, lead: Numbers) -> Deviations:
+    """Hide from each day the lead-up of one behaviour, given by its place in `LEAD_UP`."""
+    days = deviations.days
+    hidden = {
+        column: days[column].to_numpy() * (lead != number)
+        for number, name in enumerate(LEAD_UP)
+        for column in days.columns
+        if column.startswith((f"{name}_rise_", f"{name}_new_"))
+    }
+    return Deviations(days.with_columns(pl.DataFrame(hidden)), deviations.behaviours, deviations.cells)
 
 
 def _weightiest(reasons: list[Reason]) -> list[Reason]:

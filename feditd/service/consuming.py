@@ -71,6 +71,9 @@ class Consumer:
             enable_auto_commit=False,
             auto_offset_reset="earliest",
             isolation_level="read_committed",
+            # A batch costs as much as some thousand events, however small it is.
+            fetch_min_bytes=1 << 20,
+            fetch_max_wait_ms=150,
             max_partition_fetch_bytes=8 << 20,
             metadata_max_age_ms=30_000,
             **security_options(self._broker.settings),

@@ -5,7 +5,7 @@ from datetime import date, timedelta
 
 import polars as pl
 
-from feditd.alerts.policy import reassess
+from feditd.alerts.merging import reassess
 from feditd.alerts.watchlists import watched
 from feditd.service.access.accounts import add_account
 from feditd.service.access.credentials import issue
@@ -51,5 +51,5 @@ def furnish(runtime: Runtime, story: Story) -> str:
     with runtime.database.write() as connection:
         for person in map(runtime.identities.person, privileged):
             upsert(connection, watched, [{"person": person, **row}])
-            reassess(connection, runtime.site, person, now)
+            reassess(connection, runtime.site, [person], now)
         return issue(connection, "link", _ACCOUNT, now + 7 * 86_400)

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from feditd.alerts.exceptions import exceptions
 from feditd.alerts.feeds.signing import signing_key
 from feditd.alerts.incidents import SYSTEM, add_history, close, incidents
-from feditd.alerts.policy import reassess
+from feditd.alerts.merging import reassess
 from feditd.alerts.retention import apply_retention, forget_people, holds
 from feditd.alerts.rules import Rules
 from feditd.alerts.watchlists import watched
@@ -66,7 +66,7 @@ class Housekeeper:
                 for table in (holds, watched):
                     for row in connection.execute(sa.select(table).filter_by(person=person)).mappings().all():
                         connection.execute(insert(connection, table).on_conflict_do_nothing(), {**row, "person": heir})
-                        reassess(connection, site, heir, now)
+                        reassess(connection, site, [heir], now)
                 for table in (watched, exceptions):
                     connection.execute(sa.delete(table).filter_by(person=person))
                 if number := connection.scalar(sa.select(incidents.c.id).filter_by(person=person, status="open")):
@@ -98,7 +98,7 @@ class Housekeeper:
                 connection.execute(sa.insert(watched).values((person, "leavers", _DIRECTORY, ends[person])))
                 changed.add(person)
             for person in sorted(changed):
-                reassess(connection, runtime.site, person, now)
+                reassess(connection, runtime.site, [person], now)
 
 
 def _leaving(runtime: Runtime, today: date) -> dict[int, int]:

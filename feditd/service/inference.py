@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -29,6 +30,7 @@ from feditd.stream.state import Table
 
 _LEASE_S = 30
 _ROUND_S = 0.5  # aimed for, so that a pressing change never waits long behind routine ones
+_ROUTINE_SHARE = 10  # one in so many, while pressing changes wait
 _FEWEST_PEOPLE, _MOST_PEOPLE = 4, 20_000
 _CHECK_WHEN_IDLE_S, _CHECK_WHEN_BUSY_S = 1, 60
 
@@ -69,7 +71,7 @@ class Inference:
         """Do one round, and return the number of people that it took."""
         self._active.refresh()
         started = time.monotonic()
-        taken = [work for shard in self._runtime.shards if (work := self._take(shard))]
+        taken = self._take_all()
         if taken:
             self._score(taken)
             elapsed = time.monotonic() - started
@@ -85,17 +87,23 @@ class Inference:
             self._checked_at = self._runtime.clock()
         return sum(len(work.owed) for work in taken)
 
-    def _take(self, shard: Shard) -> _Work | None:
-        state, work = shard.state, _Work(shard)
-        here = sa.select(rescores).where(rescores.c.person % len(self._runtime.shards) == shard.number)
+    def _take_all(self) -> list[_Work]:
+        shards, state = self._runtime.shards, self._runtime.state
         with self._runtime.database.read() as connection:
-            waiting = connection.scalar(here.limit(1)) is not None
-        if not (waiting or shard.people_owed()) or not self._leases.acquire(work.lease, _LEASE_S):
-            return None
+            requested = [connection.scalar(self._requests(shard).limit(1)) is not None for shard in shards]
+        hurried = any(state.count(shard.number, "owed_soon") for shard in shards)
+        due = [_Work(shard) for shard, asked in zip(shards, requested, strict=True) if asked or shard.people_owed()]
+        return [self._take(work, hurried) for work in due if self._leases.acquire(work.lease, _LEASE_S)]
+
+    def _requests(self, shard: Shard) -> sa.Select[Any]:
+        return sa.select(rescores).where(rescores.c.person % len(self._runtime.shards) == shard.number)
+
+    def _take(self, work: _Work, hurried: bool) -> _Work:
+        shard, state = work.shard, work.shard.state
         soon = state.sample(shard.number, "owed_soon", self._people_at_once)
         also = zip(soon, state.read(shard.number, "owed", list(soon)), strict=True)
         # Routine work always gets a little room, or a busy site would never get to it.
-        room = max(self._people_at_once - len(soon), self._people_at_once // 8, 1)
+        room = max(self._people_at_once // _ROUTINE_SHARE, 1) if hurried else self._people_at_once
         work.entries = {
             "owed_soon": soon,
             "owed": state.sample(shard.number, "owed", room) | {k: v for k, v in also if v},
@@ -104,7 +112,7 @@ class Inference:
             for name, data in entries.items():
                 work.add(int(name), decode_owed(data))
         with self._runtime.database.read() as connection:
-            for request in connection.execute(here.order_by("id").limit(min(room, 5000))):
+            for request in connection.execute(self._requests(shard).order_by("id").limit(min(room, 5000))):
                 work.add(request.person, Owed(request.first, request.last))
                 work.requests.append(request.id)
         return work
@@ -122,11 +130,11 @@ class Inference:
         deviations = compare(Days.concat([days for days, _ in found]), baselines, peers)
         snapshots = peers.digests()
         scored = deviations.days.with_columns(
-            score=scorer.score(deviations),
+            scorer.judge(deviations),
             threshold=scorer.threshold,
             model=pl.lit(scorer.model.version),
             snapshot=pl.col("day").replace_strict(snapshots, return_dtype=pl.String),
-        ).with_columns(flagged=pl.col("score") >= pl.col("threshold"))
+        )
         flagged = deviations.take(np.flatnonzero(scored["flagged"].to_numpy()))
         reasons = explain(scorer, flagged)
 

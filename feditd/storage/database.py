@@ -1,6 +1,7 @@
 """One connection pool and one way to write, for SQLite and PostgreSQL alike."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -107,6 +108,14 @@ def upsert(connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]
         statement = insert(connection, table)
         changed = {name: statement.excluded[name] for name in rows[0] if not table.c[name].primary_key}
         connection.execute(statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed), rows)
+
+
+def update_each(connection: sa.Connection, key: sa.Column[Any], changes: Mapping[Any, dict[str, Any]]) -> None:
+    """Give the row with each value of `key` its own changes, in order. Neighbours of one shape share a statement."""
+    statement = sa.update(key.table).where(key == sa.bindparam("wanted"))
+    for names, alike in itertools.groupby(changes.items(), lambda change: set(change[1])):
+        if names:
+            connection.execute(statement, [values | {"wanted": wanted} for wanted, values in alike])
 
 
 def in_chunks(items: Sequence[Item], size: int = 5000) -> Iterator[Sequence[Item]]:

@@ -44,7 +44,8 @@ class Baselines:
 
     @staticmethod
     def concat(parts: "list[Baselines]") -> "Baselines":
-        return Baselines(pl.concat(part.habits for part in parts), pl.concat(part.places for part in parts))
+        habits, places = [part.habits for part in parts], [part.places for part in parts]
+        return Baselines(pl.concat(habits, rechunk=True), pl.concat(places, rechunk=True))
 
     def without(self, keys: pl.DataFrame) -> "Baselines":
         """Leave out the days in `keys`, such as those labelled malicious."""

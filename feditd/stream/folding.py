@@ -131,7 +131,7 @@ def _owed(shard: Shard, spans: pl.DataFrame, revision: int, since: float) -> dic
     for table, soon in tables.items():
         rows = spans.filter(spans["pressing"] == soon)
         names = rows["person"].cast(pl.String).to_list()
-        changes = (Owed(*span, revision, since) for span in rows["first", "last"].iter_rows())
+        changes = (Owed(first, last, revision, since) for first, last in rows["first", "last"].iter_rows())
         stored = zip(names, changes, shard.state.read(shard.number, table, names), strict=True)
         writes[table] = {name: encode(span | decode_owed(old) if old else span) for name, span, old in stored}
     return writes

@@ -9,7 +9,7 @@ from pydantic import AwareDatetime, BaseModel, Field
 
 from feditd.alerts.findings import COUNTED, Finding, findings
 from feditd.alerts.incidents import close, history, incidents
-from feditd.alerts.policy import reassess
+from feditd.alerts.merging import reassess
 from feditd.alerts.queue import Filter, Incident, Queue, read_queue
 from feditd.errors import InputError
 from feditd.service.access import Desk
@@ -114,7 +114,7 @@ def close_incident(desk: Writer, id: Number, closing: Closing) -> None:
         close(connection, id, closing.resolution, desk.now)
         if closing.resolution == "benign":
             connection.execute(sa.update(findings).where(theirs).values(dismissed=True))
-            reassess(connection, desk.runtime.site, case.row.person, desk.now)
+            reassess(connection, desk.runtime.site, [case.row.person], desk.now)
         what = f"closed it as {closing.resolution}"
         desk.log(connection, case, "incident.closed", what, closing.reason, resolution=closing.resolution)
 
@@ -128,7 +128,7 @@ def reopen_incident(desk: Writer, id: Number, given: Reasoned) -> None:
         reopened = {"status": "open", "resolution": None, "closed_at": None, "reviewed_at": None}
         connection.execute(sa.update(incidents).filter_by(id=id).values(reopened))
         connection.execute(sa.update(findings).filter_by(person=case.row.person).values(dismissed=False))
-        reassess(connection, desk.runtime.site, case.row.person, desk.now)
+        reassess(connection, desk.runtime.site, [case.row.person], desk.now)
         desk.log(connection, case, "incident.reopened", "reopened it", given.reason)
 
 

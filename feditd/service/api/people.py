@@ -72,7 +72,7 @@ def get_person(desk: Reader, person: str) -> Person:
     number, seal = desk.person(person)
     with desk.runtime.database.read() as connection:
         incident = connection.execute(sa.select(incidents).filter_by(person=number)).first()
-        lists = watchlists_of(connection, desk.runtime.site, number, desk.now)
+        lists = watchlists_of(connection, desk.runtime.site, [number], desk.now)[number]
         latest = sa.select(scores).filter_by(person=number).where(scores.c.day <= desk.now // 86_400 + 1)
         scored = {row.day: row for row in connection.execute(latest.order_by(scores.c.day.desc()).limit(_DAYS_CHARTED))}
         theirs = sa.select(findings.c.day, findings.c.severity).where(findings.c.person == number, COUNTED)

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from feditd.alerts.exceptions import FLOWS, exceptions
 from feditd.alerts.flow_findings import MANY, split_pair
 from feditd.alerts.incidents import incidents, spell
-from feditd.alerts.policy import reassess
+from feditd.alerts.merging import reassess
 from feditd.alerts.rules import RuleHit, Rules
 from feditd.alerts.watchlists import factors, watched
 from feditd.errors import InputError
@@ -140,7 +140,7 @@ def watch(desk: Keeper, given: Watching) -> None:
     row = {"watchlist": given.watchlist, "added_by": desk.caller.name, "expires_at": desk.now + given.days * 86_400}
     with desk.runtime.database.write() as connection:
         upsert(connection, watched, [{"person": person, **row}])
-        reassess(connection, desk.runtime.site, person, desk.now)
+        reassess(connection, desk.runtime.site, [person], desk.now)
         what = f"put them on the watchlist {given.watchlist}"
         desk.log_person(connection, person, None, "watchlist.added", what, watchlist=given.watchlist, days=given.days)
 
@@ -153,7 +153,7 @@ def stop_watching(desk: Keeper, watchlist: Name, person: str) -> None:
         ending = sa.update(watched).filter_by(person=number, watchlist=watchlist).where(watched.c.expires_at > desk.now)
         if not connection.execute(ending.values(expires_at=desk.now, added_by=desk.caller.name)).rowcount:
             raise HTTPException(404, "they are not on that watchlist")
-        reassess(connection, desk.runtime.site, number, desk.now)
+        reassess(connection, desk.runtime.site, [number], desk.now)
         what = f"took them off the watchlist {watchlist}"
         desk.log_person(connection, number, None, "watchlist.removed", what, watchlist=watchlist)
 

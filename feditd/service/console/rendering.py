@@ -8,7 +8,7 @@ import jinja2
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 
-from feditd.alerts.policy import words_for
+from feditd.alerts.merging import words_for
 from feditd.service.access.sign_in import SESSION_COOKIE, csrf_token
 
 TEMPLATES = jinja2.Environment(
