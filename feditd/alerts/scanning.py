@@ -14,6 +14,7 @@ from feditd.stream.corpus import Corpus, Share
 from feditd.stream.days import KEY, to_date
 from feditd.stream.deviations import Deviations
 from feditd.stream.evidence import describe, select_evidence
+from feditd.stream.reading.ahead import one_ahead
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,8 @@ def scan(
     """Score the days of `people`, or of everyone. Findings have evidence if the corpus kept it."""
     frames = [pl.DataFrame(schema=KEY | {"score": pl.Float64})]
     findings: list[dict[str, Any]] = []
-    for done, share in enumerate(corpus, 1):
-        deviations = corpus.compare(share, people)
+    compared = one_ahead((share, corpus.compare(share, people)) for share in corpus)
+    for done, (share, deviations) in enumerate(compared, 1):
         scores = scorer.score(deviations)
         frames.append(deviations.days.select(*KEY, score=scores))
         rows = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores >= scorer.threshold)][:most_findings]

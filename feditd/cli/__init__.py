@@ -1,5 +1,6 @@
 """The command line. A command imports what it needs when it runs, so that `--help` is instant."""
 
+import gc
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -66,6 +67,8 @@ def feditd(
 
 
 def main() -> None:
+    # A batch is tens of thousands of objects, which the collector would otherwise walk over and over.
+    gc.set_threshold(100_000)
     try:
         app(prog_name="feditd")
     except FeditdError as error:

@@ -156,7 +156,8 @@ def first_deliveries(acts: pl.DataFrame) -> pl.DataFrame:
 
 def _targets(events: pl.DataFrame, *actions: str) -> pl.Series:
     """The target of each event that is one of `actions`, else null."""
-    return events["target"].zip_with(_did(events, actions), events["target"].clear(events.height))
+    theirs, none = _did(events, actions), events["target"].clear(events.height)
+    return none if not theirs.any() else events["target"] if theirs.all() else events["target"].zip_with(theirs, none)
 
 
 def _did(events: pl.DataFrame, actions: tuple[str, ...]) -> pl.Series:

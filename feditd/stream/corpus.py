@@ -17,11 +17,11 @@ from feditd.stream.days import Days
 from feditd.stream.deviations import Deviations, compare
 from feditd.stream.identity import Identities
 from feditd.stream.peers import Peers, Tally, add_tallies, tally
-from feditd.stream.reading.ahead import one_ahead
+from feditd.stream.reading.ahead import one_ahead, two_at_once
 from feditd.stream.records import person_frame
 
 _BUCKETS = 256
-_ACTS_IN_MEMORY = 1_500_000
+_ACTS_IN_A_SHARE = 500_000
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,13 @@ class Corpus:
     def __enter__(self) -> Self:
         self._temporary = TemporaryDirectory(prefix="feditd-")
         try:
-            self.peers = Peers(add_tallies(*map(self._fold, self._deal(self._spill()))))
+            sizes, tallies = self._spill(), dict[int, Tally]()
+            for stem, actions, part in two_at_once(self._fold, _deal(sizes)):
+                self._shares.append(stem)
+                self.actions.update(actions)
+                tallies = add_tallies(tallies, part)
+            self.duplicates = sizes.total() - self.actions.total()
+            self.peers = Peers(tallies)
         except BaseException:
             self._temporary.cleanup()
             raise
@@ -85,7 +91,7 @@ class Corpus:
                 for user, person in accounts.iter_rows():
                     if (known := self.accounts.setdefault(person, user)) != user:
                         self.accounts[person] = min(known, user, key=self._preference)
-            if waiting and (events is None or sum(map(len, waiting)) >= _ACTS_IN_MEMORY // 3):
+            if waiting and (events is None or sum(map(len, waiting)) >= _ACTS_IN_A_SHARE):
                 run, waiting = pl.concat(waiting).sort("bucket", maintain_order=True), []
                 sizes.update(dict(run["bucket"].value_counts().iter_rows()))
                 self._runs.append(Path(self._temporary.name, f"{len(self._runs)}.run"))
@@ -95,27 +101,25 @@ class Corpus:
     def _preference(self, account: str) -> tuple[bool, str]:
         return self.identities.name(account) != account.casefold(), account
 
-    def _deal(self, sizes: Counter[int]) -> Iterator[pl.DataFrame]:
-        first = held = 0
-        for bucket in range(_BUCKETS):
-            held += sizes[bucket]
-            if held and (bucket == _BUCKETS - 1 or held + sizes[bucket + 1] > _ACTS_IN_MEMORY):
-                yield (
-                    pl.scan_parquet(self._runs, glob=False).filter(pl.col("bucket").is_between(first, bucket)).collect()
-                )
-                first, held = bucket + 1, 0
-
-    def _fold(self, delivered: pl.DataFrame) -> dict[int, Tally]:
-        acts = first_deliveries(delivered)
-        self.duplicates += delivered.height - acts.height
-        self.actions.update(dict(acts["action"].value_counts().iter_rows()))
+    def _fold(self, buckets: range) -> tuple[Path, dict[str, int], dict[int, Tally]]:
+        """Write a share. Return where, how often each action was in it, and its part of the site's tallies."""
+        theirs = pl.col("bucket").is_between(buckets[0], buckets[-1])
+        acts = first_deliveries(pl.scan_parquet(self._runs, glob=False).filter(theirs).collect().rechunk())
         days = Days.fold(acts)
-        stem = Path(self._temporary.name, str(len(self._shares)))
-        self._shares.append(stem)
+        stem = Path(self._temporary.name, str(buckets[0]))
         for kind, rows in (
             (".acts", acts if self._keeps_acts else acts.clear()),
             (".cells", days.cells),
             (".marks", days.marks),
         ):
             rows.write_ipc(stem.with_suffix(kind), compression="lz4")
-        return tally(days)
+        return stem, dict(acts["action"].value_counts().iter_rows()), tally(days)
+
+
+def _deal(sizes: Counter[int]) -> Iterator[range]:
+    first = held = 0
+    for bucket in range(_BUCKETS):
+        held += sizes[bucket]
+        if held and (bucket == _BUCKETS - 1 or held + sizes[bucket + 1] > _ACTS_IN_A_SHARE):
+            yield range(first, bucket + 1)
+            first, held = bucket + 1, 0

@@ -38,6 +38,12 @@ def is_blank(text: pl.Expr) -> pl.Expr:
     return text.str.contains(r'^[\s,;|"\x1a\x{feff}]*$')
 
 
+def without_empties(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """Make empty text null. Most columns have none, and looking costs far less than rewriting."""
+    empty = [name for name in names if rows[name].null_count() < rows.height and not rows[name].str.len_bytes().min()]
+    return rows.with_columns(pl.when(pl.col(name) != "").then(name) for name in empty) if empty else rows
+
+
 class Rows:
     """Splits the lines under one header into fields."""
 
@@ -90,10 +96,10 @@ class Rows:
             if name not in places:
                 return pl.lit(None, pl.String)
             cell = pl.col("cells").list.get(places[name])
-            cell = _unquote(cell.str.strip_suffix(header.separator)) if quoted else cell
-            return pl.when(cell != "").then(cell)
+            return _unquote(cell.str.strip_suffix(header.separator)) if quoted else cell
 
         fields = rows.select("line", "text", **{f".{name}": value(name) for name in self._fields})
+        fields = without_empties(fields, [f".{name}" for name in places])
         return fields, pl.concat([reject(lines.clear(), ""), *rejected])
 
     def _is_sound(self, text: pl.Series) -> pl.Series:

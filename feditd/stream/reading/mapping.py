@@ -9,6 +9,7 @@ from feditd.stream.accounts import Accounts
 from feditd.stream.distinct import distinct, each_distinct, spread
 from feditd.stream.events import ACTIONS, EVENT, FIELDS, IGNORED, MAX_FIELD_CHARS, REJECTED, Action, Batch
 from feditd.stream.formats import Format
+from feditd.stream.reading.delimited import without_empties
 from feditd.stream.reading.times import Times
 
 _COLUMNS = (*FIELDS, "ignored", "kind")
@@ -64,7 +65,7 @@ def _columns(format: Format, records: pl.DataFrame) -> pl.DataFrame:
     for stage in _stages(format):
         fields = fields.with_columns(stage)
     raw = fields.select(*_COLUMNS, "utc").collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
-    return raw.hstack([records["line"], records["text"]])
+    return without_empties(raw, _COLUMNS).hstack([records["line"], records["text"]])
 
 
 @lru_cache(256)
@@ -75,7 +76,6 @@ def _stages(format: Format) -> list[list[pl.Expr]]:
     return [
         *([step.alias(name)] for name, step in format.steps.items()),
         [*(column.str.strip_chars().alias(name) for name, column in given.items()), *lacking, utc],
-        [pl.when(pl.col(name).str.len_bytes() > 0).then(name) for name in given],
     ]
 
 
