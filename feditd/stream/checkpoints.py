@@ -1,15 +1,18 @@
 """Closing days into the archive, and rebuilding hot state from it."""
 
-from collections.abc import Iterable, Mapping
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 import polars as pl
 
+from feditd.storage.database import in_chunks
 from feditd.stream.archive import Checkpoint
 from feditd.stream.baselines import Baselines
 from feditd.stream.peers import Tally, add_tallies, tally
 from feditd.stream.records import (
     DayKey,
+    DayRecord,
     Progress,
     decode_day,
     decode_owed,
@@ -26,6 +29,7 @@ from feditd.stream.shard import PROGRESS, Shard
 from feditd.stream.state import Table
 
 LAST_DAY = 1 << 20
+_PEOPLE_AT_ONCE = 250
 
 
 def take_checkpoint(shard: Shard, token: int, progress: Progress, close_through: int, now: float) -> Progress:
@@ -53,10 +57,7 @@ def take_checkpoint(shard: Shard, token: int, progress: Progress, close_through:
         shard.archive.store(connection, number, {k: (hot[k], e) for k, e in zip(changed, evidence, strict=True)})
 
     closed = {key: record for key, record in records.items() if key[1] <= progress.closed_through}
-    people = person_frame({person for person, _ in closed})
-    names = people["person"].cast(pl.String).to_list()
-    baselines = Baselines.unpack(people, state.read(number, "baselines", names))
-    baselines = baselines.updated(Baselines.of(unpack_days(key_frame(closed), list(closed.values()))))
+    baselines = dict(_baselines_with(shard, closed))
     still_open = _open_by_person(records.keys() - closed.keys())
     gone = dict.fromkeys(map(hot_key, closed))
     state.commit(
@@ -67,11 +68,23 @@ def take_checkpoint(shard: Shard, token: int, progress: Progress, close_through:
             "positions": dict.fromkeys(expired),
             "days": gone,
             "evidence": gone,
-            "open": {name: still_open.get(name) for name in names},
-            "baselines": dict(zip(names, baselines.pack(people), strict=True)),
+            "open": {name: still_open.get(name) for name in baselines},
+            "baselines": baselines,
         },
     )
     return progress
+
+
+def _baselines_with(shard: Shard, closed: Mapping[DayKey, DayRecord]) -> Iterator[tuple[str, bytes]]:
+    """Some people at a time, since baselines are many times as large once unpacked."""
+    by_person = [list(keys) for _, keys in itertools.groupby(sorted(closed), lambda key: key[0])]
+    for some in in_chunks(by_person, _PEOPLE_AT_ONCE):
+        keys = list(itertools.chain(*some))
+        people = person_frame(theirs[0][0] for theirs in some)
+        names = people["person"].cast(pl.String).to_list()
+        stored = Baselines.unpack(people, shard.state.read(shard.number, "baselines", names))
+        added = Baselines.of(unpack_days(key_frame(keys), [closed[key] for key in keys]))
+        yield from zip(names, stored.updated(added).pack(people), strict=True)
 
 
 def rebuild(shard: Shard, token: int, checkpoint: Checkpoint) -> None:
@@ -80,7 +93,7 @@ def rebuild(shard: Shard, token: int, checkpoint: Checkpoint) -> None:
     tallies: dict[int, Tally] = {}
     baselines: dict[str, bytes] = {}
     still_open: dict[DayKey, bytes] = {}
-    for some in shard.archive.everyone(shard.number):
+    for some in shard.archive.everyone(shard.number, _PEOPLE_AT_ONCE):
         records = shard.archive.between(some, 0, LAST_DAY)
         keys, people = key_frame(records), person_frame(some)
         days = unpack_days(keys, list(records.values()))
