@@ -29,6 +29,8 @@ def status(
         row = found.get(name)
         counts = f"{row.waiting:,} waiting, {row.refused:,} refused" if row else "all delivered"
         out.print(f"{name}: {counts}" + (f"; {row.fault}" if row and row.fault else ""))
+    if not found and not runtime.site.feeds:
+        out.print("No message is waiting or refused.")
     if allowance and (site_file is None or allowance.holds(runtime.site)):
         out.print(f"Identities are allowed to {allowance.destination}.")
     else:

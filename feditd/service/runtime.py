@@ -5,10 +5,10 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from feditd.errors import InputError
 from feditd.learning.registry import Registry
-from feditd.service.broker import Broker
 from feditd.site import Site, load_site
 from feditd.site.feeds import KAFKA_FEED
 from feditd.storage.database import Database
@@ -22,8 +22,10 @@ from feditd.stream.people import People
 from feditd.stream.sequencer import Sequencer
 from feditd.stream.shard import Shard
 from feditd.stream.state import State
-from feditd.stream.state.redis import RedisState
 from feditd.stream.state.sqlite import SqliteState
+
+if TYPE_CHECKING:
+    from feditd.service.broker import Broker
 
 DATABASE_FILE, STATE_FILE = "feditd.db", "state.db"
 
@@ -71,14 +73,14 @@ class Runtime:
         self.keys = Keys(self.database, self._key())
         self.people = People(self.database, self.keys)
         self.identities = Identities(site, self.keys.secret("pseudonyms"))
-        self.broker = Broker(stores.kafka, site.kafka) if stores.kafka else None
+        self.broker = _open_broker(stores.kafka, site) if stores.kafka else None
         self.registry = Registry(self.database, clock)
         self.destinations = [*([KAFKA_FEED] if self.broker else []), *site.feeds]  # of the SOC's feed
         count = int(self.database.fixed("shards", b"%d" % (site.kafka.shards if self.broker else 1)))
         if self.broker and "shards" in site.kafka.model_fields_set and count != site.kafka.shards:
             raise InputError(f"kafka.shards is {site.kafka.shards}, but this site's data was created with {count}")
         self.state: State = (
-            RedisState(stores.redis, f"{site.kafka.prefix}:{self.keys.secret('namespace').hex()[:8]}")
+            _open_redis(stores.redis, f"{site.kafka.prefix}:{self.keys.secret('namespace').hex()[:8]}")
             if stores.redis
             else SqliteState(_private_file(stores.data / STATE_FILE))
         )
@@ -120,6 +122,19 @@ class Runtime:
 def open_existing(site_file: Path | None, data: Path, database: str | None) -> closing[Runtime]:
     """For commands that look after a service."""
     return closing(Runtime(load_site(site_file), Stores(data, database=database).existing()))
+
+
+# A command that looks after a service needs neither client, and would spend a quarter of its time importing them.
+def _open_broker(servers: str, site: Site) -> "Broker":
+    from feditd.service.broker import Broker
+
+    return Broker(servers, site.kafka)
+
+
+def _open_redis(url: str, prefix: str) -> State:
+    from feditd.stream.state.redis import RedisState
+
+    return RedisState(url, prefix)
 
 
 def _private_file(path: Path) -> Path:
