@@ -53,6 +53,7 @@ class Checkpoint(msgspec.Struct):
     progress: Progress = Progress()
     positions: dict[str, bytes] = {}
     owed: dict[str, bytes] = {}
+    tallies: dict[str, bytes] | None = None  # none if they must be counted from the days again
 
 
 _decode_checkpoint = msgspec.msgpack.Decoder(Checkpoint).decode
@@ -106,16 +107,23 @@ class Archive:
     def between(self, people: Sequence[int], first: int, last: int) -> dict[DayKey, DayRecord]:
         """Return these people's days from `first` to `last`."""
         found: dict[DayKey, DayRecord] = {}
-        query = sa.select(days.c.person, days.c.day, days.c.vocabulary, days.c.record).where(
-            days.c.day.between(first, last)
-        )
-        with self.database.read() as connection:
-            for chunk in in_chunks(people):
-                for person, day, vocabulary, record in connection.execute(query.where(days.c.person.in_(chunk))):
-                    if vocabulary != VOCABULARY_VERSION:
-                        raise InputError(f"stored days have vocabulary {vocabulary}; upgrade feditd")
-                    found[person, day] = decode_day(record)
+        for chunk in in_chunks(people):
+            found |= self._records(days.c.person.in_(chunk), days.c.day.between(first, last))
         return found
+
+    def lately(self, people: Sequence[int], through: int, dates: int) -> dict[DayKey, DayRecord]:
+        """Return these people's days from `dates` before the last that each has up to `through`."""
+        newest = sa.func.coalesce(sa.func.max(days.c.day).filter(days.c.day <= through), 0).label("day")
+        last = sa.select(days.c.person, newest).where(days.c.person.in_(people)).group_by(days.c.person).subquery()
+        return self._records(days.c.person.in_(people), days.c.person == last.c.person, days.c.day > last.c.day - dates)
+
+    def _records(self, *tests: sa.ColumnElement[bool]) -> dict[DayKey, DayRecord]:
+        query = sa.select(days.c.person, days.c.day, days.c.vocabulary, days.c.record).where(*tests)
+        with self.database.read() as connection:
+            rows = connection.execute(query).all()
+        if newer := {vocabulary for _, _, vocabulary, _ in rows} - {VOCABULARY_VERSION}:
+            raise InputError(f"stored days have vocabulary {max(newer)}; upgrade feditd")
+        return {(person, day): decode_day(record) for person, day, _, record in rows}
 
     def everyone(self, shard: int, at_once: int = 500) -> Iterator[Sequence[int]]:
         """Yield the people who have days in a shard, some at a time."""

@@ -9,7 +9,7 @@ import polars as pl
 from feditd.storage.database import in_chunks
 from feditd.stream.archive import Checkpoint
 from feditd.stream.baselines import Baselines
-from feditd.stream.peers import Tally, add_tallies, tally
+from feditd.stream.peers import HORIZON_DAYS, Tally, add_tallies, tally
 from feditd.stream.records import (
     DayKey,
     DayRecord,
@@ -28,7 +28,7 @@ from feditd.stream.records import (
 from feditd.stream.shard import PROGRESS, Shard
 from feditd.stream.state import Table
 
-LAST_DAY = 1 << 20
+_EVER = 1 << 20
 _PEOPLE_AT_ONCE = 250
 
 
@@ -51,7 +51,7 @@ def take_checkpoint(shard: Shard, token: int, progress: Progress, close_through:
         closed_through=max(close_through, progress.closed_through),
     )
     kept = {origin: data for origin, data in positions.items() if origin not in expired}
-    checkpoint = Checkpoint(progress, kept, _all_owed(shard))
+    checkpoint = Checkpoint(progress, kept, _all_owed(shard), state.read_all(number, "tallies"))
     with shard.archive.database.write() as connection:
         shard.archive.mark(connection, number, token, checkpoint)
         shard.archive.store(connection, number, {k: (hot[k], e) for k, e in zip(changed, evidence, strict=True)})
@@ -89,15 +89,16 @@ def _baselines_with(shard: Shard, closed: Mapping[DayKey, DayRecord]) -> Iterato
 
 def rebuild(shard: Shard, token: int, checkpoint: Checkpoint) -> None:
     """Replace the shard's hot state, all at once, with what the archive holds."""
-    through = checkpoint.progress.closed_through
+    through, recount = checkpoint.progress.closed_through, checkpoint.tallies is None
     tallies: dict[int, Tally] = {}
     baselines: dict[str, bytes] = {}
     still_open: dict[DayKey, bytes] = {}
     for some in shard.archive.everyone(shard.number, _PEOPLE_AT_ONCE):
-        records = shard.archive.between(some, 0, LAST_DAY)
+        records = shard.archive.lately(some, through, _EVER if recount else HORIZON_DAYS)
         keys, people = key_frame(records), person_frame(some)
         days = unpack_days(keys, list(records.values()))
-        tallies = add_tallies(tallies, tally(days))
+        if recount:
+            tallies = add_tallies(tallies, tally(days))
         closed = Baselines.of(days.only(keys.filter(pl.col("day") <= through)))
         baselines |= zip(map(str, some), closed.pack(people), strict=True)
         still_open |= {key: encode(record) for key, record in records.items() if key[1] > through}
@@ -108,7 +109,7 @@ def rebuild(shard: Shard, token: int, checkpoint: Checkpoint) -> None:
         "days": {hot_key(key): data for key, data in still_open.items()},
         "open": _open_by_person(still_open),
         "baselines": baselines,
-        "tallies": pack_tallies(tallies),
+        "tallies": checkpoint.tallies or pack_tallies(tallies),
     }
     shard.state.commit(shard.number, token, writes, replace=True)
 

@@ -1,7 +1,7 @@
 """The sequencer and the inference worker, stepped by hand, on SQLite and on PostgreSQL with Redis."""
 
 from contextlib import closing
-from datetime import date
+from datetime import date, timedelta
 
 import polars as pl
 import pytest
@@ -13,8 +13,9 @@ from feditd.errors import InputError, StaleOwnerError
 from feditd.service.runtime import open_existing
 from feditd.site import Site
 from feditd.stream import archive
+from feditd.stream.baselines import Baselines
 from feditd.stream.days import to_day
-from feditd.stream.records import open_evidence
+from feditd.stream.records import open_evidence, person_frame
 from tests.harness import SteppedSite
 from tests.logs import event, night_leak, office_weeks, parse, scan_scores
 
@@ -101,6 +102,24 @@ def test_lost_hot_state_is_rebuilt_from_the_archive(site, starter):
     site.send(attack[3:])
 
     assert site.scores() == pytest.approx(scan_scores(parse(history + attack), Site(), starter), abs=1e-4)
+
+
+def test_a_rebuild_gives_back_the_same_baselines_and_tallies_after_a_long_history_or_absence(site):
+    def stored():
+        tables = {name: site.runtime.state.read_all(0, name) for name in ("baselines", "tallies")}
+        people = person_frame(map(int, sorted(tables["baselines"])))
+        baselines = Baselines.unpack(people, [data for _, data in sorted(tables["baselines"].items())])
+        return sorted(baselines.habits.rows()), sorted(baselines.places.rows()), tables["tallies"]
+
+    dates = [date(2025, 1, 6) + timedelta(5 * n) for n in range(70)]
+    site.send([event("ana", f"{day} 09:00", host="pc") for day in dates] + [event("bo", f"{dates[0]} 09:00")])
+    site.wait(400 * 86_400)
+    before = stored()
+    lose_hot_state(site)
+    site.restart()
+
+    assert stored() == before
+    assert (len(before[0]), len(before[2])) == (26 + 1, 70)
 
 
 def test_finding_is_raised_on_the_open_day_and_announced_once(site):
