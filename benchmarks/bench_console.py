@@ -15,7 +15,8 @@ import httpx
 import sqlalchemy as sa
 import typer
 
-from feditd.alerts.findings import finding_id, findings
+from feditd.alerts.finding_ids import finding_id
+from feditd.alerts.findings import findings
 from feditd.alerts.incidents import history, incidents
 from feditd.alerts.risk import POINTS, SEVERITIES, to_rank
 from feditd.detector.model import Model

@@ -15,7 +15,7 @@ from feditd.detector.scorer import Scorer
 from feditd.learning import gathering
 from feditd.learning.registry import Registry
 from feditd.learning.trainer import Trainer
-from feditd.storage.keys import Seal
+from feditd.storage.seals import Seal
 from feditd.stream.baselines import Baselines
 from feditd.stream.days import KEY, Days, to_date
 from feditd.stream.deviations import Deviations, compare

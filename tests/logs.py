@@ -3,6 +3,7 @@
 import json
 from datetime import date, timedelta
 
+from feditd.alerts.rules import Rules
 from feditd.site import Site
 from feditd.stream.corpus import Corpus
 from feditd.stream.events import as_json_lines
@@ -61,5 +62,5 @@ def scan_scores(events, site, scorer):
     from feditd.alerts.scanning import scan
 
     with Corpus([events], site) as corpus:
-        scores = scan(corpus, scorer, None, 0, lambda done, total: None).scores
+        scores = scan(corpus, scorer, Rules({}), None, 0, lambda done, total: None).scores
     return {(user.lower(), day.isoformat()): score for user, day, score, _ in scores.iter_rows()}

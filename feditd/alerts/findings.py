@@ -1,6 +1,5 @@
 """Findings: days that the model or a rule flagged. One that no longer holds is updated, never dropped."""
 
-import hashlib
 from collections.abc import Mapping
 from datetime import UTC, date, datetime
 from typing import Any, Literal
@@ -73,8 +72,3 @@ class Finding(BaseModel):
         subject = spell(row["kind"], row["person"])
         named = {"subject": subject, "person": subject if row["kind"] == "person" else None}
         return Finding.model_validate({**row, **times, **named, "day": to_date(row["day"])})
-
-
-def finding_id(person: int, day: int) -> str:
-    """The same day always gives the same id, however often its events are delivered."""
-    return hashlib.sha256(f"{person}:{day}".encode()).hexdigest()[:32]

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from feditd.alerts.exceptions import FLOWS
-from feditd.alerts.findings import finding_id, findings
+from feditd.alerts.finding_ids import finding_id
+from feditd.alerts.findings import findings
 from feditd.alerts.merging import Row
 from feditd.alerts.policy import Policy
 from feditd.detector.reasons import Reason

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from feditd.alerts.scores import request_rescore, scores
 from feditd.errors import InputError
 from feditd.storage.database import Serial, metadata
-from feditd.storage.keys import Seal
+from feditd.storage.seals import Seal
 from feditd.stream.days import KEY, to_date
 
 MOST_REASON_CHARS = 2000

@@ -6,12 +6,13 @@ import polars as pl
 import sqlalchemy as sa
 
 from feditd.alerts.exceptions import FLOWS, excepted_signs, exceptions_of, explained
-from feditd.alerts.findings import finding_id, findings
+from feditd.alerts.finding_ids import finding_id
+from feditd.alerts.findings import findings
 from feditd.alerts.merging import Row, open_incidents, reassess, words_for
 from feditd.alerts.notices import Notice, announce
 from feditd.alerts.risk import POINTS, SEVERITIES, model_severity, worst
-from feditd.alerts.rules import Rule, Rules
-from feditd.detector.reasons import Reason, seen_today
+from feditd.alerts.rules import Rule, Rules, rule_reasons
+from feditd.detector.reasons import Reason
 from feditd.site import Site
 from feditd.storage.database import in_chunks, update_each
 from feditd.stream.behaviours import BEHAVIOURS
@@ -97,16 +98,10 @@ def _store(connection: sa.Connection, pairs: Sequence[tuple[Row | None, Row]]) -
     update_each(connection, findings.c.id, changed)
 
 
-def _rule_reasons(seen: Sequence[Row], reasons: Sequence[Reason], rules: Sequence[Rule]) -> list[Reason]:
-    """Describe the behaviours that rules looked at, where the model's reasons do not."""
-    named = {name for rule in rules for name in rule.behaviours} - {reason.behaviour for reason in reasons}
-    return [seen_today(row, 0) for row in seen if BEHAVIOURS[row["behaviour"]].name in named]
-
-
 def _described(day: Row, inputs: Row, seen: list[Row], reasons: list[Reason], rules: list[Rule]) -> Row:
     by_name = {BEHAVIOURS[row["behaviour"]].name: row for row in seen}
     return {
-        "reasons": [reason.model_dump() for reason in (*reasons, *_rule_reasons(seen, reasons, rules))],
+        "reasons": [reason.model_dump() for reason in (*reasons, *rule_reasons(seen, reasons, rules))],
         "rules": [rule.hit.model_dump() for rule in rules],
         "seen": {name: row["count"] for name, row in by_name.items()},
         "raised_on": {"score": day["score"], "model": day["model"], "day": inputs, "behaviours": by_name},

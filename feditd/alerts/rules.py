@@ -1,15 +1,18 @@
 """Site rules: conditions in Polars SQL over a day's behaviours, which run beside the model."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
+from feditd.detector.reasons import Reason, seen_today
 from feditd.errors import InputError
 from feditd.site.cases import RuleSettings
 from feditd.site.feeds import Severity
-from feditd.stream.behaviours import NUMBER
+from feditd.stream.behaviours import BEHAVIOURS, NUMBER
 from feditd.stream.days import KEY
 from feditd.stream.deviations import LEARNING_DAYS, Deviations
 
@@ -86,9 +89,8 @@ class Rules:
 
     def match(self, deviations: Deviations) -> dict[tuple[int, int], list[Rule]]:
         """Return the rules that hold, by person and day."""
-        wide = deviations.behaviours.group_by("row").agg(_measure(column) for column in self._columns)
         days = deviations.days.select(*KEY, "learning", weekday=pl.col("day").cast(pl.Date).dt.weekday())
-        days = days.with_row_index("row").join(wide, on="row")
+        days = days.hstack(_measure(deviations, self._columns))
         found: dict[tuple[int, int], list[Rule]] = {}
         for rule in self.rules:
             for key in days.filter(rule.test).select(*KEY).iter_rows():
@@ -96,10 +98,25 @@ class Rules:
         return found
 
 
-def _measure(column: str) -> pl.Expr:
-    behaviour, ending = _COLUMNS[column]
-    value = _MEASURES[ending].filter(pl.col("behaviour") == NUMBER[behaviour]).sum()
-    return value.cast(_SCHEMA[column]).alias(column)
+def rule_reasons(seen: Sequence[dict[str, Any]], reasons: Sequence[Reason], rules: Sequence[Rule]) -> list[Reason]:
+    """Describe the behaviours that rules looked at, where the model's reasons do not."""
+    named = {name for rule in rules for name in rule.behaviours} - {reason.behaviour for reason in reasons}
+    return [seen_today(row, 0) for row in seen if BEHAVIOURS[row["behaviour"]].name in named]
+
+
+def _measure(deviations: Deviations, columns: Collection[str]) -> list[pl.Series]:
+    """A value for each day, which is zero or false where the day lacks the behaviour."""
+    asked = pl.col("behaviour").is_in([NUMBER[_COLUMNS[column][0]] for column in columns])
+    measures = (how.cast(pl.Float64).fill_null(0).alias(f"B{ending}") for ending, how in _MEASURES.items())
+    seen = deviations.behaviours.lazy().filter(asked).select("row", "behaviour", *measures).collect()
+    rows, behaviours = seen["row"].to_numpy(), seen["behaviour"].to_numpy()
+    found = []
+    for column in columns:
+        behaviour, ending = _COLUMNS[column]
+        values, its = np.zeros(deviations.days.height), behaviours == NUMBER[behaviour]
+        values[rows[its]] = seen[f"B{ending}"].to_numpy()[its]
+        found.append(pl.Series(column, values).cast(_SCHEMA[column]))
+    return found
 
 
 def _each_day_alone(test: pl.Expr) -> bool:
@@ -116,9 +133,10 @@ def _compile(name: str, rule: RuleSettings) -> Rule:
         raise InputError(f"{key} is missing")
     try:
         test = pl.sql_expr(rule.when)
-        if unknown := set(test.meta.root_names()) - _SCHEMA.keys():
+        columns = {*test.meta.root_names(), "weekday"}
+        if unknown := columns - _SCHEMA.keys():
             raise InputError(f"{key}: there is no column {min(unknown)!r}")
-        tried = pl.DataFrame(schema=_SCHEMA).clear(2).select(test)
+        tried = pl.DataFrame(schema={column: _SCHEMA[column] for column in columns}).clear(2).select(test)
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{key}: {str(error).splitlines()[0]}") from None
     if tried.dtypes != [pl.Boolean] or tried.height != 2 or not _each_day_alone(test):

@@ -1,4 +1,4 @@
-"""Scoring files: every day's score, and a finding for each flagged day."""
+"""Scoring files: every day's score, and a finding for each day that the model or a rule flags."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from feditd.alerts.findings import finding_id
+from feditd.alerts.finding_ids import finding_id
+from feditd.alerts.rules import Rule, Rules, rule_reasons
 from feditd.detector.explaining import explain
 from feditd.detector.scorer import Scorer
 from feditd.stream.corpus import Corpus, Share
@@ -21,11 +22,13 @@ from feditd.stream.reading.ahead import one_ahead
 class Scan:
     scores: pl.DataFrame  # `user`, `day`, `score` and `flagged`, sorted by the first two
     findings: list[dict[str, Any]]  # the highest score first
+    ruled: int  # the days that a rule flags and the model does not
 
 
 def scan(
     corpus: Corpus,
     scorer: Scorer,
+    rules: Rules,
     people: set[int] | None,
     most_findings: int | None,
     progress: Callable[[int, int], None],
@@ -33,12 +36,20 @@ def scan(
     """Score the days of `people`, or of everyone. Findings have evidence if the corpus kept it."""
     frames = [pl.DataFrame(schema=KEY | {"score": pl.Float64})]
     findings: list[dict[str, Any]] = []
+    ruled = 0
     compared = one_ahead((share, corpus.compare(share, people)) for share in corpus)
     for done, (share, deviations) in enumerate(compared, 1):
         scores = scorer.score(deviations)
         frames.append(deviations.days.select(*KEY, score=scores))
-        rows = np.argsort(-scores, kind="stable")[: np.count_nonzero(scores >= scorer.threshold)][:most_findings]
-        findings += _findings(corpus, share, scorer, deviations.take(rows), scores[rows].tolist())
+        hits = rules.match(deviations)
+        matched = deviations.days.with_row_index("row").join(pl.DataFrame(list(hits), KEY, orient="row"), on=[*KEY])
+        by_model = np.flatnonzero(scores >= scorer.threshold)
+        by_rule = np.setdiff1d(matched["row"].to_numpy().astype(np.int64), by_model)
+        ruled += len(by_rule)
+        rows = np.concatenate(
+            [some[np.argsort(-scores[some], kind="stable")[:most_findings]] for some in (by_model, by_rule)]
+        )
+        findings += _findings(corpus, share, scorer, deviations.take(rows), scores[rows].tolist(), hits)
         progress(done, len(corpus))
     table = pl.concat(frames).select(
         user=pl.col("person").replace_strict(corpus.accounts, return_dtype=pl.String),
@@ -47,26 +58,46 @@ def scan(
         flagged=pl.col("score") >= scorer.threshold,
     )
     findings.sort(key=lambda finding: (-finding["score"], finding["id"]))
-    return Scan(table.sort("user", "day"), findings[:most_findings])
+    return Scan(table.sort("user", "day"), highest(findings, most_findings), ruled)
+
+
+def highest(findings: list[dict[str, Any]], most: int | None) -> list[dict[str, Any]]:
+    """Keep the first of the model's findings, and as many of the rules' own, which score lower however grave."""
+    kinds = ([finding for finding in findings if finding["flagged"] == flagged] for flagged in (True, False))
+    return [finding for kind in kinds for finding in kind[:most]]
 
 
 def _findings(
-    corpus: Corpus, share: Share, scorer: Scorer, flagged: Deviations, scores: list[float]
+    corpus: Corpus,
+    share: Share,
+    scorer: Scorer,
+    chosen: Deviations,
+    scores: list[float],
+    hits: dict[tuple[int, int], list[Rule]],
 ) -> list[dict[str, Any]]:
-    acts = share.acts.join(flagged.days, on=[*KEY], how="semi")
+    """The days that the model flags come first in `chosen`."""
+    acts = share.acts.join(chosen.days, on=[*KEY], how="semi")
     evidence = select_evidence(acts) if acts.height else {}
-    days = flagged.days.select(*KEY, "learning").iter_rows()
-    return [
-        {
-            "id": finding_id(person, day),
-            "user": corpus.accounts[person],
-            "day": to_date(day).isoformat(),
-            "score": score,
-            "threshold": scorer.threshold,
-            "model": scorer.model.version,
-            "learning": learning,
-            "reasons": [reason.model_dump() for reason in reasons],
-            "evidence": describe(evidence.get((person, day), []), {reason.behaviour for reason in reasons}),
-        }
-        for (person, day, learning), score, reasons in zip(days, scores, explain(scorer, flagged), strict=True)
-    ]
+    flagged = sum(score >= scorer.threshold for score in scores)
+    explained = explain(scorer, chosen.take(np.arange(flagged)))
+    found = []
+    for row, (person, day, learning) in enumerate(chosen.days.select(*KEY, "learning").iter_rows()):
+        reasons = explained[row] if row < flagged else []
+        if rules := hits.get((person, day), []):
+            reasons = [*reasons, *rule_reasons(chosen.behaviours.filter(row=row).to_dicts(), reasons, rules)]
+        found.append(
+            {
+                "id": finding_id(person, day),
+                "user": corpus.accounts[person],
+                "day": to_date(day).isoformat(),
+                "score": scores[row],
+                "threshold": scorer.threshold,
+                "flagged": row < flagged,
+                "model": scorer.model.version,
+                "learning": learning,
+                "rules": [rule.hit.model_dump() for rule in rules],
+                "reasons": [reason.model_dump() for reason in reasons],
+                "evidence": describe(evidence.get((person, day), []), {reason.behaviour for reason in reasons}),
+            }
+        )
+    return found

@@ -22,6 +22,7 @@ def scan(
     rejects: options.Rejects = None,
 ) -> None:
     """Score every person's every day in some logs, and show the findings."""
+    from feditd.alerts.rules import Rules
     from feditd.cli.inputs import open_corpus, read_people
     from feditd.cli.terminal import out, progress
     from feditd.detector.model import Model
@@ -29,6 +30,7 @@ def scan(
     from feditd.stream.spreadsheets import write_csv
 
     site, chosen = load_site(site_file), Model.load(model)
+    rules = Rules(site.rules)
     with open_corpus(logs, site, format, rejects, scores, alerts, evidence=bool(alerts)) as (corpus, _):
         people = read_people(users, site, corpus)
         from feditd.alerts import scanning
@@ -36,19 +38,22 @@ def scan(
 
         with progress("Scoring") as update:
             found = scanning.scan(
-                corpus, Scorer(chosen, site.model), people, None if alerts else _FINDINGS_SHOWN, update
+                corpus, Scorer(chosen, site.model), rules, people, None if alerts else _FINDINGS_SHOWN, update
             )
     if scores:
         write_csv(found.scores, scores)
     if alerts:
         alerts.write_text("".join(json.dumps(finding) + "\n" for finding in found.findings))
 
-    for finding in found.findings[:_FINDINGS_SHOWN]:
+    for finding in scanning.highest(found.findings, _FINDINGS_SHOWN):
         out.print(f"{finding['day']}  {finding['user']}  {finding['score']:.4f}", style="bold")
+        for rule in finding["rules"]:
+            out.print(f"    Rule: {rule['title']}")
         for reason in finding["reasons"]:
             out.print(f"    {reason['text']}")
     days, flagged = found.scores, found.scores.filter("flagged")
     out.print(
         f"Flagged {flagged.height:,} of {days.height:,} days, and {flagged['user'].n_unique():,} of "
         f"{days['user'].n_unique():,} people, with {chosen.card.layer} model {chosen.version}."
+        + (f" Rules flagged {found.ruled:,} more." if found.ruled else "")
     )

@@ -21,7 +21,7 @@ from feditd.service.receiving import apply_frames
 from feditd.service.rejects import keep_rejected
 from feditd.service.roles import Pulse
 from feditd.service.runtime import Runtime
-from feditd.storage.keys import BrokenSealError
+from feditd.storage.seals import BrokenSealError
 from feditd.stream.events import REJECTED
 from feditd.stream.frames import Frame
 from feditd.stream.sequencer import Sequencer

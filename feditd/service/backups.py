@@ -23,7 +23,8 @@ from feditd.service.runtime import DATABASE_FILE, STATE_FILE, Runtime, Stores
 from feditd.site import Site
 from feditd.storage import audit
 from feditd.storage.database import Database
-from feditd.storage.keys import BrokenSealError, Keys, Seal, find_secret, has_key
+from feditd.storage.keys import Keys, find_secret, has_key
+from feditd.storage.seals import BrokenSealError, Seal
 from feditd.stream.state.redis import RedisState
 
 FORMAT_VERSION = 1

@@ -1,4 +1,4 @@
-"""The site's key, and sealing with it."""
+"""The site's key, and the secrets that derive from it."""
 
 import contextlib
 import os
@@ -7,38 +7,15 @@ import tempfile
 from pathlib import Path
 
 import sqlalchemy as sa
-from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from feditd.errors import FeditdError, InputError
+from feditd.errors import InputError
 from feditd.storage.database import Database, read_setting, settings, upsert
+from feditd.storage.seals import BrokenSealError, Seal
 
-_NONCE_BYTES = 12
 _MIN_SECRET_CHARS = 16
 _ROOT = "root secret"
-
-
-class BrokenSealError(FeditdError):
-    """Sealed bytes were changed, or sealed with another key."""
-
-
-class Seal:
-    """AES-256-GCM under one key."""
-
-    def __init__(self, key: bytes) -> None:
-        self._cipher = AESGCM(key)
-
-    def seal(self, plain: bytes) -> bytes:
-        nonce = os.urandom(_NONCE_BYTES)
-        return nonce + self._cipher.encrypt(nonce, plain, None)
-
-    def open(self, sealed: bytes) -> bytes:
-        try:
-            return self._cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
-        except (InvalidTag, ValueError):
-            raise BrokenSealError("sealed data is damaged, or was sealed with another key") from None
 
 
 class Keys:

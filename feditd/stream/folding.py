@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from feditd.storage.keys import Seal
+from feditd.storage.seals import Seal
 from feditd.stream.acts import first_deliveries
 from feditd.stream.behaviours import BEHAVIOURS
 from feditd.stream.days import BY_BEHAVIOUR, KEY, Days

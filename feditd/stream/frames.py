@@ -9,7 +9,7 @@ import msgspec
 import polars as pl
 
 from feditd.errors import InputError
-from feditd.storage.keys import Seal
+from feditd.storage.seals import Seal
 from feditd.stream.behaviours import VOCABULARY_VERSION
 
 FORMAT_VERSION = 1

@@ -8,7 +8,8 @@ import sqlalchemy as sa
 
 from feditd.errors import InputError
 from feditd.storage.database import Database, in_chunks, insert, metadata
-from feditd.storage.keys import Keys, Seal
+from feditd.storage.keys import Keys
+from feditd.storage.seals import Seal
 from feditd.stream.identity import pseudonym
 
 people = sa.Table(

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from feditd.errors import InputError
-from feditd.storage.keys import Seal
+from feditd.storage.seals import Seal
 from feditd.stream.days import CELL, KEY, MARK, Days
 from feditd.stream.evidence import Evidence
 from feditd.stream.packing import pack, unpack

@@ -1,12 +1,16 @@
 import json
 import subprocess
 import sys
+from contextlib import closing
 
 import polars as pl
 import pytest
 
 from feditd.detector.model import Model
-from tests.logs import event, jsonl, write_company
+from feditd.site import load_site
+from feditd.stream.days import to_date
+from tests.harness import SteppedSite
+from tests.logs import event, jsonl, night_leak, office_weeks, write_company
 
 
 @pytest.fixture(scope="module")
@@ -29,9 +33,43 @@ def test_scan_writes_a_row_for_each_day_and_a_finding_for_each_flag(cli, files, 
 
     assert scores.columns == ["user", "day", "score", "flagged"]
     assert not scores.select("user", "day").is_duplicated().any()
-    assert {(one["user"], one["day"]) for one in alerts} == set(scores.filter("flagged").select("user", "day").rows())
+    flagged = {(one["user"], one["day"]) for one in alerts if one["flagged"]}
+    assert flagged == set(scores.filter("flagged").select("user", "day").rows())
     assert alerts
     assert all(one["reasons"] and one["evidence"] for one in alerts)
+
+
+def test_scan_runs_the_sites_rules_as_the_service_does_and_leaves_flagged_to_the_model(cli, tmp_path, starter):
+    events, site = [*office_weeks("ana"), *night_leak("ana")], tmp_path / "site.toml"
+    (tmp_path / "a.jsonl").write_bytes(jsonl(events))
+    site.write_text('[rules.busy_friday]\nwhen = "web_visit >= 7 AND upload = 0 AND weekday = 5 AND NOT learning"\n')
+    outputs = "--scores", tmp_path / "s.csv", "--alerts", tmp_path / "found.jsonl"
+    cli("scan", tmp_path / "a.jsonl", "--site", site, *outputs)
+    alerts = [json.loads(line) for line in (tmp_path / "found.jsonl").read_text().splitlines()]
+    printed = cli("scan", tmp_path / "a.jsonl", "--site", site)[1]
+    with closing(SteppedSite(tmp_path / "data", starter, load_site(site))) as service:
+        service.send(events)
+        served = {str(to_date(row.day)): (row.rules, [r["text"] for r in row.reasons]) for row in service.findings()}
+
+    assert {one["day"]: (one["rules"], [r["text"] for r in one["reasons"]]) for one in alerts} == served
+    assert [one["flagged"] for one in alerts] == [True, False, False, False]
+    assert all(one["evidence"] for one in alerts)
+    assert pl.read_csv(tmp_path / "s.csv").filter("flagged")["day"].to_list() == ["2026-03-02"]
+    assert (printed.count("Rule: Busy friday"), printed.endswith("Rules flagged 3 more.\n")) == (3, True)
+
+
+def test_scan_names_a_rule_that_cannot_run_before_it_reads_the_logs(cli, tmp_path):
+    (tmp_path / "site.toml").write_text('rules.typo.when = "uplod > 1"')
+
+    status, _, error = cli("scan", tmp_path / "absent", "--site", tmp_path / "site.toml")
+
+    assert (status, error) == (2, "error: rules.typo.when: there is no column 'uplod'\n")
+
+
+def test_scan_imports_no_database_library():
+    code = "import sys, feditd.cli.inputs, feditd.alerts.scanning; print('sqlalchemy' in sys.modules)"
+
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
 def test_scanning_some_users_changes_none_of_their_scores(cli, files, tmp_path, company):

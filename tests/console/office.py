@@ -5,7 +5,8 @@ from datetime import date
 import sqlalchemy as sa
 from fastapi.testclient import TestClient
 
-from feditd.alerts.findings import finding_id, findings
+from feditd.alerts.finding_ids import finding_id
+from feditd.alerts.findings import findings
 from feditd.alerts.policy import Policy
 from feditd.detector.reasons import Reason
 from feditd.service.access.accounts import add_account

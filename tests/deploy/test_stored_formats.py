@@ -14,7 +14,7 @@ from feditd.service.backups import restore
 from feditd.service.runtime import Stores
 from feditd.site import Site
 from feditd.site.runtime import ModelSettings
-from feditd.storage.keys import Seal
+from feditd.storage.seals import Seal
 from feditd.stream.frames import Frame
 from feditd.stream.shard import PROGRESS
 from tests.harness import SteppedSite

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from feditd.alerts.rules import Rules
 from feditd.alerts.scanning import scan
 from feditd.detector.curriculum import examples_of
 from feditd.detector.fitting import Recipe
@@ -27,7 +28,7 @@ from tests.logs import event, night_leak, office_weeks, parse
 
 def findings(events, scorer):
     with Corpus([parse(events)], Site(), evidence=True) as corpus:
-        return scan(corpus, scorer, None, None, lambda done, total: None).findings
+        return scan(corpus, scorer, Rules({}), None, None, lambda done, total: None).findings
 
 
 def colleague(*actions):

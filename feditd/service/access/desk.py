@@ -13,7 +13,7 @@ from feditd.errors import InputError
 from feditd.service.access.permissions import Caller
 from feditd.service.runtime import Runtime
 from feditd.storage import audit
-from feditd.storage.keys import Seal
+from feditd.storage.seals import Seal
 from feditd.stream.identity import pseudonym
 
 

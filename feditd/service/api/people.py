@@ -8,7 +8,8 @@ from fastapi import APIRouter, HTTPException, Path
 from pydantic import BaseModel
 
 from feditd.alerts.day_view import DayView, view_day
-from feditd.alerts.findings import COUNTED, Finding, finding_id, findings
+from feditd.alerts.finding_ids import finding_id
+from feditd.alerts.findings import COUNTED, Finding, findings
 from feditd.alerts.incidents import incidents
 from feditd.alerts.labels import Label, Verdict, label_history, set_label, undo_label
 from feditd.alerts.masking import mask
@@ -20,7 +21,7 @@ from feditd.alerts.watchlists import watchlists_of
 from feditd.service.access import Desk
 from feditd.service.api.fields import Reader, Reasoned, Writer
 from feditd.service.api.findings import findings_of
-from feditd.storage.keys import Seal
+from feditd.storage.seals import Seal
 from feditd.stream.days import to_date, to_day
 from feditd.stream.evidence import describe
 from feditd.stream.identity import pseudonym, shard_of

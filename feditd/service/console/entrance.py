@@ -13,7 +13,7 @@ from feditd.service.access.credentials import holder
 from feditd.service.access.sign_in import set_cookie, start_session
 from feditd.service.console.rendering import render
 from feditd.service.runtime import Runtime
-from feditd.storage.keys import BrokenSealError
+from feditd.storage.seals import BrokenSealError
 
 _BEGUN_COOKIE = "feditd_sign_in"
 _BEGUN_LASTS_S = 600
