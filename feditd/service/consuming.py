@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +18,7 @@ from feditd.service.roles import Pulse
 from feditd.stream.events import LINES, reject
 
 _RECORDS_AT_ONCE = 50_000
+_PATIENCE_S = 15  # aiokafka itself tries to commit, or to stop, for as long as Kafka is away
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ def take_or_set_aside(
     """If `take` raises, halve the records until the one at fault is alone. `set_aside` gets its lines as rejected."""
     try:
         take(fetched)
-    except (FeditdError, IntegrityError, MemoryError):  # no fault of a record: trying again may work
+    except (FeditdError, IntegrityError, MemoryError, OSError):  # no fault of a record: trying again may work
         raise
     except (Exception, pl.exceptions.PanicException) as error:
         lines, offsets = fetched.lines, fetched.offsets.gather(fetched.lines["line"])
@@ -60,8 +62,8 @@ class Consumer:
     def run(self, pulse: Pulse) -> None:
         try:
             asyncio.run(self._consume(pulse))
-        except KafkaError as error:
-            raise UnavailableError(f"Kafka failed: {error}") from error
+        except (KafkaError, TimeoutError) as error:
+            raise UnavailableError(f"Kafka failed: {str(error) or 'it does not answer'}") from error
 
     async def _consume(self, pulse: Pulse) -> None:
         consumer = AIOKafkaConsumer(
@@ -88,12 +90,15 @@ class Consumer:
                     await asyncio.to_thread(self._hand_over, records)
                 try:
                     if fetched:
-                        await consumer.commit({place: records[-1].offset + 1 for place, records in fetched.items()})
+                        offsets = {place: records[-1].offset + 1 for place, records in fetched.items()}
+                        await asyncio.wait_for(consumer.commit(offsets), _PATIENCE_S)
                 except (CommitFailedError, IllegalStateError):
                     continue  # the partition has moved; its new owner sends these again, and positions drop them
                 pulse.beat()
         finally:
-            await consumer.stop()
+            # A fetch that is waiting to try again lets its cancellation out, which would hide why the role ended.
+            with suppress(asyncio.CancelledError, TimeoutError):
+                await asyncio.wait_for(consumer.stop(), _PATIENCE_S)
 
     def _hand_over(self, records: Sequence[Any]) -> None:
         topic, partition = place = records[0].topic, records[0].partition
