@@ -14,7 +14,7 @@ from feditd.service.following import following_roles
 from feditd.service.housekeeping import housekeeping_roles
 from feditd.service.learning import trainer_role
 from feditd.service.receiving import KafkaSink, LocalSink, Sink
-from feditd.service.roles import Role, Supervisor, repeat
+from feditd.service.roles import Role, Supervisor, idle, repeat
 from feditd.service.runtime import Runtime
 from feditd.service.web import web_app
 
@@ -25,7 +25,7 @@ ROLES = ("api", "intake", "sequencer", "scorer", "feed", "trainer", "housekeepin
 
 def build_app(runtime: Runtime, model: Model, chosen: Collection[str] = ROLES) -> FastAPI:
     """The roles start and stop with the application. Only a process that scores loads a model."""
-    roles: dict[str, Role] = {}
+    roles: dict[str, Role] = {"api": idle}
     sink: Sink
     if broker := runtime.broker:
         from feditd.service.agents import run_agents
@@ -52,5 +52,5 @@ def build_app(runtime: Runtime, model: Model, chosen: Collection[str] = ROLES) -
     roles["trainer"] = trainer_role(runtime)
     roles |= housekeeping_roles(runtime) | federation_roles(runtime) | flow_roles(runtime)
     roles |= following_roles(runtime, sink)
-    supervisor = Supervisor({name: role for name, role in roles.items() if name in chosen})
+    supervisor = Supervisor({name: role for name, role in roles.items() if name in chosen}, runtime.database.probe)
     return web_app(runtime, sink, supervisor, api="api" in chosen)

@@ -4,8 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
-
-from polars.exceptions import PanicException
+from functools import partial
 
 from feditd.errors import FeditdError
 from feditd.service import metrics
@@ -14,18 +13,19 @@ log = logging.getLogger(__name__)
 
 _STALLED_AFTER_S = 120
 _LONGEST_PAUSE_S = 5
+_PROBE_EVERY_S, _PROBE_STALLED_AFTER_S = 2, 15
 
 
 class Pulse:
     """What a role is given: to tell that it works, and to learn when to stop."""
 
-    def __init__(self, role: str, stopping: threading.Event) -> None:
+    def __init__(self, role: str, stopping: threading.Event, stalled_after_s: float = _STALLED_AFTER_S) -> None:
         self.role = role
         self.stopping = stopping
+        self._stalled_after_s = stalled_after_s
         self._fault: str | None = "starting"
         self._last_beat = time.monotonic()
         metrics.ROLE_FAILURES.labels(role)  # from zero, or Prometheus would miss the first failure
-        metrics.ROLE_UP.labels(role).set_function(lambda: self.fault is None)
 
     def beat(self) -> None:
         if self._fault not in (None, "starting"):
@@ -42,7 +42,7 @@ class Pulse:
 
     @property
     def fault(self) -> str | None:
-        stalled = time.monotonic() - self._last_beat > _STALLED_AFTER_S
+        stalled = time.monotonic() - self._last_beat > self._stalled_after_s
         return self._fault or ("stalled" if stalled else None)
 
 
@@ -59,21 +59,38 @@ def repeat(pulse: Pulse, step: Callable[[], object], pause_s: float) -> None:
             pulse.stopping.wait(pause_s)
 
 
+def idle(pulse: Pulse) -> None:
+    """A role that works only when asked, as the API does."""
+    repeat(pulse, lambda: None, _STALLED_AFTER_S / 4)
+
+
 class Supervisor:
-    def __init__(self, roles: Mapping[str, Role]) -> None:
+    def __init__(self, roles: Mapping[str, Role], probe_database: Callable[[], None] = lambda: None) -> None:
+        """No role counts as working while `probe_database` raises or hangs.
+
+        A query has no time limit, and a role may be busy for minutes, so a role's own pulse is late to show that.
+        """
         self._stopping = threading.Event()
         self._pulses = [Pulse(name, self._stopping) for name in roles]
-        self._threads = [
-            threading.Thread(target=self._keep_running, args=(roles[pulse.role], pulse), name=pulse.role, daemon=True)
-            for pulse in self._pulses
+        self._database = Pulse("database", self._stopping, _PROBE_STALLED_AFTER_S)
+        work = [
+            *zip(roles.values(), self._pulses, strict=True),
+            (lambda pulse: repeat(pulse, probe_database, _PROBE_EVERY_S), self._database),
         ]
+        self._threads = [
+            threading.Thread(target=self._keep_running, args=(role, pulse), name=pulse.role, daemon=True)
+            for role, pulse in work
+        ]
+        for name in roles:
+            metrics.ROLE_UP.labels(name).set_function(partial(self._works, name))
 
     def start(self) -> None:
         for thread in self._threads:
             thread.start()
 
     def faults(self) -> dict[str, str]:
-        return {pulse.role: fault for pulse in self._pulses if (fault := pulse.fault)}
+        shared = "the database does not answer" if (said := self._database.fault) == "stalled" else said
+        return {pulse.role: fault for pulse in self._pulses if (fault := pulse.fault or shared)}
 
     def stop(self, patience_s: float = 20) -> None:
         """Whatever a role has not finished by then is done again after the next start."""
@@ -82,12 +99,15 @@ class Supervisor:
         for thread in self._threads:
             thread.join(max(deadline - time.monotonic(), 0))
 
+    def _works(self, role: str) -> bool:
+        return role not in self.faults()
+
     def _keep_running(self, role: Role, pulse: Pulse) -> None:
         pause_s = 0.25
         while not self._stopping.is_set():
             try:
                 role(pulse)
-            except (Exception, PanicException) as error:
+            except BaseException as error:  # a panic in Polars and a task cancelled in aiokafka are no `Exception`
                 pause_s = 0.25 if pulse.fault is None else min(pause_s * 2, _LONGEST_PAUSE_S)
                 pulse.fail(error)
                 self._stopping.wait(pause_s)

@@ -35,6 +35,9 @@ settings = sa.Table(
 Item = TypeVar("Item")
 _MIGRATION_LOCK = 0xFED17D
 _BUSY_TIMEOUT_S = 60
+_ABANDONED_AFTER_S = 30
+# A server that vanishes without closing its connections is noticed in half a minute, and not after two hours.
+_CONNECTING = {"connect_timeout": 10, "keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 3}
 
 
 class Database:
@@ -44,6 +47,7 @@ class Database:
             parsed = sa.make_url(url.replace("postgres://", "postgresql://", 1))
         except (sa.exc.ArgumentError, ValueError):
             raise InputError("the database is not a URL such as postgresql://user@host/feditd") from None
+        self._write_failed = False
         self.is_sqlite = parsed.get_backend_name() == "sqlite"
         # Without `hide_parameters`, an error would print the row that it was about.
         if self.is_sqlite:
@@ -55,7 +59,7 @@ class Database:
                 parsed.set(drivername="postgresql+psycopg"),
                 hide_parameters=True,
                 pool_pre_ping=True,
-                connect_args={"connect_timeout": 10},
+                connect_args=_CONNECTING,
             )
         else:
             raise InputError("the database must be PostgreSQL or SQLite")
@@ -66,16 +70,38 @@ class Database:
         try:
             with self.engine.connect() as connection:
                 yield connection
-        except (sa.exc.OperationalError, sa.exc.InterfaceError) as error:
+        except sa.exc.TimeoutError as error:
+            raise UnavailableError("the database failed: every connection to it is busy") from error
+        except sa.exc.DBAPIError as error:
+            if not (error.connection_invalidated or isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)):
+                raise
             raise UnavailableError(f"the database failed: {str(error.orig).splitlines()[0]}") from error
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         """One transaction, durable when the block ends and undone if it raises."""
-        with self.read() as connection, connection.begin():
-            if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+        try:
+            with self.read() as connection, connection.begin():
+                connection.exec_driver_sql(
+                    "BEGIN IMMEDIATE"
+                    if self.is_sqlite
+                    # Or a process that is paused here would keep its locks from whoever takes over its work.
+                    else f"SET LOCAL idle_in_transaction_session_timeout = '{_ABANDONED_AFTER_S}s'"
+                )
+                yield connection
+        except UnavailableError:
+            self._write_failed = True
+            raise
+
+    def probe(self) -> None:
+        """Return once the database has answered. A full disk can be read, so after a failed write it must take one."""
+        with self.read() as connection:
+            connection.execute(sa.select(1))
+        if self._write_failed:
+            with self.write() as connection:
+                upsert(connection, settings, [{"name": "probe", "value": b""}])
+                connection.execute(sa.delete(settings).filter_by(name="probe"))
+            self._write_failed = False
 
     def migrate(self) -> None:
         """Create or upgrade the tables. Several processes may call this at once."""
