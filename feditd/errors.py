@@ -1,5 +1,6 @@
 """Every error that feditd raises on purpose."""
 
+import re
 from pathlib import Path
 
 
@@ -12,7 +13,8 @@ class InputError(FeditdError):
 
     def __init__(self, cause: str, source: str | Path | None = None, line: int | None = None) -> None:
         place = [str(part) for part in (source, line and f"line {line}") if part]
-        super().__init__(f"{', '.join(place)}: {cause}" if place else cause)
+        message = f"{', '.join(place)}: {cause}" if place else cause
+        super().__init__(re.sub("[\0-\x1f\x7f-\x9f]", "?", message))  # it may quote the input, line breaks and all
         self.cause = cause
         self.line = line
 

@@ -69,7 +69,7 @@ class Model:
         except ValidationError as error:
             first = error.errors()[0]
             raise InputError(f"{_CARD} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
-        except msgspec.MsgspecError as error:
+        except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
             raise InputError(f"{_CARD} is damaged: {error}") from None
         except SafetensorError as error:
             raise InputError(f"{_WEIGHTS} is damaged: {error}") from None

@@ -76,7 +76,7 @@ def accept(grant: Grant, charter: Charter, holder: str, key: SiteKey, verified: 
     content = key.open(grant.sealed.get(holder, b""), charter.digest)
     try:
         group = msgspec.msgpack.decode(content, type=GroupKey)
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, UnicodeDecodeError):
         raise RefusedError("the group key is malformed") from None
     promised = (grant.commitment, grant.epoch, grant.holders)
     if (hashlib.sha256(content).digest(), group.epoch, group.holders) != promised or group.epoch not in group.seeds:

@@ -23,7 +23,7 @@ def _address(text: str) -> str:
 def _certificate(pem: str) -> str:
     try:
         x509.load_pem_x509_certificate(pem.encode("ascii"))
-    except ValueError:
+    except (ValueError, x509.InvalidVersion):
         raise ValueError("is not a certificate") from None
     return pem
 

@@ -58,11 +58,11 @@ def load_site(path: Path | None) -> Site:
         raise InputError(error.strerror or str(error), path) from None
     except UnicodeDecodeError:
         raise InputError("is not UTF-8 text", path) from None
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"is not TOML: {error}", path) from None
     except ValidationError as error:
         first = error.errors()[0]
         key = ".".join(str(part) for part in first["loc"] if part != "[key]")
         if first["type"] == "extra_forbidden":
             raise InputError(f"unknown key {key!r}", path) from None
         raise InputError(f"{key}: {first['msg'].removeprefix('Value error, ')}", path) from None
+    except (ValueError, RecursionError) as error:  # a number or a nesting can be too much for the TOML reader
+        raise InputError(f"is not TOML: {error}", path) from None

@@ -1,11 +1,14 @@
 """What every part of the site file has in common."""
 
+import os
 from functools import cache
 from pathlib import Path
 from typing import Annotated
 from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo
+
+_LONGEST_NAME_BYTES = 255
 
 
 class Section(BaseModel):
@@ -28,7 +31,12 @@ def _zone(name: str) -> str:
 
 def _beside_site_file(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
-    return folder / path.expanduser()
+    if any("\0" in part or len(os.fsencode(part)) > _LONGEST_NAME_BYTES for part in path.parts):
+        raise ValueError("is not a name that a file can have")
+    try:
+        return folder / path.expanduser()
+    except RuntimeError:
+        raise ValueError(f"there is no home folder {path.parts[0]!r}") from None
 
 
 Zone = Annotated[str, AfterValidator(_zone)]

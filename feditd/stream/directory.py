@@ -30,7 +30,7 @@ _DETAILS = {
     "leaves": ("leaves", "leavingdate", "leavedate", "lastday", "enddate", "terminationdate", "employeeleavedatetime"),
 }
 _NO_DATE = r"(?i)^(?:-|n/?a|none|null|never)$|9999"  # as personnel systems write it
-_MONTH = re.compile(r"(\d{4})-(0[1-9]|1[0-2])\.")
+_MONTH = re.compile(r"((?:19|20|21)[0-9]{2})-(0[1-9]|1[0-2])\.")
 _known_zone = lru_cache(TypeAdapter[str](Zone).validate_python)
 
 

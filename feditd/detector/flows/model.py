@@ -67,7 +67,7 @@ class FlowModel:
         """Raises `InputError` for a model that is damaged, of another kind, or from a newer feditd."""
         try:
             model = FlowModel(msgspec.json.decode(card, type=FlowCard), safetensors.numpy.load(weights))
-        except (msgspec.MsgspecError, SafetensorError) as error:
+        except (msgspec.MsgspecError, UnicodeDecodeError, SafetensorError) as error:
             raise InputError(f"is no flow model, or is damaged: {error}") from None
         features = model.card.features
         if model.card.scaling_version != SCALING_VERSION or not {*features} <= {*KNOWN}:

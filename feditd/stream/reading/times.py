@@ -27,15 +27,20 @@ _REWRITES = (
     (r"^\[?(\d+/[a-z]{3}/\d{4}):([^\]]*)\]?$", "${1} ${2}"),
     (r"^/date\((\d+)[^)]*\)/$", "${1}"),
 )
-_ISO = r"^[0-9-]{10}T[0-9:]{8}(?:\.[0-9]+)?Z$"
+# `strptime` is lax, and would read 03/13/20209:30:00. So that a time never depends on which way of reading its batch
+# takes, it is trusted only with these shapes, which `_PARTS` reads alike.
+_CLOCK = "[0-9]{1,2}:[0-9]{2}:[0-5][0-9]"
+_OFFSET = "(?:Z|[+-](?:0[0-9]|1[0-7])(?::?[0-5][0-9])?)"
+_ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-5][0-9](?:\.[0-9]+)?Z$"
+_DASHED_SHAPE = "^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ]" + _CLOCK + rf"(?:\.[0-9]+)?(?: ?{_OFFSET})?$"
+_SLASHED_SHAPE = "^[0-9]{1,2}/[0-9]{1,2}/[0-9]{4} " + _CLOCK + "$"
+_C_SHAPE = "^[A-Za-z]{3} [A-Za-z]{3} +[0-9]{1,2} " + _CLOCK + " [0-9]{4}$"
 _YEARLESS = r"^[A-Za-z]{3} +[0-9]{1,2} [0-9]{2}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?$"
-_COMMON: tuple[str, ...] = (
-    "%Y-%m-%dT%H:%M:%S",
-    "%Y-%m-%d %H:%M:%S",
-    "%Y-%m-%dT%H:%M:%S%.f%#z",
-    "%Y-%m-%d %H:%M:%S%.f%#z",
-)
-_COMMON += ("%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M:%S%.f", "%a %b %d %H:%M:%S %Y")
+_COMMON = {
+    **{f"%Y-%m-%d{mark}%H:%M:%S{end}": _DASHED_SHAPE for end in ("", "%.f%#z", "%.f") for mark in "T "},
+    "%a %b %d %H:%M:%S %Y": _C_SHAPE,
+}
+_PLAIN = "%Y-%m-%dT%H:%M:%S"
 _CLOCKS_DIFFER_S = 2 * 86_400
 _SLASHED = {"month-first": "%m/%d/%Y %H:%M:%S", "day-first": "%d/%m/%Y %H:%M:%S"}
 _ASK = 'set date_order = "month-first" or "day-first" in the site file'
@@ -86,14 +91,16 @@ class Times:
         if not self._clock or sample.is_empty():
             return text.clear(len(text)).cast(pl.Int64), False
         if sample.str.contains(_ISO).item():
-            return _strptime(text.str.head(19), _COMMON[0]).set(~text.str.contains(_ISO).fill_null(False), None), True
+            return _strptime(text.str.head(19), _PLAIN, text.str.contains(_ISO)), True
         if re.fullmatch(r"[0-9]{9,}(\.[0-9]+)?", sample.item()):
             return text.to_frame("text").select(_epoch(pl.col("text").cast(pl.Float64, strict=False))).to_series(), True
-        if order and "/" in sample.item() and not (time := _strptime(text, _SLASHED[order])).has_nulls():
-            self._order = order
-            return time, False
-        spelling = next((spelling for spelling in _COMMON if not _strptime(sample, spelling).has_nulls()), _COMMON[0])
-        return _strptime(text, spelling), spelling.endswith("z")
+        if order and "/" in sample.item():
+            time = _strptime(text, _SLASHED[order], text.str.contains(_SLASHED_SHAPE))
+            if not time.has_nulls():
+                self._order = order
+                return time, False
+        spelling = next((spelling for spelling in _COMMON if not _strptime(sample, spelling).has_nulls()), _PLAIN)
+        return _strptime(text, spelling, text.str.contains(_COMMON[spelling])), spelling.endswith("z")
 
     def _with_year(self, text: pl.Series) -> pl.Series:
         """Syslog writes no year."""
@@ -174,8 +181,9 @@ class Times:
         self._order = self._order or shown or dotted or self._usual
 
 
-def _strptime(text: pl.Series, spelling: str) -> pl.Series:
-    return text.str.to_datetime(spelling, time_unit="ms", strict=False, cache=False).dt.epoch("s")
+def _strptime(text: pl.Series, spelling: str, trusted: pl.Series | None = None) -> pl.Series:
+    time = text.str.to_datetime(spelling, time_unit="ms", strict=False, cache=False).dt.epoch("s")
+    return time if trusted is None or trusted.all() else time.set(~trusted.fill_null(False), None)
 
 
 def _epoch(number: pl.Expr) -> pl.Expr:
