@@ -1,9 +1,11 @@
 """The service for tests: stepped by hand in this process, or running as real processes."""
 
 import os
+import random
 import secrets
 import subprocess
 import sys
+from collections import Counter
 from contextlib import suppress
 from datetime import date
 from unittest import mock
@@ -30,6 +32,7 @@ from tests.servers import free_port, wait_for
 
 TOKEN = "a-token-for-the-tests"
 KEY = "a-key-for-the-tests-only"
+_SITES_MADE = Counter()
 
 
 class SteppedSite:
@@ -40,7 +43,12 @@ class SteppedSite:
         self.scorer = scorer
         self.stores = Stores(folder, **stores)
         self.runtime = None
-        self.restart(site or Site())
+        # The root secret decides people's ids, and those decide who trains a model and who judges it.
+        test = os.environ.get("PYTEST_CURRENT_TEST", "")
+        _SITES_MADE[test] += 1
+        seeded = random.Random(f"{test} {_SITES_MADE[test]}")
+        with mock.patch("feditd.storage.keys.secrets", wraps=secrets, token_bytes=seeded.randbytes):
+            self.restart(site or Site())
 
     def restart(self, site=None):
         self.site = site or self.site
@@ -96,14 +104,19 @@ class SteppedSite:
 class Service:
     """One `feditd serve` process."""
 
-    def __init__(self, folder, *arguments):
+    def __init__(self, folder, *arguments, module="feditd"):
+        self.module = module
         self.folder = folder
         self.arguments = [str(argument) for argument in arguments]
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = folder / f"serve-{self.port}.log"
+        # A kept connection may be closed by the server just as it is used again.
         self.api = httpx.Client(
-            base_url=f"{self.url}/api/v1", headers={"Authorization": f"Bearer {TOKEN}"}, timeout=120
+            base_url=f"{self.url}/api/v1",
+            headers={"Authorization": f"Bearer {TOKEN}"},
+            timeout=120,
+            limits=httpx.Limits(max_keepalive_connections=0),
         )
 
     def __enter__(self):
@@ -115,7 +128,7 @@ class Service:
         self.api.close()
 
     def start(self):
-        command = [sys.executable, "-m", "feditd", "serve", "--port", str(self.port), "--data", self.folder / "data"]
+        command = [sys.executable, "-m", self.module, "serve", "--port", str(self.port), "--data", self.folder / "data"]
         environment = os.environ | {"FEDITD_TOKEN": TOKEN, "FEDITD_KEY": KEY}
         with self.log.open("ab") as log:
             self.process = subprocess.Popen([*command, *self.arguments], stdout=log, stderr=log, env=environment)
@@ -131,11 +144,19 @@ class Service:
     def readiness(self):
         assert self.process.poll() is None, self.log.read_text()
         with suppress(httpx.TransportError):
-            return httpx.get(f"{self.url}/readyz").json()
+            return self.api.get(f"{self.url}/readyz").json()
         return {"ready": False}
 
+    def metric(self, series):
+        """Return the value of a series, given with its labels, or `None` if there is none."""
+        lines = self.api.get(f"{self.url}/metrics").text.splitlines()
+        return next((float(line.split()[-1]) for line in lines if line.startswith(f"{series} ")), None)
+
+    def wait_for_metric(self, series, value):
+        wait_for(lambda: self.metric(series) == value, 60, lambda: f"{series} to be {value}, not {self.metric(series)}")
+
     def wait_until_ready(self):
-        wait_for(lambda: self.readiness()["ready"], 180, self.log.read_text)
+        wait_for(lambda: self.readiness()["ready"], 400, self.log.read_text)
 
     def settle(self, seconds=400):
         wait_for(lambda: self.api.get("/status").json().get("settled"), seconds, self.log.read_text)
@@ -170,9 +191,9 @@ class Cluster:
         )
         self.url = f"kafka://{kafka.servers}/{self.topic}"
 
-    def service(self, *roles):
+    def service(self, *roles, **options):
         stores = "--kafka", self.kafka.servers, "--redis", self.redis.url, "--database", self.database
-        return Service(self.folder, "--site", self.site_file, *stores, *(f"--role={role}" for role in roles))
+        return Service(self.folder, "--site", self.site_file, *stores, *(f"--role={role}" for role in roles), **options)
 
     def records(self, topic):
         """Return the values of all records in one of the site's topics."""

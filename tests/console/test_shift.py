@@ -90,6 +90,12 @@ def click(page, button):
         page.get_by_role("button", name=button).click()
 
 
+def follow(page, link):
+    """Wait until the next page has run its scripts, without which its buttons do nothing."""
+    with page.expect_navigation():
+        page.get_by_role("link", name=link).click()
+
+
 def give_reason(page, key, reason):
     page.keyboard.press(key)
     page.locator("dialog[open]").get_by_label("Reason").fill(reason)
@@ -145,7 +151,7 @@ def test_a_whole_shift(server, sign_in):
     assert (exported["account"], exported["labels"][1]["verdict"]) == ("ana.silva", "malicious")
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")
 
-    page.get_by_role("link", name=re.compile("^P-")).click()
+    follow(page, re.compile("^P-"))
     expect(page.locator("#risk .hot").last).to_be_visible()
     photograph(page, "person")
     page.goto(incident)
@@ -176,6 +182,7 @@ def test_a_whole_shift(server, sign_in):
     for action in ("reveal.approved", "label.undone", "incident.exported", "model.promoted", "model.rolled_back"):
         expect(officer.locator("main")).to_contain_text(action)
     photograph(officer, "audit")
+    page.goto(incident)  # a page that refreshes itself could do so just as the session ends, and log the refusal
     click(page, "Sign out")
     page.goto(incident)
     expect(page.get_by_role("button", name="Sign in")).to_be_visible()
@@ -195,7 +202,7 @@ def test_an_administrator_adds_an_account_and_makes_a_token(server, sign_in):
     click(page, "Enable")
     expect(page.get_by_role("row", name="lee")).to_contain_text("active")
 
-    page.get_by_role("link", name="root").click()
+    follow(page, "root")
     page.get_by_role("button", name="New API token").click()
     form.get_by_label("Name").fill("shipper")
     form.get_by_label("events:write").check()

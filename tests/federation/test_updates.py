@@ -64,7 +64,7 @@ def test_an_honest_update_always_passes_the_length_check(scale, dropout, noise, 
 
 
 def test_dropout_sends_zeros_and_keeps_the_mean():
-    terms, after = Terms(dropout=0.75), np.full(20_000, 0.01, np.float32)
+    terms, after = Terms(dropout=0.75), np.full(200_000, 0.01, np.float32)
 
     update = prepare({"w": after * 0}, {"w": after}, terms, 0) * unit(terms)
 

@@ -28,6 +28,8 @@ def test_flows_from_a_topic_and_from_http_reach_the_feed_and_count_once(tmp_path
     with cluster.service("api", "flows", "feed") as service:
         service.wait_until_ready()
         broker.send(topic, [(0, None, text.encode()) for text in texts])
+        # Or the two flows below might raise the finding, and the rest announce it again as more severe.
+        assert counted_after_reading_all() == [40]
         assert service.api.post("/flows", content=zeek(flood(2))).raise_for_status().json()["flagged"] == 2
         assert counted_after_reading_all() == [42]
         wait_for(lambda: cluster.records("findings"), 60, service.log.read_text)

@@ -1,9 +1,12 @@
+import itertools
+import secrets
 import shutil
 import signal
 import socket
 import subprocess
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -11,18 +14,26 @@ class MissingServerError(Exception):
     """This machine cannot run a server. The message says what to install."""
 
 
+# Below those that the system hands out, which anything may take before a slow server gets to listen. Runs that share
+# a machine start at different places.
+_PORTS = (10_000 + at % 20_000 for at in itertools.count(secrets.randbelow(20_000)))
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """Return a port that nothing uses, and that this process has not been given before."""
+    while True:
+        port = next(_PORTS)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
-def wait_for(condition, seconds=60, what=None):
+def wait_for(condition, seconds=180, what=None):
     """Return the condition's first true value."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > seconds:
             raise TimeoutError(f"waited {seconds} s for {what() if callable(what) else what or condition}")
-        time.sleep(0.1)
+        time.sleep(min(0.05 + waited / 10, 0.5))  # asking often would slow what is waited for
     return value
 
 

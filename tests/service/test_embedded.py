@@ -23,7 +23,7 @@ def service(tmp_path_factory):
 
 
 def counted(service):
-    return float(re.search(r"^feditd_events_counted_total (.*)", httpx.get(f"{service.url}/metrics").text, re.M)[1])
+    return service.metric("feditd_events_counted_total")
 
 
 def test_attack_is_found_before_its_day_ends_and_all_survives_stop_and_kill(tmp_path, starter):
