@@ -1,0 +1,72 @@
+"""The faults of the embedded service: kills, a full disk and a corrupt model file."""
+
+import random
+import resource
+import secrets
+import threading
+import time
+from contextlib import suppress
+
+import httpx
+
+from benchmarks.chaos.story import Story
+from feditd.detector.model import Model
+from tests.harness import Service
+from tests.servers import wait_for
+
+
+def embedded_chaos(folder, seed, people, kills):
+    """Return how the site differs from a scan, and the seconds to recover from each fault."""
+    story, rng, recoveries = Story(seed, people, folder), random.Random(seed), []
+    plan = ["kill"] * kills
+    plan.insert(kills // 2, "full disk")
+    with Service(folder, "--site", story.site_file) as service:
+        service.wait_until_ready()
+        for fault, records in zip(plan, story.parts(len(plan)), strict=True):
+            request = {"content": b"\n".join(records), "headers": {"Idempotency-Key": secrets.token_hex()}}
+            acknowledged = _kill(service, request, rng) if fault == "kill" else _fill_the_disk(service, request)
+            began = time.monotonic()
+            service.wait_until_ready()
+            if not acknowledged:
+                service.api.post("/events", **request).raise_for_status()
+            service.settle()
+            recoveries.append((fault, time.monotonic() - began))
+            print(f"embedded, {fault}: recovered in {recoveries[-1][1]:.0f} s", flush=True)
+            service.wait_for_metric('feditd_role_up{role="sequencer"}', 1)
+        service.kill()
+        _start_on_a_corrupt_model(folder, story.site_file)
+        service.start()
+        service.wait_until_ready()
+        return story.check(service), recoveries
+
+
+def _kill(service, request, rng):
+    """The kill comes before the answer, or while the events are being scored."""
+    acknowledged = False
+    killing = threading.Timer(rng.random() ** 2 * 0.5, service.kill)
+    killing.start()
+    with suppress(httpx.TransportError):
+        acknowledged = service.api.post("/events", **request).is_success
+    killing.join()
+    service.start()
+    return acknowledged
+
+
+def _fill_the_disk(service, request):
+    """A limit on the size of files fails every write, as a full disk does."""
+    resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
+    assert service.api.post("/events", **request).status_code == 503
+    wait_for(lambda: "sequencer" in service.readiness().get("faults", ()), 60, "/readyz to show the full disk")
+    service.wait_for_metric('feditd_role_up{role="sequencer"}', 0)
+    resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    return False
+
+
+def _start_on_a_corrupt_model(folder, site_file):
+    Model.load().save(damaged := folder / "damaged")
+    weights = damaged / "weights.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-100])
+    with Service(folder, "--site", site_file, "--model", damaged) as service:
+        assert service.process.wait(180) == 2
+        (said,) = service.log.read_text().splitlines()
+    assert "weights.safetensors is damaged" in said, said
