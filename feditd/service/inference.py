@@ -2,8 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,38 +16,16 @@ from feditd.detector.scorer import Scorer
 from feditd.learning.registry import active_version
 from feditd.service import metrics
 from feditd.service.runtime import Runtime
+from feditd.service.scheduling import Scheduler, Work
 from feditd.service.status import CHECKED, digest_of
 from feditd.service.swapping import ActiveScorer
 from feditd.storage.database import in_chunks, read_setting, settings, upsert
 from feditd.stream.baselines import Baselines
 from feditd.stream.days import Days
 from feditd.stream.deviations import compare
-from feditd.stream.records import Owed, decode_owed
-from feditd.stream.shard import Shard, read_peers, require_state
-from feditd.stream.state import Table
+from feditd.stream.shard import read_peers, require_state
 
-_LEASE_S = 30
-_ROUND_S = 0.5  # aimed for, so that a pressing change never waits long behind routine ones
-_ROUTINE_SHARE = 10  # one in so many, while pressing changes wait
-_FEWEST_PEOPLE, _MOST_PEOPLE = 4, 20_000
 _CHECK_WHEN_IDLE_S, _CHECK_WHEN_BUSY_S = 1, 60
-
-
-@dataclass
-class _Work:
-    """What one round takes from one shard."""
-
-    shard: Shard
-    owed: dict[int, Owed] = field(default_factory=dict)
-    entries: dict[Table, dict[str, bytes]] = field(default_factory=dict)
-    requests: list[int] = field(default_factory=list)
-
-    def add(self, person: int, span: Owed) -> None:
-        self.owed[person] = span | self.owed.get(person, span)
-
-    @property
-    def lease(self) -> str:
-        return f"scorer of shard {self.shard.number}"
 
 
 class Inference:
@@ -60,8 +36,7 @@ class Inference:
         self._active = ActiveScorer(runtime, scorer)
         self._runtime = runtime
         self._policy = Policy(runtime.site, destinations)
-        self._leases = runtime.leases()
-        self._people_at_once = 16
+        self._scheduler = Scheduler(runtime)
         self._checked: dict[int, str] = {}  # dates whose stored scores are known to have used this snapshot
         self._checked_at = 0.0
         self._forgotten: set[int] = set()
@@ -71,53 +46,18 @@ class Inference:
         """Do one round, and return the number of people that it took."""
         self._active.refresh()
         started = time.monotonic()
-        taken = self._take_all()
-        if taken:
+        if taken := self._scheduler.take():
             self._score(taken)
             elapsed = time.monotonic() - started
             metrics.SCORING_SECONDS.observe(elapsed)
-            fitting = max(len(work.owed) for work in taken) * _ROUND_S / elapsed
-            if elapsed > _ROUND_S or fitting > self._people_at_once:
-                self._people_at_once = int(
-                    np.clip(fitting, _FEWEST_PEOPLE, min(2 * self._people_at_once, _MOST_PEOPLE))
-                )
+            self._scheduler.learn(taken, elapsed)
         if self._runtime.clock() - self._checked_at > (_CHECK_WHEN_BUSY_S if taken else _CHECK_WHEN_IDLE_S):
             self._check_snapshots()
             self._forget_departed()
             self._checked_at = self._runtime.clock()
         return sum(len(work.owed) for work in taken)
 
-    def _take_all(self) -> list[_Work]:
-        shards, state = self._runtime.shards, self._runtime.state
-        with self._runtime.database.read() as connection:
-            requested = [connection.scalar(self._requests(shard).limit(1)) is not None for shard in shards]
-        hurried = any(state.count(shard.number, "owed_soon") for shard in shards)
-        due = [_Work(shard) for shard, asked in zip(shards, requested, strict=True) if asked or shard.people_owed()]
-        return [self._take(work, hurried) for work in due if self._leases.acquire(work.lease, _LEASE_S)]
-
-    def _requests(self, shard: Shard) -> sa.Select[Any]:
-        return sa.select(rescores).where(rescores.c.person % len(self._runtime.shards) == shard.number)
-
-    def _take(self, work: _Work, hurried: bool) -> _Work:
-        shard, state = work.shard, work.shard.state
-        soon = state.sample(shard.number, "owed_soon", self._people_at_once)
-        also = zip(soon, state.read(shard.number, "owed", list(soon)), strict=True)
-        # Routine work always gets a little room, or a busy site would never get to it.
-        room = max(self._people_at_once // _ROUTINE_SHARE, 1) if hurried else self._people_at_once
-        work.entries = {
-            "owed_soon": soon,
-            "owed": state.sample(shard.number, "owed", room) | {k: v for k, v in also if v},
-        }
-        for entries in work.entries.values():
-            for name, data in entries.items():
-                work.add(int(name), decode_owed(data))
-        with self._runtime.database.read() as connection:
-            for request in connection.execute(self._requests(shard).order_by("id").limit(min(room, 5000))):
-                work.add(request.person, Owed(request.first, request.last))
-                work.requests.append(request.id)
-        return work
-
-    def _score(self, taken: list[_Work]) -> None:
+    def _score(self, taken: list[Work]) -> None:
         runtime, scorer, began = self._runtime, self._active.scorer, time.time()
         departed = runtime.people.departed()
         tokens = require_state(runtime.shards)
@@ -142,7 +82,7 @@ class Inference:
             if active_version(connection, hold=True) != self._active.version:
                 return  # all of it stays owed: a model that was rolled back meanwhile must leave no score behind
             for work in taken:
-                self._leases.release(connection, work.lease)
+                self._scheduler.leases.release(connection, work.lease)
                 connection.execute(sa.delete(rescores).where(rescores.c.id.in_(work.requests)))
             record_scores(connection, scored)
             raised = self._policy.record_days(connection, scored, deviations, reasons, runtime.clock())

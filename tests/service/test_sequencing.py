@@ -122,6 +122,14 @@ def test_a_rebuild_gives_back_the_same_baselines_and_tallies_after_a_long_histor
     assert (len(before[0]), len(before[2])) == (26 + 1, 70)
 
 
+def test_a_round_takes_few_people_when_each_has_a_long_history_to_score(site):
+    people = [f"p{number}" for number in range(40)]
+    site.send([event(user, f"{day} 09:00") for user in people for day in ("2025-10-01", "2026-03-02")], live=False)
+
+    assert 1 <= site.inference.step() <= 2
+    assert len(site.scores()) == 80
+
+
 def test_finding_is_raised_on_the_open_day_and_announced_once(site):
     site.send(office_weeks("ana"))
     assert site.findings() == []

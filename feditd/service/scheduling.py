@@ -1,0 +1,101 @@
+"""Which of the scoring that is owed goes into the next round."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import sqlalchemy as sa
+
+from feditd.alerts.scores import rescores
+from feditd.service.runtime import Runtime
+from feditd.stream.peers import HORIZON_DAYS
+from feditd.stream.records import Owed, Progress, decode_owed
+from feditd.stream.shard import Shard
+from feditd.stream.state import Table
+
+_LEASE_S = 30
+_ROUND_S = 2  # aimed for when there is more pressing work than one round can take
+# Routine work fills only a part of a round, so that a pressing change never waits long behind it.
+_ROUTINE_PART, _ROUTINE_PART_IN_A_HURRY = 1 / 5, 1 / 40
+_FEWEST_DAYS, _MOST_DAYS = 4, 10_000  # from each shard
+_LONGEST_HISTORY_DAYS = 500
+
+
+@dataclass
+class Work:
+    """What one round takes from one shard."""
+
+    shard: Shard
+    closed_through: int
+    days: int = 0  # roughly
+    owed: dict[int, Owed] = field(default_factory=dict)
+    entries: dict[Table, dict[str, bytes]] = field(default_factory=lambda: {"owed_soon": {}, "owed": {}})
+    requests: list[int] = field(default_factory=list)
+
+    @property
+    def lease(self) -> str:
+        return f"scorer of shard {self.shard.number}"
+
+    def add(self, person: int, span: Owed) -> None:
+        if person not in self.owed:
+            reach = min(span.last + HORIZON_DAYS, max(span.last, self.closed_through))
+            self.days += min(reach - span.first + 1, _LONGEST_HISTORY_DAYS)
+        self.owed[person] = span | self.owed.get(person, span)
+
+    def take(self, table: Table, entries: dict[str, bytes], most_days: float) -> None:
+        for name, data in entries.items():
+            if self.days >= most_days:
+                break
+            self.entries[table][name] = data
+            self.add(int(name), decode_owed(data))
+
+
+class Scheduler:
+    """Leases each shard that has work for one round, and learns how much a round can take."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.leases = runtime.leases()
+        self._runtime = runtime
+        self._days_at_once = 256
+
+    def take(self) -> list[Work]:
+        shards, state = self._runtime.shards, self._runtime.state
+        with self._runtime.database.read() as connection:
+            requested = [connection.scalar(self._requests(shard).limit(1)) is not None for shard in shards]
+        hurried = any(state.count(shard.number, "owed_soon") for shard in shards)
+        room = math.ceil(self._days_at_once * (_ROUTINE_PART_IN_A_HURRY if hurried else _ROUTINE_PART))
+        taken = []
+        for shard, asked in zip(shards, requested, strict=True):
+            work = Work(shard, (shard.progress() or Progress()).closed_through)
+            if (asked or shard.people_owed()) and self.leases.acquire(work.lease, _LEASE_S):
+                self._take_owed(work, room)
+                if asked:
+                    self._take_requests(work, room)
+                taken.append(work)
+        return taken
+
+    def learn(self, taken: list[Work], seconds: float) -> None:
+        fitting = max(work.days for work in taken) * _ROUND_S / seconds
+        if seconds > _ROUND_S or fitting > self._days_at_once:
+            self._days_at_once = int(np.clip(fitting, _FEWEST_DAYS, min(2 * self._days_at_once, _MOST_DAYS)))
+
+    def _take_owed(self, work: Work, room: int) -> None:
+        state, number = work.shard.state, work.shard.number
+        work.take("owed_soon", state.sample(number, "owed_soon", self._days_at_once), self._days_at_once)
+        soon = list(work.entries["owed_soon"])
+        also = zip(soon, state.read(number, "owed", soon), strict=True)
+        work.take("owed", {name: data for name, data in also if data}, math.inf)
+        work.take("owed", state.sample(number, "owed", room), work.days + room)
+
+    def _take_requests(self, work: Work, room: int) -> None:
+        most_days = work.days + room
+        with self._runtime.database.read() as connection:
+            for request in connection.execute(self._requests(work.shard).order_by("id").limit(room)).all():
+                if work.days >= most_days:
+                    break
+                work.add(request.person, Owed(request.first, request.last))
+                work.requests.append(request.id)
+
+    def _requests(self, shard: Shard) -> sa.Select[Any]:
+        return sa.select(rescores).where(rescores.c.person % len(self._runtime.shards) == shard.number)
