@@ -49,9 +49,13 @@ class Scorer:
         return scored.with_columns(flagged=pl.col("score") >= self.threshold)
 
 
+def may_use_gpu(settings: ModelSettings) -> bool:
+    return settings.device == "cuda" or (settings.device == "auto" and bool(find_library("cuda")))
+
+
 def _prepare(model: Model, settings: ModelSettings) -> tuple[str, Callable[[Encoded], NDArray[np.float64]]]:
     """Return the device, and how to get logits there. PyTorch is only imported where it may find a GPU."""
-    if settings.device == "cuda" or (settings.device == "auto" and find_library("cuda")):
+    if may_use_gpu(settings):
         from feditd.detector.network import Network, choose_device
         from feditd.detector.tuning import lora
 

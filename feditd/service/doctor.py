@@ -15,7 +15,9 @@ from alembic.script import ScriptDirectory
 from feditd.alerts.feeds.receivers import open_receiver
 from feditd.alerts.feeds.signing import signing_key
 from feditd.alerts.rules import Rules
+from feditd.detector.flows.model import FlowModel
 from feditd.detector.model import Model
+from feditd.detector.scorer import Scorer, may_use_gpu
 from feditd.errors import FeditdError, InputError
 from feditd.learning.registry import Registry
 from feditd.service.broker import Broker
@@ -140,22 +142,19 @@ class Doctor:
         return "all can be read" + ("; `feditd feed test NAME` tries a feed" if site.feeds else "")
 
     def _device(self) -> str:
-        import torch
+        if may_use_gpu(self._site.model):
+            import torch
 
-        from feditd.detector.network import choose_device
+            from feditd.detector.network import choose_device
 
-        if choose_device(self._site.model).type == "cuda":
-            return f"cuda, {torch.cuda.get_device_name()}"
-        return f"cpu, threads: {torch.get_num_threads()}"
+            if choose_device(self._site.model).type == "cuda":
+                return f"cuda, {torch.cuda.get_device_name()}"
+        return "cpu"
 
     def _model(self) -> str:
-        from feditd.detector.scorer import Scorer
-
         given = Model.load(self._model_folder)
         model = Scorer(self._active or given, self._site.model).model
         return f"{model.version} ({model.card.layer}) loads with its backbone"
 
     def _flow_model(self) -> str:
-        from feditd.detector.flows.model import FlowModel
-
         return f"{FlowModel.load(Path(str(self._site.flows.model))).version} loads"
