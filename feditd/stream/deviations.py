@@ -28,6 +28,7 @@ LEAD_UP = (
 )
 # For these, so does a site or a correspondent that is new and yet keeps coming back.
 NEW_REGULARS = LEAD_UP[:3]
+RISE_DAYS, NEW_DAYS = (6, 20, 40), (5, 25, 45)
 _ROWS_AT_ONCE = 4096
 
 
@@ -121,12 +122,14 @@ def _novelty(marks: pl.DataFrame, timeline: Timeline, spans: Spans) -> pl.DataFr
             unsettled_marks=settled == 0,
             growing=earlier * (settled == 0),
             mark_share=earlier / np.maximum(spans.depth, 1),
+            rarity=np.log((spans.depth / 2 + 1) / (settled + 0.5)),
+            lift=np.log((earlier - settled + 1) / (settled + 1)),
         )
         .group_by("row", "behaviour")
         .agg(
-            pl.col("first_time", "not_own", "unsettled", "unsettled_marks").sum(),
+            pl.col("first_time", "not_own", "unsettled", "unsettled_marks", "rarity").sum(),
             pl.col("mark_share").min(),
-            pl.col("growing").max(),
+            pl.col("growing", "lift").max(),
         )
     )
 
@@ -135,13 +138,15 @@ def _habits(
     seen: pl.DataFrame, timeline: Timeline, spans: Spans, behaviours: Numbers, peer_share: Floats, peer_level: Floats
 ) -> dict[str, Floats]:
     levels = timeline.levels(spans, behaviours)
-    marks, sizes = timeline.marks_and_sizes(spans, behaviours)
+    marks, sizes, hours = timeline.marks_sizes_and_hours(spans, behaviours)
     today = np.log1p(seen["count"].to_numpy().astype(np.float32))[:, None]
     known, done = levels >= 0, levels > 0
     settled = _settled(known, spans)
     days_known, days_done = known.sum(axis=1), done.sum(axis=1)
     own = np.minimum(days_known / LEARNING_DAYS, 1)
-    usual = _mean(levels, done)
+    settled_done = done & settled
+    usual, settled_usual = _mean(levels, done), _mean(levels, settled_done)
+    settled_highest = (levels * settled).max(axis=1, initial=0)
     columns = {
         "known": days_known,
         "share": own * _mean(done, known) + (1 - own) * peer_share,
@@ -151,13 +156,18 @@ def _habits(
         "percentile": _mean(levels < today, known) + _mean(levels == today, known) / 2,
         "since_last": np.where(days_done > 0, done[:, ::-1].argmax(axis=1) + 1, WINDOW_DAYS + 1),
         "since_first": np.where(days_done > 0, WINDOW_DAYS - done.argmax(axis=1), 0),
+        "streak": np.where(days_done < WINDOW_DAYS, done[:, ::-1].argmin(axis=1), WINDOW_DAYS),
+        "recent_share": _mean(done[:, -10:], known[:, -10:]),
         "settled_share": _mean(done, settled),
-        "settled_usual": _mean(levels, done & settled),
-        "settled_highest": (levels * settled).max(axis=1, initial=0),
+        "settled_usual": settled_usual,
+        "settled_spread": np.sqrt(_mean((levels - settled_usual[:, None]) ** 2, settled_done)),
+        "settled_highest": settled_highest,
         "settled_percentile": _mean(levels < today, settled) + _mean(levels == today, settled) / 2,
-        "days_above_settled": (levels[:, -10:] > (levels * settled).max(axis=1, initial=0)[:, None]).sum(axis=1),
+        "days_above_settled": (levels[:, -10:] > settled_highest[:, None]).sum(axis=1),
         "usual_marks": _mean(marks, done),
-        "settled_marks": _mean(marks, done & settled),
+        "settled_marks": _mean(marks, settled_done),
+        "marks_rise": _mean(marks[:, -6:], known[:, -6:]) - _mean(marks, settled),
+        "settled_hours": _mean(hours, settled_done),
         "usual_size": _mean(sizes, done),
         **{f"rise_{days}": rise for days, rise in _rises(levels, settled, (2, 6, 20)).items()},
     }
@@ -169,11 +179,11 @@ def _lead_up(keys: pl.DataFrame, timeline: Timeline, spans: Spans) -> dict[str, 
     for rows in np.array_split(np.arange(len(spans.end)), len(spans.end) // _ROWS_AT_ONCE + 1):
         for name in LEAD_UP:
             levels = timeline.levels(spans[rows], np.full(len(rows), NUMBER[name]))
-            for days, rise in _rises(levels, _settled(levels >= 0, spans[rows]), (6, 20)).items():
+            for days, rise in _rises(levels, _settled(levels >= 0, spans[rows]), RISE_DAYS).items():
                 parts.setdefault(f"{name}_rise_{days}", []).append(rise)
     columns = {name: np.concatenate(rises) for name, rises in parts.items()}
     for name in NEW_REGULARS:
-        for days, visits in zip((5, 25), timeline.unsettled_visits(keys, spans, NUMBER[name], (5, 25)), strict=True):
+        for days, visits in zip(NEW_DAYS, timeline.unsettled_visits(keys, spans, NUMBER[name], NEW_DAYS), strict=True):
             columns[f"{name}_new_{days}"] = (visits / days).astype(np.float32)
     return columns
 

@@ -56,6 +56,8 @@ class Timeline:
         self._marks[behaviour, WINDOW_DAYS + slot] = habits["marks"].to_numpy()
         self._sizes = np.zeros(self._levels.shape, np.uint16)
         self._sizes[behaviour, WINDOW_DAYS + slot] = habits["size"].to_numpy()
+        self._hours = np.zeros(self._levels.shape, np.uint8)
+        self._hours[behaviour, WINDOW_DAYS + slot] = habits["hours"].bitwise_count_ones().to_numpy()
 
         hours = np.zeros(len(dates), "<u4")
         np.bitwise_or.at(hours, slot, habits["hours"].to_numpy())
@@ -81,10 +83,10 @@ class Timeline:
         levels[np.arange(WINDOW_DAYS, 0, -1) > spans.depth[:, None]] = -1
         return levels
 
-    def marks_and_sizes(self, spans: Spans, behaviours: Numbers) -> tuple[Floats, Floats]:
-        """Return the number of marks and the largest size on the same days as `levels`; valid where that is above 0."""
-        marks, sizes = (sliding_window_view(a, WINDOW_DAYS, axis=1) for a in (self._marks, self._sizes))
-        return marks[behaviours, spans.end].astype(np.float32), sizes[behaviours, spans.end].astype(np.float32)
+    def marks_sizes_and_hours(self, spans: Spans, behaviours: Numbers) -> list[Floats]:
+        """Return the number of marks, the largest size and the number of hours; valid where `levels` is known."""
+        windows = (sliding_window_view(a, WINDOW_DAYS, axis=1) for a in (self._marks, self._sizes, self._hours))
+        return [window[behaviours, spans.end].astype(np.float32) for window in windows]
 
     def days_by_hour(self, spans: Spans) -> NDArray[np.int32]:
         """Count the earlier days with any activity in or next to each hour."""
