@@ -8,8 +8,9 @@ import polars as pl
 from feditd.stream.baselines import Baselines
 from feditd.stream.behaviours import NUMBER
 from feditd.stream.days import KEY, Days
+from feditd.stream.grouping import Numbers, Runs, find, picked
 from feditd.stream.peers import Peers
-from feditd.stream.timeline import WINDOW_DAYS, Floats, Numbers, Spans, Timeline
+from feditd.stream.timeline import LATEST, WINDOW_DAYS, Floats, Spans, Timeline
 
 LEARNING_DAYS = 10  # with fewer earlier days, a person leans on their peers
 UNUSUAL_HOUR_SHARE = 0.1  # an hour is outside a person's hours if fewer of their days had activity near it
@@ -29,7 +30,8 @@ LEAD_UP = (
 # For these, so does a site or a correspondent that is new and yet keeps coming back.
 NEW_REGULARS = LEAD_UP[:3]
 RISE_DAYS, NEW_DAYS = (6, 20, 40), (5, 25, 45)
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE = 1024  # so that the windows stay in the processor's cache
+_SEEN = ("row", "behaviour")
 
 
 @dataclass(frozen=True)
@@ -72,136 +74,144 @@ def compare(days: Days, baselines: Baselines, peers: Peers) -> Deviations:
     depth = np.maximum(spans.depth, 1)
     dates = keys["day"].to_numpy()
 
-    cells = days.cells.join(keys, on=[*KEY]).sort("row", "behaviour", "hour")
+    cells, marks = (_by_row(rows, keys) for rows in (days.cells, days.marks))
     row = cells["row"].to_numpy()
-    hour_share = timeline.days_by_hour(spans)[row, cells["hour"].to_numpy()] / depth[row]
-    placed = cells.with_columns(hour_share=np.where(spans.depth[row] > 0, hour_share, 1))
-    seen = placed.with_columns(off_hours=pl.col("count") * (pl.col("hour_share") < UNUSUAL_HOUR_SHARE))
-    seen = seen.group_by("row", "behaviour").agg(
-        pl.col("count", "off_hours").sum(), pl.col("first", "hour_share").min(), pl.col("last").max(), hours=pl.len()
-    )
-    today = Baselines.of(days).habits.join(keys, on=[*KEY]).select("row", "behaviour", "marks", "size")
-    seen = seen.join(today, on=["row", "behaviour"]).join(
-        _novelty(days.marks.join(keys, on=[*KEY]), timeline, spans), on=["row", "behaviour"], how="left"
-    )
-    seen = seen.with_columns(pl.col("mark_share").fill_null(1)).fill_null(0).sort("row", "behaviour")
+    active = timeline.days_by_hour(spans)[row, cells["hour"].to_numpy()]
+    hour_share = np.where(spans.depth[row] > 0, active / depth[row], 1)
+    off_hours = cells["count"].to_numpy() * (hour_share < UNUSUAL_HOUR_SHARE)
+    placed = cells.hstack([pl.Series("hour_share", hour_share), pl.Series("off_hours", off_hours)])
+    runs, today = Runs(placed, _SEEN), _by_row(Baselines.of(days).habits, keys)
+    seen = runs.table(count=np.add, off_hours=np.add, first=np.minimum, hour_share=np.minimum, last=np.maximum)
+    seen = seen.hstack([pl.Series("hours", runs.lengths, pl.UInt32), today["marks"], today["size"]])
+    seen = seen.hstack(_novelty(marks, seen, timeline, spans))
 
     peer_share, peer_level = peers.usual(dates)
-    habits = []
-    for part in seen.iter_slices(_ROWS_AT_ONCE) if seen.height else [seen]:
-        at = part["row"].to_numpy().astype(np.int64), part["behaviour"].to_numpy().astype(np.int64)
-        habits.append(pl.DataFrame(_habits(part, timeline, spans[at[0]], at[1], peer_share[at], peer_level[at])))
+    row, behaviour = (seen[name].to_numpy().astype(np.int64) for name in _SEEN)
+    counts, share, level = seen["count"].to_numpy(), peer_share[row, behaviour], peer_level[row, behaviour]
+    parts = [(spans[row[at]], counts[at], behaviour[at], share[at], level[at]) for at in _slices(len(row))]
+    habits = _joined([_habits(timeline, *part) for part in parts])
 
-    whole = placed.group_by("row").agg(pl.col("live").max() > 0, pl.col("hour_share").min()).sort("row")
+    whole = Runs(placed, ["row"]).table(live=np.maximum, hour_share=np.minimum)
     return Deviations(
         keys.select(
             *KEY,
-            whole["live"],
+            whole["live"] > 0,
             whole["hour_share"],
             depth=spans.depth,
             learning=spans.depth < LEARNING_DAYS,
             weekday_share=timeline.days_by_weekday(spans)[np.arange(len(dates)), dates % 7] / depth,
             **_lead_up(keys, timeline, spans),
         ),
-        seen.hstack(pl.concat(habits)),
-        cells.select("row", "behaviour", "hour", "count", "first"),
+        seen.hstack(pl.DataFrame(habits)),
+        cells["row", "behaviour", "hour", "count", "first"],
     )
 
 
-def _novelty(marks: pl.DataFrame, timeline: Timeline, spans: Spans) -> pl.DataFrame:
+def _by_row(rows: pl.DataFrame, keys: pl.DataFrame) -> pl.DataFrame:
+    rows = rows.hstack([pl.Series("row", find(rows, keys, KEY).astype(np.uint32))])
+    return rows if rows["row"].is_sorted() else rows[np.argsort(rows["row"].to_numpy(), kind="stable")]
+
+
+def _slices(rows: int) -> list[Numbers]:
+    return np.array_split(np.arange(rows), rows // _ROWS_AT_ONCE + 1)
+
+
+def _joined(parts: list[dict[str, Floats]]) -> dict[str, Floats]:
+    return {name: np.concatenate([part[name] for part in parts], dtype=np.float32) for name in parts[0]}
+
+
+def _novelty(marks: pl.DataFrame, seen: pl.DataFrame, timeline: Timeline, spans: Spans) -> pl.DataFrame:
+    """A row for each of `seen`."""
     spans = spans[marks["row"].to_numpy()]
     earlier, settled = timeline.visits(marks, spans)
-    count = marks["count"].to_numpy()
-    return (
-        marks.select(
-            "row",
-            "behaviour",
-            first_time=count * (earlier == 0),
-            not_own=count * (earlier < OWN_MARK_SHARE * spans.depth),
-            unsettled=count * (settled == 0),
-            unsettled_marks=settled == 0,
-            growing=earlier * (settled == 0),
-            mark_share=earlier / np.maximum(spans.depth, 1),
-            rarity=np.log((spans.depth / 2 + 1) / (settled + 0.5)),
-            lift=np.log((earlier - settled + 1) / (settled + 1)),
-        )
-        .group_by("row", "behaviour")
-        .agg(
-            pl.col("first_time", "not_own", "unsettled", "unsettled_marks", "rarity").sum(),
-            pl.col("mark_share").min(),
-            pl.col("growing", "lift").max(),
-        )
-    )
+    count, runs = marks["count"].to_numpy(), Runs(marks, _SEEN)
+    places = find(seen, runs.table(), _SEEN)
+    columns = {
+        "first_time": runs.reduce(np.add, count * (earlier == 0)),
+        "not_own": runs.reduce(np.add, count * (earlier < OWN_MARK_SHARE * spans.depth)),
+        "unsettled": runs.reduce(np.add, count * (settled == 0)),
+        "unsettled_marks": runs.reduce(np.add, (settled == 0).astype(np.uint32)),
+        "growing": runs.reduce(np.maximum, earlier * (settled == 0)),
+        "rarity": runs.reduce(np.add, np.log((spans.depth / 2 + 1) / (settled + 0.5))),
+        "lift": runs.reduce(np.maximum, np.log((earlier - settled + 1) / (settled + 1))),
+    }
+    share = np.append(runs.reduce(np.minimum, earlier / np.maximum(spans.depth, 1)), 1)[places]
+    return pl.DataFrame({name: picked(column, places) for name, column in columns.items()} | {"mark_share": share})
 
 
 def _habits(
-    seen: pl.DataFrame, timeline: Timeline, spans: Spans, behaviours: Numbers, peer_share: Floats, peer_level: Floats
+    timeline: Timeline, spans: Spans, counts: Numbers, behaviours: Numbers, peer_share: Floats, peer_level: Floats
 ) -> dict[str, Floats]:
     levels = timeline.levels(spans, behaviours)
     marks, sizes, hours = timeline.marks_sizes_and_hours(spans, behaviours)
-    today = np.log1p(seen["count"].to_numpy().astype(np.float32))[:, None]
-    known, done = levels >= 0, levels > 0
-    settled = _settled(known, spans)
-    days_known, days_done = known.sum(axis=1), done.sum(axis=1)
-    own = np.minimum(days_known / LEARNING_DAYS, 1)
-    settled_done = done & settled
-    usual, settled_usual = _mean(levels, done), _mean(levels, settled_done)
-    settled_highest = (levels * settled).max(axis=1, initial=0)
-    columns = {
-        "known": days_known,
-        "share": own * _mean(done, known) + (1 - own) * peer_share,
-        "usual": np.where(days_done > 0, own * usual + (1 - own) * peer_level, (1 - own) * peer_level),
-        "spread": np.sqrt(_mean((levels - usual[:, None]) ** 2, done)),
+    today = np.log1p(counts.astype(np.float32))[:, None]
+    known, did = _Among(levels >= 0), levels > 0
+    done, settled = _Among(did), _settled(levels, spans)
+    settled_done, settled_highest = _Among(done.where * settled.where), (levels * settled.where).max(axis=1, initial=0)
+    below = ((levels < today).view(np.uint8) + (levels <= today)).astype(np.float32) / 2
+    own = np.minimum(known.days / LEARNING_DAYS, 1)
+    usual, settled_usual = done.mean(levels), settled_done.mean(levels)
+    return {
+        "known": known.days,
+        "share": own * known.mean(done.where) + (1 - own) * peer_share,
+        "usual": own * usual + (1 - own) * peer_level,
+        "spread": np.sqrt(done.mean(np.square(levels - usual[:, None]))),
         "highest": levels.max(axis=1, initial=0),
-        "percentile": _mean(levels < today, known) + _mean(levels == today, known) / 2,
-        "since_last": np.where(days_done > 0, done[:, ::-1].argmax(axis=1) + 1, WINDOW_DAYS + 1),
-        "since_first": np.where(days_done > 0, WINDOW_DAYS - done.argmax(axis=1), 0),
-        "streak": np.where(days_done < WINDOW_DAYS, done[:, ::-1].argmin(axis=1), WINDOW_DAYS),
-        "recent_share": _mean(done[:, -10:], known[:, -10:]),
-        "settled_share": _mean(done, settled),
+        "percentile": known.mean(below),
+        "since_last": np.where(done.days > 0, did[:, ::-1].argmax(axis=1) + 1, WINDOW_DAYS + 1),
+        "since_first": np.where(done.days > 0, WINDOW_DAYS - did.argmax(axis=1), 0),
+        "streak": np.where(done.days < WINDOW_DAYS, did[:, ::-1].argmin(axis=1), WINDOW_DAYS),
+        "recent_share": _Among(known.where[:, -10:]).mean(done.where[:, -10:]),
+        "settled_share": settled.mean(done.where),
         "settled_usual": settled_usual,
-        "settled_spread": np.sqrt(_mean((levels - settled_usual[:, None]) ** 2, settled_done)),
+        "settled_spread": np.sqrt(settled_done.mean(np.square(levels - settled_usual[:, None]))),
         "settled_highest": settled_highest,
-        "settled_percentile": _mean(levels < today, settled) + _mean(levels == today, settled) / 2,
-        "days_above_settled": (levels[:, -10:] > settled_highest[:, None]).sum(axis=1),
-        "usual_marks": _mean(marks, done),
-        "settled_marks": _mean(marks, settled_done),
-        "marks_rise": _mean(marks[:, -6:], known[:, -6:]) - _mean(marks, settled),
-        "settled_hours": _mean(hours, settled_done),
-        "usual_size": _mean(sizes, done),
+        "settled_percentile": settled.mean(below),
+        "days_above_settled": _Among(levels[:, -10:] > settled_highest[:, None]).days,
+        "usual_marks": done.mean(marks),
+        "settled_marks": settled_done.mean(marks),
+        "marks_rise": _Among(known.where[:, -6:]).mean(marks[:, -6:]) - settled.mean(marks),
+        "settled_hours": settled_done.mean(hours),
+        "usual_size": done.mean(sizes),
         **{f"rise_{days}": rise for days, rise in _rises(levels, settled, (2, 6, 20)).items()},
     }
-    return {name: column.astype(np.float32) for name, column in columns.items()}
 
 
 def _lead_up(keys: pl.DataFrame, timeline: Timeline, spans: Spans) -> dict[str, Floats]:
-    parts: dict[str, list[Floats]] = {}
-    for rows in np.array_split(np.arange(len(spans.end)), len(spans.end) // _ROWS_AT_ONCE + 1):
+    def rises(spans: Spans) -> dict[str, Floats]:
+        found: dict[str, Floats] = {}
         for name in LEAD_UP:
-            levels = timeline.levels(spans[rows], np.full(len(rows), NUMBER[name]))
-            for days, rise in _rises(levels, _settled(levels >= 0, spans[rows]), RISE_DAYS).items():
-                parts.setdefault(f"{name}_rise_{days}", []).append(rise)
-    columns = {name: np.concatenate(rises) for name, rises in parts.items()}
+            levels = timeline.levels(spans, np.full(len(spans.end), NUMBER[name]))
+            for days, rise in _rises(levels, _settled(levels, spans), RISE_DAYS).items():
+                found[f"{name}_rise_{days}"] = rise
+        return found
+
+    columns = _joined([rises(spans[at]) for at in _slices(keys.height)])
     for name in NEW_REGULARS:
         for days, visits in zip(NEW_DAYS, timeline.unsettled_visits(keys, spans, NUMBER[name], NEW_DAYS), strict=True):
             columns[f"{name}_new_{days}"] = (visits / days).astype(np.float32)
     return columns
 
 
-def _settled(known: np.ndarray, spans: Spans) -> np.ndarray:
-    return np.asarray(known & (np.arange(WINDOW_DAYS, 0, -1) > (spans.end - spans.middle)[:, None]))
+class _Among:
+    """Some of the days in each window."""
+
+    def __init__(self, where: np.ndarray) -> None:
+        self.where = where.astype(np.float32, copy=False)
+        self.days: Floats = np.einsum("ij->i", self.where)
+
+    def mean(self, values: np.ndarray) -> Floats:
+        return np.asarray(np.einsum("ij,ij->i", values, self.where) / np.maximum(self.days, 1))
 
 
-def _rises(levels: Floats, settled: np.ndarray, lengths: tuple[int, ...]) -> dict[int, Floats]:
+def _settled(levels: Floats, spans: Spans) -> _Among:
+    return _Among((levels >= 0) & ~LATEST[spans.end - spans.middle])
+
+
+def _rises(levels: Floats, settled: _Among, lengths: tuple[int, ...]) -> dict[int, Floats]:
     """The mean level of the last days less that of the settled ones; 0 where either is unknown."""
-    before, comparable = _mean(levels, settled), settled.any(axis=1)
-    rises = {}
+    before, rises = settled.mean(levels), {}
     for days in lengths:
-        recent = levels[:, -days:]
-        rises[days] = (_mean(recent, recent >= 0) - before) * (comparable & (recent >= 0).any(axis=1))
+        recent = _Among(levels[:, -days:] >= 0)
+        rises[days] = (recent.mean(levels[:, -days:]) - before) * ((settled.days > 0) & (recent.days > 0))
     return rises
-
-
-def _mean(values: np.ndarray, where: np.ndarray) -> Floats:
-    total = (values * where).sum(axis=1, dtype=np.float32)
-    return np.asarray(total / np.maximum(np.count_nonzero(where, axis=1), 1), np.float32)
