@@ -87,8 +87,10 @@ def poison(site, records):
     intake, rejected, half = site.roles["intake"], 'feditd_lines_total{outcome="rejected"}', len(records) // 2
     before = intake.metric(rejected)
     site.produce([*records[:half], jsonl([event(POISON, "2025-03-03 09:00")]), *records[half:]])
-    intake.wait_for_metric(rejected, before + 1)
-    reasons = [json.loads(letter)["reason"] for letter in site.cluster.records("rejected")]
+    wait_for(lambda: intake.metric(rejected) > before)
+    # Dead letters are written at least once.
+    letters = {(one["origin"], one["line"]): one for one in map(json.loads, site.cluster.records("rejected"))}
+    reasons = [letter["reason"] for letter in letters.values()]
     assert reasons == ["cannot be processed (ZeroDivisionError)"], reasons
 
 
