@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from feditd.alerts.outbox import outbox
-from feditd.errors import InputError, StaleOwnerError
+from feditd.alerts.scores import rescore_scored_by, scores
+from feditd.errors import InputError, StaleOwnerError, UnavailableError
 from feditd.service.runtime import open_existing
 from feditd.site import Site
 from feditd.stream import archive
@@ -102,6 +103,19 @@ def test_lost_hot_state_is_rebuilt_from_the_archive(site, starter):
     site.send(attack[3:])
 
     assert site.scores() == pytest.approx(scan_scores(parse(history + attack), Site(), starter), abs=1e-4)
+
+
+def test_nothing_is_scored_while_hot_state_is_lost(site, starter):
+    site.send(office_weeks("ana"))
+    site.wait(700)
+    before = site.scores()
+    with site.runtime.database.write() as connection:
+        rescore_scored_by(connection, starter.model.version)
+    lose_hot_state(site)
+
+    with pytest.raises(UnavailableError, match="waiting for a sequencer"):
+        site.inference.step()
+    assert sorted(row.score for row in site.rows(scores)) == sorted(before.values())
 
 
 def test_a_rebuild_gives_back_the_same_baselines_and_tallies_after_a_long_history_or_absence(site):
