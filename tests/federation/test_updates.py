@@ -64,11 +64,11 @@ def test_an_honest_update_always_passes_the_length_check(scale, dropout, noise, 
 
 
 def test_dropout_sends_zeros_and_keeps_the_mean():
-    terms, after = Terms(dropout=0.75), np.full(200_000, 0.01, np.float32)
+    terms, after = Terms(dropout=0.75), np.full(200_000, 0.005, np.float32)
 
     update = prepare({"w": after * 0}, {"w": after}, terms, 0) * unit(terms)
 
-    assert ((update == 0).mean(), update.mean()) == pytest.approx((0.75, 0.01), rel=0.05)
+    assert ((update == 0).mean(), update.mean()) == pytest.approx((0.75, 0.005), rel=0.05)
 
 
 def test_noise_is_normal_at_twice_the_clip_and_no_seed_repeats_it():
