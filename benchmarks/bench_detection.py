@@ -32,7 +32,7 @@ def trained(name, seeds, competitors=True):
         ours.append([])
         trees.append([])
         for fold in cert.folds(name, competitors=competitors):
-            scorer = Scorer(train(fold.learn, Training(seed=seed), SETTINGS), SETTINGS)
+            scorer = Scorer(train(fold.histories.overlay(fold.learn, seed), Training(seed=seed), SETTINGS), SETTINGS)
             ours[-1].append(cert.decided(fold.test, scorer.score(fold.test.deviations), scorer.threshold))
             trees[-1].append(cert.decided(fold.test, *rivals.trees(fold.learn, fold.test, seed)))
         print(f"{name}, seed {seed}:", cert.figures(pl.concat(ours[-1])), flush=True)

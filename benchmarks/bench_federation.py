@@ -56,7 +56,10 @@ class Bench:
         self.labels = read_labels(cert.CERT / "answers", load_site(cert.CERT / "site.toml"))
         self.trains = [fold.learn for fold in chosen]
         self.tests = [fold.test.where(~pl.col("partial")) for fold in chosen]
-        self.shares = [deal_people(examples, SITES, seed) for examples in self.trains]
+        self.histories = [fold.histories for fold in chosen]
+        self.shares = [
+            [fold.histories.overlay(share, seed) for share in deal_people(fold.learn, SITES, seed)] for fold in chosen
+        ]
         self.rounds, self.steps, self.seed = rounds, steps, seed
         self.starter = Model.load()
         self.learner = Learner(Network.of(self.starter, SETTINGS))
@@ -65,7 +68,8 @@ class Bench:
         return {"round zero": self.judge([self.starter] * len(self.tests)), "federated": self.judge(self.federated)}
 
     def central(self):
-        return {"central": self.judge([train(days, Training(seed=self.seed), SETTINGS) for days in self.trains])}
+        pooled = (past.overlay(days, self.seed) for past, days in zip(self.histories, self.trains, strict=True))
+        return {"central": self.judge([train(days, Training(seed=self.seed), SETTINGS) for days in pooled])}
 
     def sites(self):
         """The mean over a few of the ten sites, each judged on all the people of the test folds."""

@@ -13,6 +13,7 @@ from feditd.detector.calibration import peaks
 from feditd.detector.evaluation import evaluate
 from feditd.detector.examples import LABELS, Examples
 from feditd.detector.labels import read_labels, read_users
+from feditd.detector.overlaying import Histories
 from feditd.detector.training import gather
 from feditd.site import load_site
 from feditd.stream.baselines import Baselines
@@ -27,6 +28,7 @@ CERT = DATA / "cert-r4.2"
 class Fold:
     learn: Examples  # as `feditd train` gathers them
     test: Examples  # whole days, and each benign one as it stood after each of its hours
+    histories: Histories  # of the people in `learn`
 
 
 def read(logs: Path, *, competitors: bool = True) -> Corpus:
@@ -53,8 +55,9 @@ def folds(name: str, *, competitors: bool = True) -> list[Fold]:
         everyone = Examples.concat(list(every_hour(corpus, labels.days)))
         parts = [[read_users(CERT / "folds" / f"{part}-{k}.txt", site) for part in ("train", "test")] for k in range(3)]
         return [
-            Fold(gather(corpus, labels, learn), everyone.where(pl.col("person").is_in(list(test))))
-            for learn, test in parts
+            Fold(learn, everyone.where(pl.col("person").is_in(list(test))), Histories.of(corpus, labels, learn))
+            for people, test in parts
+            for learn in [gather(corpus, labels, people)]
         ]
 
 

@@ -41,8 +41,10 @@ def train(
     from feditd.cli.inputs import open_corpus, read_people
     from feditd.detector import training
     from feditd.detector.backbones import full_name
+    from feditd.detector.examples import Examples
     from feditd.detector.fitting import Recipe
     from feditd.detector.labels import read_labels
+    from feditd.detector.overlaying import Histories
     from feditd.detector.spec import Spec
     from feditd.site import load_site
 
@@ -53,14 +55,20 @@ def train(
     out.mkdir(parents=True, exist_ok=True)
     with open_corpus(logs, site, format, rejects) as (corpus, _):
         examples = training.gather(corpus, known, read_people(users, site, corpus), seed)
+        histories = Histories.of(corpus, known, examples)
+
+    def with_copies(days: Examples) -> Examples:
+        return histories.overlay(days, seed) if encoding == "behaviours" else days
+
     spec = Spec(backbone=full_name(backbone), encoding=encoding, tuning=tuning)
     with terminal.progress("Training") as update:
         plan = training.Training(spec, Recipe(steps=steps) if steps else Recipe(), seed, augment)
         if sites == 1:
-            model = training.train(examples, plan, site.model, update)
+            model = training.train(with_copies(examples), plan, site.model, update)
         else:
-            from feditd.federation.training import train_federated
+            from feditd.federation.training import deal_people, train_federated
 
-            model = train_federated(examples, sites, plan, site.model, steps, update)
+            shares = [with_copies(share) for share in deal_people(examples, sites, seed)]
+            model = train_federated(shares, plan, site.model, steps, update)
     model.save(out)
     terminal.out.print(f"Trained model {model.version} on {model.card.trained_on}; it is in {out}.")

@@ -19,9 +19,12 @@ JUDGED_ONLY = (pl.col("person") // 1024) % 4 == 0
 class Examples:
     """Besides its usual columns, `deviations.days` has `malicious`, `reviewed` (false where nobody gave a label, and
     the day only counts as background) and `partial` (true for a benign day as it stood before it ended).
+
+    `copies` are only ever learned from. Each is one of these days with the activity of a `donor` laid over it.
     """
 
     deviations: Deviations
+    copies: "Examples | None" = None
 
     @staticmethod
     def of(
@@ -58,6 +61,7 @@ class Examples:
 
     @staticmethod
     def concat(parts: "list[Examples]") -> "Examples":
+        """The result has no copies."""
         return Examples(Deviations.concat([part.deviations for part in parts]))
 
     def __len__(self) -> int:
@@ -76,5 +80,11 @@ class Examples:
         return self.where(~JUDGED_ONLY), self.where(JUDGED_ONLY)
 
     def where(self, test: pl.Expr | NDArray[np.bool_]) -> "Examples":
+        """A copy stays only if its day and its donor do, so that nothing held out is learned from."""
         chosen = self.days.select(test).to_series().to_numpy() if isinstance(test, pl.Expr) else test
-        return Examples(self.deviations.take(np.flatnonzero(chosen)))
+        kept = self.deviations.take(np.flatnonzero(chosen))
+        if self.copies is None:
+            return Examples(kept)
+        copies = self.copies.days.with_row_index().join(kept.days, on=[*KEY], how="semi")
+        rows = copies.join(kept.days, left_on="donor", right_on="person", how="semi")["index"].sort()
+        return Examples(kept, Examples(self.copies.deviations.take(rows.to_numpy())))

@@ -37,8 +37,9 @@ class Recipe:
     evenness: float = 0.1  # from 0, where every malicious day is drawn alike, to 1, where every insider is
     background_weight: float = 0.3  # how often an unreviewed day is drawn, beside a benign one
     partial_weight: float = 0.25
+    copies_share: float = 0.7  # of what is drawn from days that have copies
     hints: float = 0  # the weight of also telling each simulated scenario, and a job search, apart
-    noise: float = 0.14  # added to each input, so that a few insiders cannot be learned by heart
+    noise: float = 0.08  # added to each input, so that a few insiders cannot be learned by heart
 
 
 def fit(
@@ -54,7 +55,7 @@ def fit(
 
     Each of the `sets` gets its share of the days drawn, however large it is; without `shares`, all get the same.
     """
-    examples = Examples.concat(list(sets))
+    examples, batches = _draw(sets, shares or [1] * len(sets), recipe, seed)
     encoded = network.encoding.encode(examples.deviations)
     targets = torch.tensor(examples.malicious, dtype=torch.float32, device=network.device)
     parts = network.trainable()
@@ -75,9 +76,6 @@ def fit(
     )
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _warm_then_fall(step / recipe.steps, recipe))
     noise = torch.Generator().manual_seed(seed)
-    batches = np.random.default_rng(seed).choice(
-        len(encoded), (recipe.steps, recipe.batch), p=_chances(sets, shares or [1] * len(sets), recipe)
-    )
     for step, drawn in enumerate(batches, 1):
         # Short and long days go through apart, so that little of the work is on padding.
         rows = drawn[np.argsort(encoded.lengths[drawn], kind="stable")]
@@ -115,6 +113,23 @@ class _Hints(torch.nn.Module):
 
 def _warm_then_fall(done: float, recipe: Recipe) -> float:
     return min((done + 1 / recipe.steps) / 0.08, 1) * (1 + math.cos(math.pi * done)) / 2
+
+
+def _draw(sets: Sequence[Examples], shares: Sequence[float], recipe: Recipe, seed: int) -> tuple[Examples, np.ndarray]:
+    """Return the days that any step takes, and each step's rows among them."""
+    parts, portions = [], []
+    for examples, share in zip(sets, shares, strict=True):
+        parts += [examples, examples.copies] if examples.copies else [examples]
+        portions += [share * (1 - recipe.copies_share), share * recipe.copies_share] if examples.copies else [share]
+    chances = _chances(parts, portions, recipe)
+    drawn = np.random.default_rng(seed).choice(len(chances), recipe.steps * recipe.batch, p=chances)
+    used, rows = np.unique(drawn, return_inverse=True)
+    ends = np.cumsum([len(part) for part in parts])
+    taken = [
+        Examples(part.deviations.take(used[(used >= end - len(part)) & (used < end)] - (end - len(part))))
+        for part, end in zip(parts, ends, strict=True)
+    ]
+    return Examples.concat(taken), rows.reshape(recipe.steps, recipe.batch)
 
 
 def _chances(sets: Sequence[Examples], shares: Sequence[float], recipe: Recipe) -> np.ndarray:

@@ -74,7 +74,8 @@ def personalise(
         return merit, weight, network.model("personal", threshold, describe(learn), limit)
 
     candidates = [candidate(0)] if shared else []
-    for at, weight in enumerate(lambdas):
+    can_win = not shared or held.malicious.sum() >= _FEWEST_TO_OVERRULE
+    for at, weight in enumerate(lambdas if can_win else ()):
         network.assign(start.weights)
         penalty = _coral(network, source, learn, weight, seed) if weight and len(learn) else None
         fit(network, [source, learn], recipe, seed, penalty, stage(progress, at, len(lambdas)))

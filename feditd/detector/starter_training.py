@@ -6,6 +6,7 @@ import numpy as np
 
 from feditd.detector.calibration import peaks
 from feditd.detector.curriculum import simulated_examples, varied_plan
+from feditd.detector.encodings.embeddings import BehaviourEmbedding
 from feditd.detector.examples import Examples
 from feditd.detector.fitting import Progress, Recipe, fit
 from feditd.detector.model import Model
@@ -31,6 +32,8 @@ def train_starter(
     progress: Progress = lambda done, total: None,
 ) -> Model:
     network = Network(spec, ModelSettings())
+    if isinstance(network.embedding, BehaviourEmbedding):
+        network.embedding.ignore_site_inputs()
     fit(network, [learn_from], recipe, progress=progress)
     scores = network.scores(calibrate_on.deviations)
     benign = peaks(calibrate_on, scores).filter(malicious=False)["score"].to_numpy()

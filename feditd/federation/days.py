@@ -15,7 +15,7 @@ from feditd.federation.terms import Terms
 from feditd.stream.behaviours import VOCABULARY_VERSION
 
 TASK = "days"
-RECIPE = Recipe(batch=64)
+RECIPE = Recipe(batch=64, noise=0.14)
 
 
 class Learner:

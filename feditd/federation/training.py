@@ -24,18 +24,18 @@ _UNSEEN = ~pl.col("malicious") & (pl.col("day") // 7 % 3 == 0)
 
 
 def train_federated(
-    examples: Examples,
-    sites: int,
+    shares: Sequence[Examples],
     training: Training,
     settings: ModelSettings,
     steps: int | None,
     progress: Progress = lambda done, total: None,
 ) -> Model:
-    if not examples.malicious.any() or examples.malicious.all():
+    malicious = np.concatenate([share.malicious for share in shares])
+    if not malicious.any() or malicious.all():
         raise InputError("training needs both malicious and other days; check that the labels match the logs")
-    shares = deal_people(examples, sites, training.seed)
     learner = Learner(starting_network(training.spec, settings, training.seed))
-    simulation = simulate(learner, shares, choose_terms(cohort=min(sites, Terms().cohort), steps=steps), training.seed)
+    terms = choose_terms(cohort=min(len(shares), Terms().cohort), steps=steps)
+    simulation = simulate(learner, shares, terms, training.seed)
     return global_model(learner, simulation.run(ROUNDS, progress), shares, training.false_flag_rate)
 
 

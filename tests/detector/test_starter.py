@@ -10,13 +10,14 @@ import pytest
 
 from feditd.alerts.rules import Rules
 from feditd.alerts.scanning import scan
-from feditd.detector.curriculum import examples_of
+from feditd.detector.curriculum import examples_of, simulated_examples
 from feditd.detector.fitting import Recipe
 from feditd.detector.gate import insiders_caught, judge
 from feditd.detector.model import Model
 from feditd.detector.personalising import personalise
 from feditd.detector.scorer import Scorer
-from feditd.detector.spec import STARTER
+from feditd.detector.spec import STARTER, Spec
+from feditd.detector.starter_training import train_starter
 from feditd.errors import InputError
 from feditd.simulator import SCENARIOS, Plan, simulate
 from feditd.site import Site
@@ -46,6 +47,16 @@ def test_the_simulator_repeats_itself_and_stages_every_scenario():
     assert simulate(plan).events.equals(simulate(plan).events)
     assert not simulate(plan).events.equals(simulate(dataclasses.replace(plan, seed=4)).events)
     assert set(simulate(plan).malicious["scenario"]) == set(SCENARIOS)
+
+
+def test_a_new_starter_ignores_the_same_inputs_as_the_shipped_one(starter):
+    days = simulated_examples([Plan(seed=3, people=4, days=40, insiders=0.5, volume=0.2)])
+    trained = train_starter(days, days, Spec(), Recipe(steps=2, batch=8)).weights
+
+    for name in ("embedding.values.weight", "embedding.context.weight"):
+        used = starter.model.weights[name].any(axis=0)
+        assert not used.all()
+        assert (trained[name].any(axis=0) == used).all()
 
 
 def test_most_insiders_of_a_new_company_are_caught_with_few_false_flags(starter):

@@ -60,6 +60,22 @@ CONTEXT = {
     **{f"{name}_{days}": _signed(_c(f"{name}_rise_{days}"), 0.7) for name in LEAD_UP for days in (6, 20)},
     **{f"{name}_new{days}": _c(f"{name}_new_{days}") for name in NEW_REGULARS for days in (5, 25)},
 }
+# The starter gives these no weight, and only training at a site does. They come last.
+SITE_VALUES = {
+    "streak": _log("streak", 30),
+    "more_often": _signed(_c("recent_share") - _c("settled_share"), 0.3),
+    "settled_deviation": _signed((_level - _c("settled_usual")) / (_c("settled_spread") + 0.1), 2),
+    "more_hours": _signed(_c("hours") - _c("settled_hours"), 1.5),
+    "marks_rise": _signed(_c("marks_rise"), 1),
+    "rarity": _log("rarity", 25),
+    "lift": _signed(_c("lift"), 1),
+}
+SITE_CONTEXT = {
+    **{f"{name}_40": _signed(_c(f"{name}_rise_40"), 0.4) for name in LEAD_UP},
+    **{f"{name}_new45": (_c(f"{name}_new_45") * 3).sqrt() for name in NEW_REGULARS},
+}
+VALUES |= SITE_VALUES
+CONTEXT |= SITE_CONTEXT
 
 
 def encode(deviations: Deviations) -> Encoded:

@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from feditd.detector.encodings.behaviours import CONTEXT, VALUES
+from feditd.detector.encodings.behaviours import CONTEXT, SITE_CONTEXT, SITE_VALUES, VALUES
 from feditd.detector.encodings.encoded import Padded
 from feditd.stream.behaviours import BEHAVIOURS
 
@@ -23,6 +23,13 @@ class BehaviourEmbedding(nn.Module):
         self.context = nn.Linear(len(CONTEXT), width)
         nn.init.normal_(self.behaviour.weight, std=0.3)
         nn.init.ones_(self.gain.weight)
+
+    def ignore_site_inputs(self) -> None:
+        """Set their weights to zero, where any training of this embedding then leaves them."""
+        for weights, last in ((self.values.weight, len(SITE_VALUES) * _BINS), (self.context.weight, len(SITE_CONTEXT))):
+            kept = torch.arange(weights.shape[1], device=weights.device) < weights.shape[1] - last
+            weights.data *= kept
+            weights.register_hook(kept.mul)
 
     def forward(self, days: Padded) -> torch.Tensor:
         edges = torch.arange(_BINS, device=days.values.device)
