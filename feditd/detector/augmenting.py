@@ -9,11 +9,12 @@ import torch
 from torch.nn import functional
 
 from feditd.detector.encodings import events
-from feditd.detector.encodings.encoded import Encoded, Numbers
+from feditd.detector.encodings.encoded import Encoded
 from feditd.detector.examples import Examples
 from feditd.detector.network import Network
 from feditd.errors import InputError
 from feditd.stream.deviations import Deviations
+from feditd.stream.grouping import Numbers
 
 COPIES = 4
 EDITS = 3

@@ -6,6 +6,7 @@ import PyTorch, which takes longer than most scans do. The cache never holds wha
 
 import json
 import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -20,18 +21,21 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128
 
 from feditd.detector.backbones import folder_of
-from feditd.detector.encodings.encoded import Encoded, Numbers
+from feditd.detector.encodings.encoded import Encoded
 from feditd.detector.model import Model, require_shapes
 from feditd.detector.spec import Spec
 from feditd.site.runtime import ModelSettings
+from feditd.stream.grouping import Numbers
 
 _TOKENS_AT_ONCE = 1024  # so that a batch stays in the processor's cache
+_tracing = threading.Lock()  # PyTorch traces in one thread at a time
 
 
 class Graph:
     def __init__(self, model: Model, settings: ModelSettings) -> None:
         """Raises `InputError` unless the model fits its backbone."""
-        traced = _traced(model.card.spec, settings)
+        with _tracing:
+            traced = _traced(model.card.spec, settings)
         about = {entry.key: entry.value for entry in traced.metadata_props}
         model.require_backbone(about["fingerprint"])
         require_shapes(model.weights, json.loads(about["shapes"]))
@@ -57,7 +61,9 @@ class Graph:
 
 
 def _traced(spec: Spec, settings: ModelSettings) -> onnx.ModelProto:
-    path = Path(HF_ASSETS_CACHE, "feditd", f"{_stamp(spec, folder_of(spec, settings))}.onnx")
+    backbone = folder_of(spec, settings)
+    kind = xxh3_128(repr((spec, backbone.resolve())).encode()).hexdigest()
+    path = Path(HF_ASSETS_CACHE, "feditd", f"{kind}-{_stamp(backbone)}.onnx")
     with suppress(OSError, DecodeError):
         if (traced := onnx.load_from_string(path.read_bytes())).metadata_props:
             return traced
@@ -66,18 +72,20 @@ def _traced(spec: Spec, settings: ModelSettings) -> onnx.ModelProto:
     traced = export(spec, settings)
     with suppress(OSError):  # without a cache, the next start is only slower
         path.parent.mkdir(parents=True, exist_ok=True)
+        for outdated in path.parent.glob(f"{kind}-*"):
+            outdated.unlink()
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
             Path(scratch, path.name).write_bytes(traced.SerializeToString())
             Path(scratch, path.name).replace(path)
     return traced
 
 
-def _stamp(spec: Spec, backbone: Path) -> str:
-    """Changes with anything that the graph is made from: the spec, the backbone's files and the detector's code."""
+def _stamp(backbone: Path) -> str:
+    """Changes with the backbone's files and the detector's code."""
     files = [
-        (str(path), path.stat().st_size, int(path.stat().st_mtime)) for path in backbone.iterdir() if path.is_file()
+        (path.name, path.stat().st_size, int(path.stat().st_mtime)) for path in backbone.iterdir() if path.is_file()
     ]
-    digest = xxh3_128(repr((spec, sorted(files))).encode())
+    digest = xxh3_128(repr(sorted(files)).encode())
     for source in sorted(Path(__file__).parent.rglob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()

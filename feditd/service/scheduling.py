@@ -18,7 +18,7 @@ _LEASE_S = 30
 _ROUND_S = 2  # aimed for when there is more pressing work than one round can take
 # Routine work fills only a part of a round, so that a pressing change never waits long behind it.
 _ROUTINE_PART, _ROUTINE_PART_IN_A_HURRY = 1 / 5, 1 / 40
-_FEWEST_DAYS, _MOST_DAYS = 4, 10_000  # from each shard
+_FEWEST_DAYS, _USUAL_DAYS, _MOST_DAYS = 4, 256, 10_000  # from each shard
 _LONGEST_HISTORY_DAYS = 500
 
 
@@ -38,10 +38,13 @@ class Work:
         return f"scorer of shard {self.shard.number}"
 
     def add(self, person: int, span: Owed) -> None:
-        if person not in self.owed:
-            reach = min(span.last + HORIZON_DAYS, max(span.last, self.closed_through))
-            self.days += min(reach - span.first + 1, _LONGEST_HISTORY_DAYS)
-        self.owed[person] = span | self.owed.get(person, span)
+        known = self.owed.get(person)
+        self.owed[person] = wider = span | (known or span)
+        self.days += self._days_in(wider) - (self._days_in(known) if known else 0)
+
+    def _days_in(self, span: Owed) -> int:
+        reach = min(span.last + HORIZON_DAYS, max(span.last, self.closed_through))
+        return min(reach - span.first + 1, _LONGEST_HISTORY_DAYS)
 
     def take(self, table: Table, entries: dict[str, bytes], most_days: float) -> None:
         for name, data in entries.items():
@@ -57,7 +60,7 @@ class Scheduler:
     def __init__(self, runtime: Runtime) -> None:
         self.leases = runtime.leases()
         self._runtime = runtime
-        self._days_at_once = 256
+        self._days_at_once = _USUAL_DAYS
 
     def take(self) -> list[Work]:
         shards, state = self._runtime.shards, self._runtime.state
@@ -76,9 +79,13 @@ class Scheduler:
         return taken
 
     def learn(self, taken: list[Work], seconds: float) -> None:
-        fitting = max(work.days for work in taken) * _ROUND_S / seconds
-        if seconds > _ROUND_S or fitting > self._days_at_once:
-            self._days_at_once = int(np.clip(fitting, _FEWEST_DAYS, min(2 * self._days_at_once, _MOST_DAYS)))
+        """At most halve or double, since a round is also slow when a store is. A small size always gets to grow."""
+        size, fitting = self._days_at_once, max(work.days for work in taken) * _ROUND_S / seconds
+        if seconds > _ROUND_S:
+            size = int(np.clip(fitting, size // 2, size))
+        else:
+            size = int(np.clip(max(fitting, _USUAL_DAYS), size, 2 * size))
+        self._days_at_once = int(np.clip(size, _FEWEST_DAYS, _MOST_DAYS))
 
     def _take_owed(self, work: Work, room: int) -> None:
         state, number = work.shard.state, work.shard.number

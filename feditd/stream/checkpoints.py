@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import msgspec
 import polars as pl
 
+from feditd.errors import StaleOwnerError
 from feditd.storage.database import in_chunks
 from feditd.stream.archive import Checkpoint
 from feditd.stream.baselines import Baselines
@@ -37,7 +38,7 @@ def take_checkpoint(shard: Shard, token: int, progress: Progress, close_through:
 
     If the process dies between the two, the checkpoint numbers differ and the next owner rebuilds.
     """
-    state, number = shard.state, shard.number
+    state, number, read_from = shard.state, shard.number, progress
     hot = {parse_hot_key(name): data for name, data in state.read_all(number, "days").items()}
     records = {key: decode_day(data) for key, data in hot.items()}
     changed = [key for key, record in records.items() if record.revision > progress.checkpoint_revision]
@@ -52,6 +53,8 @@ def take_checkpoint(shard: Shard, token: int, progress: Progress, close_through:
     )
     kept = {origin: data for origin, data in positions.items() if origin not in expired}
     checkpoint = Checkpoint(progress, kept, _all_owed(shard), state.read_all(number, "tallies"))
+    if shard.progress() != read_from:
+        raise StaleOwnerError(f"shard {number} changed hands, or lost its state, while it was being read")
     with shard.archive.database.write() as connection:
         shard.archive.mark(connection, number, token, checkpoint)
         shard.archive.store(connection, number, {k: (hot[k], e) for k, e in zip(changed, evidence, strict=True)})

@@ -12,6 +12,7 @@ from feditd.alerts.outbox import outbox
 from feditd.alerts.scores import rescore_scored_by, scores
 from feditd.errors import InputError, StaleOwnerError, UnavailableError
 from feditd.service.runtime import open_existing
+from feditd.service.scheduling import Scheduler
 from feditd.site import Site
 from feditd.stream import archive
 from feditd.stream.baselines import Baselines
@@ -142,6 +143,38 @@ def test_a_round_takes_few_people_when_each_has_a_long_history_to_score(site):
 
     assert 1 <= site.inference.step() <= 2
     assert len(site.scores()) == 80
+
+
+def test_hot_state_that_is_lost_during_a_checkpoint_does_not_reach_the_archive(site, starter, monkeypatch):
+    history = list(office_weeks("ana"))
+    site.send(history)
+    site.wait(700)
+    site.send(attack := list(night_leak("ana")))
+    read_all = site.runtime.state.read_all
+
+    def lose_then_read(shard, table):
+        if table == "tallies":
+            site.runtime.state.commit(shard, token, {}, replace=True)
+        return read_all(shard, table)
+
+    token = site.runtime.shards[0].progress().revision >> 32
+    monkeypatch.setattr(site.runtime.state, "read_all", lose_then_read)
+    with pytest.raises(StaleOwnerError):
+        site.wait(700)
+    site.restart()
+    site.send(attack)
+
+    assert site.scores() == pytest.approx(scan_scores(parse(history + attack), Site(), starter), abs=1e-4)
+
+
+def test_one_slow_round_does_not_keep_later_ones_small(site):
+    site.send([event(f"p{number}", "2026-03-02 09:00", "logoff") for number in range(200)])
+    scheduler = Scheduler(site.runtime)
+    usual = scheduler.take()
+    for seconds in (60,) * 8 + (1.5,) * 8:
+        scheduler.learn(scheduler.take(), seconds)
+
+    assert scheduler.take()[0].days == usual[0].days > 10
 
 
 def test_finding_is_raised_on_the_open_day_and_announced_once(site):

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from feditd.stream.grouping import Numbers
+
 if TYPE_CHECKING:
     import torch
-
-Numbers = NDArray[np.int64]
 
 
 class Padded(NamedTuple):
