@@ -178,10 +178,10 @@ def run(arguments, cluster, site, events, stack):
     history, timed, later = (
         events.filter(test) for test in (local < 0, local.is_between(0, 37 * HOUR), local > 37 * HOUR)
     )
-    seed_history(runtime, history, copies, today - 1)
     asyncio.run(fill(cluster, timed, copies))
     plain = [sys.executable, "-m", "benchmarks.plain_faust", cluster.kafka.servers, cluster.topic, "20000"]
     baseline = int(subprocess.run(plain, capture_output=True, check=True, timeout=300).stdout.split()[-1])
+    seed_history(runtime, history, copies, today - 1)
 
     sequencer, scorer, api = (
         stack.enter_context(cluster.service(*r)) for r in (["sequencer"], ["scorer"], ["api", "feed"])

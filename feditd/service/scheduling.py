@@ -15,10 +15,11 @@ from feditd.stream.shard import Shard
 from feditd.stream.state import Table
 
 _LEASE_S = 30
-_ROUND_S = 2  # aimed for when there is more pressing work than one round can take
+_ROUND_S = 1  # aimed for when there is more pressing work than one round can take
 # Routine work fills only a part of a round, so that a pressing change never waits long behind it.
-_ROUTINE_PART, _ROUTINE_PART_IN_A_HURRY = 1 / 5, 1 / 40
-_FEWEST_DAYS, _USUAL_DAYS, _MOST_DAYS = 4, 256, 10_000  # from each shard
+_ROUTINE_PART, _ROUTINE_PART_IN_A_HURRY = 1 / 2, 1 / 20
+_FEWEST_DAYS, _USUAL_DAYS, _MOST_DAYS = 4, 128, 5000  # from each shard
+_LOOKED_AT = 20  # for each that a round can take, to find the most urgent
 _LONGEST_HISTORY_DAYS = 500
 
 
@@ -89,7 +90,9 @@ class Scheduler:
 
     def _take_owed(self, work: Work, room: int) -> None:
         state, number = work.shard.state, work.shard.number
-        work.take("owed_soon", state.sample(number, "owed_soon", self._days_at_once), self._days_at_once)
+        waiting = state.sample(number, "owed_soon", self._days_at_once * _LOOKED_AT).items()
+        ranked = sorted(waiting, key=lambda entry: -decode_owed(entry[1]).urgency)
+        work.take("owed_soon", dict(ranked), self._days_at_once)
         soon = list(work.entries["owed_soon"])
         also = zip(soon, state.read(number, "owed", soon), strict=True)
         work.take("owed", {name: data for name, data in also if data}, math.inf)

@@ -88,9 +88,9 @@ def _unseen(acts: pl.DataFrame, remembered: pl.DataFrame) -> pl.DataFrame:
 
 
 def _changes(before: Days, after: Days) -> pl.DataFrame:
-    """Return each `person` who got more events, from which `first` to which `last` day, and whether it is `pressing`.
+    """Return each `person` who got more events, from which `first` to which `last` day, and their `urgency`.
 
-    It is if a behaviour has a new mark or its count doubles; for a routine one, only past a few.
+    That counts the pressing changes: a behaviour gets a further mark or doubles; a routine one only past a few.
     """
     old, new = before.totals(), after.totals()
     places = find(new, old, BY_BEHAVIOUR)
@@ -98,8 +98,8 @@ def _changes(before: Days, after: Days) -> pl.DataFrame:
     doubled = (had ^ has) > had  # it has a higher bit
     marked = new["marks"].to_numpy() > picked(old["marks"], places)
     pressing = np.where(_IS_ROUTINE[new["behaviour"].to_numpy()], doubled & (has >= _FEW), doubled | marked)
-    changed = pl.DataFrame({"person": new["person"], "first": new["day"], "last": new["day"], "pressing": pressing})
-    return Runs(changed.filter(has > had), ["person"]).table(first=np.minimum, last=np.maximum, pressing=np.logical_or)
+    changed = new.select("person", first="day", last="day", urgency=pl.Series(pressing, dtype=pl.Int64))
+    return Runs(changed.filter(has > had), ["person"]).table(first=np.minimum, last=np.maximum, urgency=np.add)
 
 
 def _opened(shard: Shard, opening: list[DayKey]) -> dict[str, bytes]:
@@ -129,9 +129,9 @@ def _owed(shard: Shard, spans: pl.DataFrame, revision: int, since: float) -> dic
     writes: dict[Table, dict[str, bytes]] = {}
     tables: dict[Table, bool] = {"owed": False, "owed_soon": True}
     for table, soon in tables.items():
-        rows = spans.filter(spans["pressing"] == soon)
+        rows = spans.filter((spans["urgency"] > 0) == soon)
         names = rows["person"].cast(pl.String).to_list()
-        changes = (Owed(first, last, revision, since) for first, last in rows["first", "last"].iter_rows())
+        changes = (Owed(first, last, revision, since, urgency) for _, first, last, urgency in rows.iter_rows())
         stored = zip(names, changes, shard.state.read(shard.number, table, names), strict=True)
         writes[table] = {name: encode(span | decode_owed(old) if old else span) for name, span, old in stored}
     return writes

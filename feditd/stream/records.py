@@ -50,10 +50,12 @@ class Owed(msgspec.Struct, array_like=True, gc=False):
     last: int
     revision: int = 0
     since: float = math.inf  # when intake took the oldest event of these changes
+    urgency: int = 0  # how many of them are pressing
 
     def __or__(self, other: "Owed") -> "Owed":
         days = min(self.first, other.first), max(self.last, other.last)
-        return Owed(*days, max(self.revision, other.revision), min(self.since, other.since))
+        revision, since = max(self.revision, other.revision), min(self.since, other.since)
+        return Owed(*days, revision, since, self.urgency + other.urgency)
 
 
 class Position(msgspec.Struct, array_like=True):

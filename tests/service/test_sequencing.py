@@ -171,10 +171,18 @@ def test_one_slow_round_does_not_keep_later_ones_small(site):
     site.send([event(f"p{number}", "2026-03-02 09:00", "logoff") for number in range(200)])
     scheduler = Scheduler(site.runtime)
     usual = scheduler.take()
-    for seconds in (60,) * 8 + (1.5,) * 8:
+    for seconds in (60,) * 8 + (0.9,) * 8:
         scheduler.learn(scheduler.take(), seconds)
 
     assert scheduler.take()[0].days == usual[0].days > 10
+
+
+def test_an_attack_is_scored_before_a_crowd_that_only_logged_on(site):
+    site.send([*(event(f"p{number}", "2026-03-02 09:00") for number in range(1500)), *night_leak("ana")])
+    (work,) = Scheduler(site.runtime).take()
+
+    assert len(work.owed) < 500
+    assert next(iter(work.owed)) == site.person("ana")
 
 
 def test_finding_is_raised_on_the_open_day_and_announced_once(site):
