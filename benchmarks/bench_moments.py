@@ -7,6 +7,7 @@ import polars as pl
 from benchmarks import cert
 from feditd.detector.labels import read_labels, read_users
 from feditd.detector.model import Model
+from feditd.detector.overlaying import Histories
 from feditd.detector.scorer import Scorer
 from feditd.detector.training import Training, gather, train
 from feditd.site import load_site
@@ -34,7 +35,9 @@ if __name__ == "__main__":
         everyone = pl.concat(share.acts for share in corpus)
         for fold in range(3):
             learn, test = (read_users(cert.CERT / "folds" / f"{part}-{fold}.txt", site) for part in ("train", "test"))
-            models = {"starter": Model.load(), "trained": train(gather(corpus, labels, learn), Training(), site.model)}
+            examples = gather(corpus, labels, learn)
+            examples = Histories.of(corpus, labels, examples).overlay(examples, 0)
+            models = {"starter": Model.load(), "trained": train(examples, Training(), site.model)}
             scorers = {name: Scorer(model, site.model) for name, model in models.items()}
             acts = everyone.filter(pl.col("person").is_in(list(test)))
             benign = acts.join(labels.days.filter("malicious"), on=[*KEY], how="anti")
