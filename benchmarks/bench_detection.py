@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import itertools
 import json
 
 import numpy as np
@@ -90,12 +91,13 @@ def left_out(_):
 
 
 def shifted(_):
-    """Personalise the starter, without labels, on people whom the test does not include."""
+    """Personalise the starter on people whom the test does not include: without labels, and with those of all days."""
     plan = Plan(7200, 100, 180, insiders=0.02, sources=frozenset(SOURCES) - {"web"}, volume=3, night_shifts=0.7)
     site = examples_of(simulate(plan)).deviations
     unlabelled = Examples(
         Deviations(site.days.with_columns(malicious=False, reviewed=False), site.behaviours, site.cells)
     )
+    labelled = examples_of(simulate(dataclasses.replace(plan, insiders=0.4)))
     # The same seed gives the same culture and the same first hundred people, who are then left out.
     test = examples_of(simulate(dataclasses.replace(plan, people=300, insiders=0.4)), cuts=0)
     test = test.where(~pl.col("person").is_in(site.days["person"].unique().implode()))
@@ -111,9 +113,10 @@ def shifted(_):
         "recall": round(hits / test.malicious.sum(), 3),
         "global": false_flags(start),
     }
-    for name, options in (("without_coral", {"lambdas": [0]}), ("with_coral", {"lambdas": [1, 10]})):
-        result = personalise(start.model, start, unlabelled, SETTINGS, **options)
-        found[name] = {
+    sites, weights = {"unlabelled": unlabelled, "labelled": labelled}, {"without_coral": [0], "with_coral": [1, 10]}
+    for (kind, days), (name, lambdas) in itertools.product(sites.items(), weights.items()):
+        result = personalise(start.model, start, days, SETTINGS, lambdas=lambdas)
+        found[f"{kind}_{name}"] = {
             "false_flags": false_flags(Scorer(result.model, SETTINGS)),
             "lambda": result.coral_lambda,
             "passed_gate": result.verdict.passed,

@@ -4,7 +4,7 @@ The source domain is the simulator, so no other site's data is needed.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -25,6 +25,8 @@ from feditd.site.runtime import ModelSettings
 
 LAMBDAS = (0.0, 1.0, 10.0)
 RECIPE = Recipe(steps=200, learning_rate=1e-3, noise=0.05)
+# Days without labels teach little, and at the usual rate the model would lose more of what it knew than it gains.
+_PACE_WITHOUT_LABELS = 0.1
 FEWEST_DAYS = 100
 FALSE_FLAG_RATE = 0.002
 _ALIGNED_AT_ONCE = 64
@@ -61,6 +63,8 @@ def personalise(
     shared = start.card.layer == "global"
     simulator = rehearsal().where(NO_JOB_SEARCH) if shared else rehearsal()
     (learn, held), (source, source_held) = site.split(), simulator.split()
+    if not learn.days["reviewed"].any():
+        recipe = replace(recipe, learning_rate=recipe.learning_rate * _PACE_WITHOUT_LABELS)
     network = Network.of(start, settings)
     limit = limit_for(site.where(~site.malicious).deviations)
 

@@ -16,8 +16,9 @@ from feditd.site.runtime import ModelSettings
 from feditd.stream.days import KEY
 from feditd.stream.deviations import Deviations
 
-# Logits for each unit of surprise. Below its limit it fades fast, and leaves the ranking to the network.
-_SLOPE_ABOVE, _SLOPE_BELOW = 0.1, 2.0
+# Logits for each unit of surprise. Below its limit it leaves the ranking to a network that has learned from real days,
+# but beside the starter it keeps its share of the flags, however far down the ranking one reads.
+_SLOPE_ABOVE, _SLOPE_BELOW, _SLOPE_BELOW_FOR_STARTER = 0.1, 2.0, 0.75
 
 
 class Scorer:
@@ -37,7 +38,8 @@ class Scorer:
         judged = self._run(self._encoding.encode(deviations))
         beyond = surprise(deviations) - self.model.card.surprise_limit
         at_limit = np.log(self.threshold) - np.log1p(-self.threshold)
-        return np.asarray(np.maximum(judged, at_limit + beyond * np.where(beyond > 0, _SLOPE_ABOVE, _SLOPE_BELOW)))
+        below = _SLOPE_BELOW_FOR_STARTER if self.model.card.layer == "starter" else _SLOPE_BELOW
+        return np.asarray(np.maximum(judged, at_limit + beyond * np.where(beyond > 0, _SLOPE_ABOVE, below)))
 
     def score(self, deviations: Deviations) -> NDArray[np.float64]:
         """Return a score between 0 and 1 for each day. None depends on the other days given."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from feditd.detector.calibration import peaks
 from feditd.detector.curriculum import simulated_examples, varied_plan
@@ -12,12 +13,13 @@ from feditd.detector.fitting import Progress, Recipe, fit
 from feditd.detector.model import Model
 from feditd.detector.network import Network
 from feditd.detector.spec import Spec
+from feditd.detector.surprise import surprise
 from feditd.site.runtime import ModelSettings
 
 TRAINING_SEEDS = range(48)
 CALIBRATION_SEEDS = range(1000, 1012)
 RECIPE = Recipe(steps=5000, hints=1, noise=0.05, evenness=0.5)
-FALSE_FLAG_RATE = 0.0015
+FALSE_FLAG_RATE, SURPRISE_FLAG_RATE = 0.0012, 0.0005
 
 
 def companies(seeds: Sequence[int], cuts: int) -> Examples:
@@ -35,7 +37,13 @@ def train_starter(
     if isinstance(network.embedding, BehaviourEmbedding):
         network.embedding.ignore_site_inputs()
     fit(network, [learn_from], recipe, progress=progress)
-    scores = network.scores(calibrate_on.deviations)
-    benign = peaks(calibrate_on, scores).filter(malicious=False)["score"].to_numpy()
-    threshold = float(np.quantile(benign, 1 - FALSE_FLAG_RATE))
-    return network.model("starter", threshold, f"{learn_from.days['company'].n_unique()} simulated companies")
+
+    def exceeded_by(rate: float, values: NDArray[np.float64]) -> float:
+        return float(np.quantile(peaks(calibrate_on, values).filter(malicious=False)["score"].to_numpy(), 1 - rate))
+
+    return network.model(
+        "starter",
+        exceeded_by(FALSE_FLAG_RATE, network.scores(calibrate_on.deviations)),
+        f"{learn_from.days['company'].n_unique()} simulated companies",
+        exceeded_by(SURPRISE_FLAG_RATE, surprise(calibrate_on.deviations)),
+    )

@@ -4,31 +4,35 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from feditd.stream.behaviours import SOURCE_OF
+from feditd.stream.behaviours import BEHAVIOURS, SOURCE_OF
 from feditd.stream.deviations import LEARNING_DAYS, Deviations
 
 FALSE_FLAG_RATE = 0.0002
-SURPRISE_LIMIT = 12.0  # about what that rate comes to in the simulator
-_FULLY_KNOWN_DAYS = 40
-_A_HANDFUL = float(np.log1p(3))
+SURPRISE_LIMIT = 12.5  # about what that rate comes to in the simulator
+_FULLY_KNOWN_DAYS = 25
+_A_HANDFUL = float(np.log1p(6))
+_HAS_PLACES = pl.Series([behaviour.mark in ("machine", "address") for behaviour in BEHAVIOURS])
 
 
 def surprise(deviations: Deviations) -> NDArray[np.float64]:
-    """Add up, roughly in nats, what is rare, what is far beyond their record, the hour and the machine.
+    """Add up, roughly in nats, what is rare, what is far beyond their habit or record, the hour and the machines.
 
     One act shows as several behaviours of one source, so each source counts only its most surprising one.
     Nothing counts for a source that has not been heard for long enough to know what is usual.
     """
-    known = pl.col("known")
+    known, level, behaviours = pl.col("known"), pl.col("count").log1p(), deviations.behaviours["behaviour"]
     trust = ((known - LEARNING_DAYS) / (_FULLY_KNOWN_DAYS - LEARNING_DAYS)).clip(0, 1)
     rarity = (-((pl.col("share") * known + 0.3) / (known + 1)).log() - 2).clip(0)
-    excess = (4 * (pl.col("count").log1p() - pl.max_horizontal("highest", _A_HANDFUL) - 0.3)).clip(0, 12)
+    spreads = (level - pl.col("settled_usual")) / (pl.col("settled_spread") + 0.25)
+    beyond_habit = (spreads - 1.5).clip(0, 6) * (pl.col("settled_share") > 0)
+    beyond_record = (4 * (level - pl.max_horizontal("highest", _A_HANDFUL) - 0.3)).clip(0, 12)
+    more_places = (pl.col("marks") / pl.col("usual_marks").clip(1)).log().clip(0) * _HAS_PLACES.gather(behaviours)
     seen = deviations.behaviours.select(
         "row",
-        source=pl.Series(SOURCE_OF).gather(deviations.behaviours["behaviour"]),
-        amount=trust * (rarity + excess),
+        source=pl.Series(SOURCE_OF).gather(behaviours),
+        amount=trust * (rarity + beyond_habit + beyond_record),
         hour=trust * 3 * (pl.col("off_hours") > 0) * (pl.col("hour_share") < 0.02),
-        place=trust * 2 * (pl.col("first_time") > 0) * (pl.col("share") > 0.9),
+        place=trust * (pl.col("first_time") > 0) * (2 * (pl.col("share") > 0.9) + 3 * more_places),
     )
     sources = seen.group_by("row", "source").max()
     days = sources.group_by("row").agg(
