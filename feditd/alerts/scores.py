@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import polars as pl
 import sqlalchemy as sa
 
-from feditd.storage.database import Serial, in_chunks, metadata, upsert
+from feditd.storage.database import Serial, in_chunks, metadata, upsert_columns
 
 scores = sa.Table(
     "scores",
@@ -30,7 +30,7 @@ rescores = sa.Table(
 
 
 def record_scores(connection: sa.Connection, scored: pl.DataFrame) -> None:
-    upsert(connection, scores, scored.select(scores.c.keys()).to_dicts())
+    upsert_columns(connection, scores, scored.select(scores.c.keys()).to_dict(as_series=False))
 
 
 def request_rescore(connection: sa.Connection, person: int, first: int, last: int) -> None:

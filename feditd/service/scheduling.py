@@ -1,6 +1,7 @@
 """Which of the scoring that is owed goes into the next round."""
 
 import math
+import time
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +16,8 @@ from feditd.stream.shard import Shard
 from feditd.stream.state import Table
 
 _LEASE_S = 30
-_ROUND_S = 1  # aimed for when there is more pressing work than one round can take
+_RESTS_IN_A_ROUND = 5  # at most, in lengths of the last round
+_ROUND_S = 0.5  # aimed for when there is more pressing work than one round can take
 # Routine work fills only a part of a round, so that a pressing change never waits long behind it.
 _ROUTINE_PART, _ROUTINE_PART_IN_A_HURRY = 1 / 2, 1 / 20
 _FEWEST_DAYS, _USUAL_DAYS, _MOST_DAYS = 4, 128, 5000  # from each shard
@@ -62,16 +64,21 @@ class Scheduler:
         self.leases = runtime.leases()
         self._runtime = runtime
         self._days_at_once = _USUAL_DAYS
+        self._may_rest_until = 0.0
 
     def take(self) -> list[Work]:
-        shards, state = self._runtime.shards, self._runtime.state
+        """While counting is behind, rounds are spaced out: their days are about to change, and it needs the CPU."""
+        shards, state, now = self._runtime.shards, self._runtime.state, time.time()
+        progresses = [shard.progress() or Progress() for shard in shards]
+        if now < min(self._may_rest_until, max(progress.behind_until for progress in progresses)):
+            return []
         with self._runtime.database.read() as connection:
             requested = [connection.scalar(self._requests(shard).limit(1)) is not None for shard in shards]
         hurried = any(state.count(shard.number, "owed_soon") for shard in shards)
         room = math.ceil(self._days_at_once * (_ROUTINE_PART_IN_A_HURRY if hurried else _ROUTINE_PART))
         taken = []
-        for shard, asked in zip(shards, requested, strict=True):
-            work = Work(shard, (shard.progress() or Progress()).closed_through)
+        for shard, progress, asked in zip(shards, progresses, requested, strict=True):
+            work = Work(shard, progress.closed_through)
             if (asked or shard.people_owed()) and self.leases.acquire(work.lease, _LEASE_S):
                 self._take_owed(work, room)
                 if asked:
@@ -81,6 +88,7 @@ class Scheduler:
 
     def learn(self, taken: list[Work], seconds: float) -> None:
         """At most halve or double, since a round is also slow when a store is. A small size always gets to grow."""
+        self._may_rest_until = time.time() + _RESTS_IN_A_ROUND * min(seconds, 2 * _ROUND_S)
         size, fitting = self._days_at_once, max(work.days for work in taken) * _ROUND_S / seconds
         if seconds > _ROUND_S:
             size = int(np.clip(fitting, size // 2, size))

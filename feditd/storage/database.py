@@ -1,7 +1,7 @@
 """One connection pool and one way to write, for SQLite and PostgreSQL alike."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -131,9 +131,23 @@ def insert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgr
 def upsert(connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]]) -> None:
     """Insert rows; where one has the primary key of a stored row, overwrite the columns that it gives."""
     if rows:
-        statement = insert(connection, table)
-        changed = {name: statement.excluded[name] for name in rows[0] if not table.c[name].primary_key}
-        connection.execute(statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed), rows)
+        connection.execute(_overwriting(insert(connection, table), table, rows[0]), rows)
+
+
+def upsert_columns(connection: sa.Connection, table: sa.Table, columns: Mapping[str, Sequence[Any]]) -> None:
+    """`upsert` for thousands of rows with distinct keys, which PostgreSQL takes several times as fast as arrays."""
+    if connection.dialect.name == "sqlite":
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        upsert(connection, table, rows)
+    else:
+        arrays = (sa.func.unnest(sa.literal(values, sa.ARRAY(table.c[name].type))) for name, values in columns.items())
+        statement = postgresql.insert(table).from_select(list(columns), sa.select(*arrays))
+        connection.execute(_overwriting(statement, table, columns))
+
+
+def _overwriting(statement: sqlite.Insert | postgresql.Insert, table: sa.Table, names: Iterable[str]) -> sa.Insert:
+    changed = {name: statement.excluded[name] for name in names if not table.c[name].primary_key}
+    return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)
 
 
 def update_each(connection: sa.Connection, key: sa.Column[Any], changes: Mapping[Any, dict[str, Any]]) -> None:

@@ -28,6 +28,7 @@ from feditd.stream.records import (
 )
 from feditd.stream.shard import PROGRESS, Shard
 from feditd.stream.state import Table
+from feditd.stream.urgency import pack_routines
 
 _EVER = 1 << 20
 _PEOPLE_AT_ONCE = 250
@@ -60,7 +61,7 @@ def take_checkpoint(shard: Shard, token: int, progress: Progress, close_through:
         shard.archive.store(connection, number, {k: (hot[k], e) for k, e in zip(changed, evidence, strict=True)})
 
     closed = {key: record for key, record in records.items() if key[1] <= progress.closed_through}
-    baselines = dict(_baselines_with(shard, closed))
+    pasts = _packed(_baselines_with(shard, closed))
     still_open = _open_by_person(records.keys() - closed.keys())
     gone = dict.fromkeys(map(hot_key, closed))
     state.commit(
@@ -71,14 +72,14 @@ def take_checkpoint(shard: Shard, token: int, progress: Progress, close_through:
             "positions": dict.fromkeys(expired),
             "days": gone,
             "evidence": gone,
-            "open": {name: still_open.get(name) for name in baselines},
-            "baselines": baselines,
+            "open": {name: still_open.get(name) for name in pasts["baselines"]},
+            **pasts,
         },
     )
     return progress
 
 
-def _baselines_with(shard: Shard, closed: Mapping[DayKey, DayRecord]) -> Iterator[tuple[str, bytes]]:
+def _baselines_with(shard: Shard, closed: Mapping[DayKey, DayRecord]) -> Iterator[tuple[pl.DataFrame, Baselines]]:
     """Some people at a time, since baselines are many times as large once unpacked."""
     by_person = [list(keys) for _, keys in itertools.groupby(sorted(closed), lambda key: key[0])]
     for some in in_chunks(by_person, _PEOPLE_AT_ONCE):
@@ -87,31 +88,42 @@ def _baselines_with(shard: Shard, closed: Mapping[DayKey, DayRecord]) -> Iterato
         names = people["person"].cast(pl.String).to_list()
         stored = Baselines.unpack(people, shard.state.read(shard.number, "baselines", names))
         added = Baselines.of(unpack_days(key_frame(keys), [closed[key] for key in keys]))
-        yield from zip(names, stored.updated(added).pack(people), strict=True)
+        yield people, stored.updated(added)
+
+
+def _packed(parts: Iterable[tuple[pl.DataFrame, Baselines]]) -> dict[Table, dict[str, bytes]]:
+    tables: dict[Table, dict[str, bytes]] = {"baselines": {}, "routines": {}}
+    for people, baselines in parts:
+        names = people["person"].cast(pl.String).to_list()
+        tables["baselines"] |= zip(names, baselines.pack(people), strict=True)
+        tables["routines"] |= zip(names, pack_routines(baselines, people), strict=True)
+    return tables
 
 
 def rebuild(shard: Shard, token: int, checkpoint: Checkpoint) -> None:
     """Replace the shard's hot state, all at once, with what the archive holds."""
     through, recount = checkpoint.progress.closed_through, checkpoint.tallies is None
     tallies: dict[int, Tally] = {}
-    baselines: dict[str, bytes] = {}
     still_open: dict[DayKey, bytes] = {}
-    for some in shard.archive.everyone(shard.number, _PEOPLE_AT_ONCE):
-        records = shard.archive.lately(some, through, _EVER if recount else HORIZON_DAYS)
-        keys, people = key_frame(records), person_frame(some)
-        days = unpack_days(keys, list(records.values()))
-        if recount:
-            tallies = add_tallies(tallies, tally(days))
-        closed = Baselines.of(days.only(keys.filter(pl.col("day") <= through)))
-        baselines |= zip(map(str, some), closed.pack(people), strict=True)
-        still_open |= {key: encode(record) for key, record in records.items() if key[1] > through}
+
+    def closed() -> Iterator[tuple[pl.DataFrame, Baselines]]:
+        for some in shard.archive.everyone(shard.number, _PEOPLE_AT_ONCE):
+            records = shard.archive.lately(some, through, _EVER if recount else HORIZON_DAYS)
+            keys = key_frame(records)
+            days = unpack_days(keys, list(records.values()))
+            if recount:
+                tallies.update(add_tallies(tallies, tally(days)))
+            still_open.update({key: encode(record) for key, record in records.items() if key[1] > through})
+            yield person_frame(some), Baselines.of(days.only(keys.filter(pl.col("day") <= through)))
+
+    pasts = _packed(closed())
     writes: dict[Table, Mapping[str, bytes]] = {
         "progress": {PROGRESS: encode(checkpoint.progress)},
         "positions": checkpoint.positions,
         "owed": checkpoint.owed,
         "days": {hot_key(key): data for key, data in still_open.items()},
         "open": _open_by_person(still_open),
-        "baselines": baselines,
+        **pasts,
         "tallies": checkpoint.tallies or pack_tallies(tallies),
     }
     shard.state.commit(shard.number, token, writes, replace=True)

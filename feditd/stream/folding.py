@@ -1,16 +1,16 @@
 """What a batch of acts changes in a shard's hot state. Nothing here writes."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from feditd.storage.seals import Seal
 from feditd.stream.acts import first_deliveries
-from feditd.stream.behaviours import BEHAVIOURS
-from feditd.stream.days import BY_BEHAVIOUR, KEY, Days
+from feditd.stream.days import KEY, Days
 from feditd.stream.evidence import Evidence, merge_evidence, select_evidence
-from feditd.stream.grouping import Runs, find, ordered, picked
+from feditd.stream.grouping import Runs, ordered
 from feditd.stream.packing import pack, unpack
 from feditd.stream.peers import add_tallies, tally
 from feditd.stream.records import (
@@ -32,17 +32,10 @@ from feditd.stream.records import (
 )
 from feditd.stream.shard import Shard
 from feditd.stream.state import Table, Writes
+from feditd.stream.urgency import changes
 
 REMEMBERED_IDS = 100_000  # for each day of each person
 _FINGERPRINT = np.dtype([("fingerprint", "<u8")])
-
-# A few more of these rarely move a score.
-_ROUTINE = (
-    *("logoff", "mfa", "drive_removed", "process_start", "file_read", "file_write"),
-    *("web_visit", "web_webmail", "mail_internal", "mail_outside", "mail_attachment", "mail_read"),
-)
-_IS_ROUTINE = np.array([behaviour.name in _ROUTINE for behaviour in BEHAVIOURS])
-_FEW = 32
 
 
 def fold(
@@ -69,13 +62,14 @@ def fold(
         new.fingerprints = (old.fingerprints + seen)[-REMEMBERED_IDS * _FINGERPRINT.itemsize :]
         new.revision = progress.revision
         days[name] = encode(new)
+    changed = changes(before, after, partial(shard.state.read, shard.number, "routines"))
 
     return {
         "days": days,
         "open": _opened(shard, opening),
         "tallies": _tallies(shard, before, after),
         "evidence": _evidence(shard, select_evidence(acts, before), seals),
-        **_owed(shard, _changes(before, after), progress.revision, since),
+        **_owed(shard, changed, progress.revision, since),
     }, acts.height
 
 
@@ -85,21 +79,6 @@ def _unseen(acts: pl.DataFrame, remembered: pl.DataFrame) -> pl.DataFrame:
     return (
         acts.join(remembered, on=remembered.columns, how="anti", maintain_order="left") if remembered.height else acts
     )
-
-
-def _changes(before: Days, after: Days) -> pl.DataFrame:
-    """Return each `person` who got more events, from which `first` to which `last` day, and their `urgency`.
-
-    That counts the pressing changes: a behaviour gets a further mark or doubles; a routine one only past a few.
-    """
-    old, new = before.totals(), after.totals()
-    places = find(new, old, BY_BEHAVIOUR)
-    had, has = picked(old["count"], places), new["count"].to_numpy()
-    doubled = (had ^ has) > had  # it has a higher bit
-    marked = new["marks"].to_numpy() > picked(old["marks"], places)
-    pressing = np.where(_IS_ROUTINE[new["behaviour"].to_numpy()], doubled & (has >= _FEW), doubled | marked)
-    changed = new.select("person", first="day", last="day", urgency=pl.Series(pressing, dtype=pl.Int64))
-    return Runs(changed.filter(has > had), ["person"]).table(first=np.minimum, last=np.maximum, urgency=np.add)
 
 
 def _opened(shard: Shard, opening: list[DayKey]) -> dict[str, bytes]:

@@ -36,6 +36,7 @@ class Progress(msgspec.Struct, frozen=True):
     checkpoint_revision: int = 0
     watermark: int = 0  # event time, as wall-clock seconds since 1970
     closed_through: int = -1  # days up to this one are in the archive, unless a late event has reopened them
+    behind_until: float = 0  # a moment in the near future, for as long as frames have to wait to be counted
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self) -> None:

@@ -1,5 +1,6 @@
 """The sequencer: the one writer of a shard's days."""
 
+import time
 from collections.abc import Callable, Sequence
 
 import msgspec
@@ -20,6 +21,7 @@ PASSING_ORIGIN_S = _DAY_S
 CHECKPOINT_EVERY_S = 600
 _CLOSE_AT_MOST_EVERY_S = 20
 _QUIET_AFTER_S = 60
+_BEHIND_AFTER_S, _LONGEST_BEHIND_S = 0.5, 3
 
 
 class Sequencer:
@@ -62,8 +64,11 @@ class Sequencer:
         if acts is not None:
             seals = self._people.seals(acts["person"].unique().to_list())
             acts = acts.filter(pl.col("person").is_in(list(seals)))
-            writes, counted = fold(self._shard, acts, progress, seals, min(frame.taken_at for frame in frames))
-            progress = msgspec.structs.replace(progress, watermark=max(progress.watermark, self._event_time(acts)))
+            since = min(frame.taken_at for frame in frames)
+            writes, counted = fold(self._shard, acts, progress, seals, since)
+            now, watermark = time.time(), max(progress.watermark, self._event_time(acts))
+            behind_until = now + min(now - since - _BEHIND_AFTER_S, _LONGEST_BEHIND_S)
+            progress = msgspec.structs.replace(progress, watermark=watermark, behind_until=behind_until)
         self._commit({**writes, "positions": positions}, progress)
         self._heard_at = self._clock()
         return counted

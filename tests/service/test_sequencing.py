@@ -1,7 +1,9 @@
 """The sequencer and the inference worker, stepped by hand, on SQLite and on PostgreSQL with Redis."""
 
 from contextlib import closing
+from dataclasses import replace
 from datetime import date, timedelta
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -171,7 +173,7 @@ def test_one_slow_round_does_not_keep_later_ones_small(site):
     site.send([event(f"p{number}", "2026-03-02 09:00", "logoff") for number in range(200)])
     scheduler = Scheduler(site.runtime)
     usual = scheduler.take()
-    for seconds in (60,) * 8 + (0.9,) * 8:
+    for seconds in (60,) * 8 + (0.45,) * 8:
         scheduler.learn(scheduler.take(), seconds)
 
     assert scheduler.take()[0].days == usual[0].days > 10
@@ -183,6 +185,50 @@ def test_an_attack_is_scored_before_a_crowd_that_only_logged_on(site):
 
     assert len(work.owed) < 500
     assert next(iter(work.owed)) == site.person("ana")
+
+
+@pytest.mark.parametrize("lost", [False, True], ids=["closed", "rebuilt"])
+@pytest.mark.parametrize(
+    ("events", "pressing"),
+    [
+        ([event("ana", "2026-03-02 08:40", host="pc-ana")], False),
+        ([event("ana", "2026-03-02 03:40", host="pc-ana")], True),
+        ([event("ana", "2026-03-02 08:40", host="pc-ana")] * 3, True),
+        ([event("ana", "2026-03-02 08:40", "drive_connect")], True),
+        ([event("new", "2026-03-02 08:40", host="pc-new")], True),
+    ],
+    ids=["as usual", "at night", "more often", "never before", "no history"],
+)
+def test_only_a_change_outside_their_routine_is_pressing(site, lost, events, pressing):
+    site.send(office_weeks("ana"))
+    site.wait(30 * 86_400)
+    site.settle()
+    if lost:
+        site.runtime.state.commit(0, site.runtime.shards[0].progress().revision >> 32, {}, replace=True)
+        site.restart()
+        site.settle()
+    site.send(events)
+
+    assert [site.runtime.state.count(0, table) for table in ("owed_soon", "owed")] == [pressing, not pressing]
+
+
+def test_scoring_rests_while_counting_is_behind_but_never_for_long(site, monkeypatch):
+    now = [1000.0]
+    for module in ("stream.sequencer", "service.scheduling"):
+        monkeypatch.setattr(f"feditd.{module}.time", SimpleNamespace(time=lambda: now[0]))
+    scheduler = Scheduler(site.runtime)
+
+    def takes_work_after(waited_s):
+        (frame,) = site.runtime.intake.frames(parse(list(night_leak("ana"))), None, passing=False, live=True).values()
+        site.sink.put({0: replace(frame, taken_at=now[0] - waited_s)})
+        return bool(scheduler.take())
+
+    assert takes_work_after(0)
+    scheduler.learn(scheduler.take(), 0.4)
+    assert takes_work_after(0.1)
+    assert not takes_work_after(60)
+    now[0] += 2.1
+    assert takes_work_after(60)
 
 
 def test_finding_is_raised_on_the_open_day_and_announced_once(site):

@@ -10,6 +10,7 @@ Table = Literal[
     "evidence",  # person:day -> its evidence, sealed
     "open",  # person -> which of their days are open
     "baselines",  # person -> their closed days, in brief
+    "routines",  # person -> what their ordinary days keep within
     "tallies",  # day -> this shard's part of the site's tally
     "owed",  # person -> the days that have changed since they were scored
     "owed_soon",  # the same, where the change may well raise a finding

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import hiredis
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
@@ -23,6 +24,13 @@ end
 """
 
 
+class _Packer:
+    """redis-py's own looks at every argument in Python first, which takes longer than Redis does to serve them."""
+
+    def pack(self, command: str | bytes, *arguments: str | bytes | int) -> list[bytes]:
+        return [hiredis.pack_command((*command.split(), *arguments))]
+
+
 class RedisState:
     def __init__(self, url: str, namespace: str) -> None:
         """Sites that share a server must differ in `namespace`."""
@@ -30,7 +38,12 @@ class RedisState:
         try:
             # A transaction is never sent twice: whoever sent it reads back how far it got.
             self._client: Any = redis.Redis.from_url(
-                url, socket_timeout=20, socket_connect_timeout=5, retry=Retry(NoBackoff(), 0), protocol=2
+                url,
+                socket_timeout=20,
+                socket_connect_timeout=5,
+                retry=Retry(NoBackoff(), 0),
+                protocol=2,
+                command_packer=_Packer(),
             )
         except ValueError:
             raise InputError("Redis is not a URL such as redis://host:6379/0") from None
