@@ -16,7 +16,7 @@ from feditd.stream.shard import Shard
 from feditd.stream.state import Table
 
 _LEASE_S = 30
-_RESTS_IN_A_ROUND = 5  # at most, in lengths of the last round
+_LONGEST_REST = 5  # in lengths of a round
 _ROUND_S = 0.5  # aimed for when there is more pressing work than one round can take
 # Routine work fills only a part of a round, so that a pressing change never waits long behind it.
 _ROUTINE_PART, _ROUTINE_PART_IN_A_HURRY = 1 / 2, 1 / 20
@@ -64,14 +64,15 @@ class Scheduler:
         self.leases = runtime.leases()
         self._runtime = runtime
         self._days_at_once = _USUAL_DAYS
-        self._may_rest_until = 0.0
+        self._behind_s = self._rests_until = 0.0
 
     def take(self) -> list[Work]:
         """While counting is behind, rounds are spaced out: their days are about to change, and it needs the CPU."""
-        shards, state, now = self._runtime.shards, self._runtime.state, time.time()
-        progresses = [shard.progress() or Progress() for shard in shards]
-        if now < min(self._may_rest_until, max(progress.behind_until for progress in progresses)):
+        if (now := time.time()) < self._rests_until:
             return []
+        shards, state = self._runtime.shards, self._runtime.state
+        progresses = [shard.progress() or Progress() for shard in shards]
+        self._behind_s = max(progress.behind_until for progress in progresses) - now
         with self._runtime.database.read() as connection:
             requested = [connection.scalar(self._requests(shard).limit(1)) is not None for shard in shards]
         hurried = any(state.count(shard.number, "owed_soon") for shard in shards)
@@ -88,7 +89,7 @@ class Scheduler:
 
     def learn(self, taken: list[Work], seconds: float) -> None:
         """At most halve or double, since a round is also slow when a store is. A small size always gets to grow."""
-        self._may_rest_until = time.time() + _RESTS_IN_A_ROUND * min(seconds, 2 * _ROUND_S)
+        self._rests_until = time.time() + min(self._behind_s, _LONGEST_REST * min(seconds, _ROUND_S))
         size, fitting = self._days_at_once, max(work.days for work in taken) * _ROUND_S / seconds
         if seconds > _ROUND_S:
             size = int(np.clip(fitting, size // 2, size))

@@ -61,6 +61,7 @@ class Database:
                 pool_pre_ping=True,
                 connect_args=_CONNECTING,
             )
+            sa.event.listen(self.engine, "connect", _send_arrays_as_bytes)
         else:
             raise InputError("the database must be PostgreSQL or SQLite")
 
@@ -171,6 +172,12 @@ def read_setting(connection: sa.Connection, name: str) -> bytes | None:
 def configure_sqlite(connection: Any, _: object = None) -> None:
     for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = FAST"):
         connection.execute(f"PRAGMA {pragma}")
+
+
+def _send_arrays_as_bytes(connection: Any, _: object) -> None:
+    from psycopg.types.array import ListBinaryDumper
+
+    connection.adapters.register_dumper(list, ListBinaryDumper)
 
 
 def alembic_config(connection: sa.Connection) -> Config:

@@ -7,7 +7,7 @@ import msgspec
 import sqlalchemy as sa
 
 from feditd.errors import InputError, StaleOwnerError
-from feditd.storage.database import Database, Serial, in_chunks, insert, metadata, upsert
+from feditd.storage.database import Database, Serial, in_chunks, insert, metadata, upsert_columns
 from feditd.stream.behaviours import VOCABULARY_VERSION
 from feditd.stream.records import DayKey, DayRecord, Progress, decode_day, encode
 
@@ -81,12 +81,9 @@ class Archive:
         self, connection: sa.Connection, shard: int, changed: Mapping[DayKey, tuple[bytes, bytes | None]]
     ) -> None:
         """Write days, each as its record and its sealed evidence."""
-        fixed = {"shard": shard, "vocabulary": VOCABULARY_VERSION}
-        rows = [
-            {"person": person, "day": day, "record": record, "evidence": evidence, **fixed}
-            for (person, day), (record, evidence) in changed.items()
-        ]
-        upsert(connection, days, rows)
+        rows = [(*key, shard, VOCABULARY_VERSION, *stored) for key, stored in changed.items()]
+        for some in in_chunks(rows, 500):
+            upsert_columns(connection, days, dict(zip(days.c.keys(), map(list, zip(*some, strict=True)), strict=True)))
 
     def fetch(self, keys: Sequence[DayKey], column: str = "record") -> dict[DayKey, bytes]:
         """Return the `record` or the `evidence` of those of the days that are archived."""

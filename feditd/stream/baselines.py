@@ -13,6 +13,10 @@ from feditd.stream.grouping import Runs, find, ordered, picked
 from feditd.stream.packing import pack, schema_of, unpack
 from feditd.stream.peers import HORIZON_DAYS
 
+# A stored baseline also serves this many of its own last dates, which late events and labels mostly fall on.
+LATE_DAYS = 7
+KEPT_DAYS = HORIZON_DAYS + LATE_DAYS
+
 # `hours` has a bit for each hour of the day; `size` is in eighths of a doubling.
 _HABIT = np.dtype(
     [("day", "<i4"), ("behaviour", "u1"), ("count", "<u4"), ("hours", "<u4"), ("marks", "u1"), ("size", "<u2")]
@@ -63,11 +67,11 @@ class Baselines:
         return Runs(ordered(self.keys(), KEY), ["person"]).table(day=np.maximum)
 
     def pack(self, people: pl.DataFrame) -> list[bytes]:
-        """Return each person's baseline as bytes, less the days too old to matter to any day after their last."""
+        """Return each person's baseline as bytes, with the last `KEPT_DAYS` dates of it."""
         newest = self.newest()
 
         def recent(rows: pl.DataFrame) -> pl.DataFrame:
-            return rows.filter(rows["day"] > picked(newest["day"], find(rows, newest, ["person"])) - HORIZON_DAYS)
+            return rows.filter(rows["day"] > picked(newest["day"], find(rows, newest, ["person"])) - KEPT_DAYS)
 
         # The visits to one place are looked up together.
         places = ordered(recent(self.places), ["person", "behaviour", "mark", "day"])

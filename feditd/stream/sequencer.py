@@ -2,17 +2,19 @@
 
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import msgspec
 import polars as pl
 
 from feditd.errors import StaleOwnerError
-from feditd.stream.checkpoints import rebuild, take_checkpoint
+from feditd.stream.checkpoints import Draft, rebuild
+from feditd.stream.closing import in_parts, retire
 from feditd.stream.departures import Departures
 from feditd.stream.folding import fold
 from feditd.stream.frames import Frame
 from feditd.stream.people import People
-from feditd.stream.records import Position, Progress, decode_position, encode
+from feditd.stream.records import DayKey, Position, Progress, decode_position, encode
 from feditd.stream.shard import PROGRESS, Shard
 from feditd.stream.state import Writes
 
@@ -21,6 +23,7 @@ PASSING_ORIGIN_S = _DAY_S
 CHECKPOINT_EVERY_S = 600
 _CLOSE_AT_MOST_EVERY_S = 20
 _QUIET_AFTER_S = 60
+_FEW_DAYS = 2000  # so many are archived sooner than a finding is expected
 _BEHIND_AFTER_S, _LONGEST_BEHIND_S = 0.5, 3
 
 
@@ -36,6 +39,9 @@ class Sequencer:
         self._departures = Departures(shard, shards, people)
         self._checkpointed_at = self._heard_at = clock()
         self._progress = Progress()
+        self._archiver = ThreadPoolExecutor(1, "archiver")
+        self._storing: Future[Draft] | None = None
+        self._closed: list[list[DayKey]] = []  # archived, and yet to leave hot state
         self._claim()
 
     @property
@@ -74,7 +80,10 @@ class Sequencer:
         return counted
 
     def tick(self) -> None:
-        """Do what is due by the clock: close days, take a checkpoint, let people go. Call it every second or so."""
+        """Do what is due by the clock: close days, take a checkpoint, let people go. Call it every second or so.
+
+        A call does only a part of a large job, so that no event waits long for it.
+        """
         if self._shard.progress() != self._progress:
             raise StaleOwnerError(f"shard {self._shard.number} has another owner, or its state was lost")
         now, progress = self._clock(), self._progress
@@ -82,22 +91,44 @@ class Sequencer:
         quiet_s = int(now - self._heard_at) if now - self._heard_at > _QUIET_AFTER_S else 0
         through = (progress.watermark + quiet_s - self._grace_s) // _DAY_S - 1
         waited_s = now - self._checkpointed_at
+        closes = through > progress.closed_through and waited_s >= _CLOSE_AT_MOST_EVERY_S
+        overdue = progress.revision > progress.checkpoint_revision and waited_s >= CHECKPOINT_EVERY_S
         if self._departures.waiting():
             self.checkpoint(through)
             self._token, checkpoint = self._shard.archive.claim(self._shard.number)
             self._departures.settle(self._token, checkpoint)
             self._claim()
-        elif (through > progress.closed_through and waited_s >= _CLOSE_AT_MOST_EVERY_S) or (
-            progress.revision > progress.checkpoint_revision and waited_s >= CHECKPOINT_EVERY_S
-        ):
-            self.checkpoint(through)
+        elif (closes or overdue) and not (self._storing or self._closed):
+            self._begin_checkpoint(through)
+        if self._storing and self._storing.done():
+            self._end_checkpoint()
+        if self._closed:
+            self._commit(retire(self._shard, self._closed.pop(), self._progress), self._progress)
 
     def checkpoint(self, close_through: int = -1) -> None:
-        self._progress = take_checkpoint(self._shard, self._token, self._progress, close_through, self._clock())
-        self._checkpointed_at = self._clock()
+        """Return once the archive has all that was counted."""
+        self._end_checkpoint()
+        self._begin_checkpoint(close_through)
+        self._end_checkpoint()
+
+    def _begin_checkpoint(self, close_through: int) -> None:
+        draft = Draft.read(self._shard, self._progress, close_through, self._clock())
+        self._commit({"positions": dict.fromkeys(draft.expired)}, self._progress)
+        self._storing = self._archiver.submit(draft.store, self._shard.archive, self._shard.number, self._token)
+        if len(draft.changed) <= _FEW_DAYS:
+            self._end_checkpoint()
+
+    def _end_checkpoint(self) -> None:
+        """If the process dies after the archive's commit and before this, the next owner sees that and rebuilds."""
+        if self._storing:
+            draft, self._storing = self._storing.result(), None
+            names = ("checkpoint", "checkpoint_revision", "closed_through")
+            reached = {name: getattr(draft.checkpoint.progress, name) for name in names}
+            self._commit({}, msgspec.structs.replace(self._progress, **reached))
+            self._closed, self._checkpointed_at = in_parts(draft.closed), self._clock()
 
     def _claim(self) -> None:
-        shard = self._shard
+        shard, self._closed = self._shard, []
         self._token, checkpoint = shard.archive.claim(shard.number)
         shard.state.claim(shard.number, self._token)
         progress = shard.progress()

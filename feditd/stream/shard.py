@@ -6,7 +6,7 @@ from typing import Literal
 
 from feditd.errors import UnavailableError
 from feditd.stream.archive import Archive
-from feditd.stream.baselines import Baselines
+from feditd.stream.baselines import LATE_DAYS, Baselines
 from feditd.stream.days import Days
 from feditd.stream.peers import HORIZON_DAYS, Peers, add_tallies
 from feditd.stream.records import (
@@ -60,22 +60,25 @@ class Shard:
         records = {key: decode_day(data) for key, data in zip(keys, self.fetch("days", keys), strict=True) if data}
         baselines = Baselines.unpack(person_frame(owed), self.state.read(self.number, "baselines", names))
 
-        # Hot state is enough unless a closed day is among those to score.
-        late = [person for person, newest in baselines.newest().iter_rows() if newest >= owed[person].first]
-        if late:
-            records = self._archived({person: owed[person] for person in late}) | records
+        # Hot state is enough unless a closed day is among those to score. Only an old one needs its past read too.
+        late = {
+            person: (owed[person].first - (HORIZON_DAYS if age >= LATE_DAYS else 0), owed[person].last + HORIZON_DAYS)
+            for person, newest in baselines.newest().iter_rows()
+            if (age := newest - owed[person].first) >= 0
+        }
+        records = self._archived(late) | records
         days = unpack_days(key_frame(records), list(records.values()))
         wanted = ((p, day) for p, day in records if owed[p].first <= day <= owed[p].last + HORIZON_DAYS)
         return days.only(key_frame(wanted)), baselines.updated(Baselines.of(days))
 
-    def _archived(self, owed: Mapping[int, Owed]) -> dict[DayKey, DayRecord]:
-        # People whose changes lie in the same months share a query.
+    def _archived(self, spans: Mapping[int, tuple[int, int]]) -> dict[DayKey, DayRecord]:
+        """Return each person's days from their first date on, up to their last at least. Like spans share a query."""
         groups: dict[tuple[int, int], list[int]] = {}
-        for person, span in owed.items():
-            groups.setdefault((span.first // 32 * 32, span.last // 32 * 32 + 31), []).append(person)
+        for person, (first, last) in spans.items():
+            groups.setdefault((first, last // 32 * 32 + 31), []).append(person)
         found: dict[DayKey, DayRecord] = {}
         for (first, last), people in groups.items():
-            found |= self.archive.between(people, first - HORIZON_DAYS, last + HORIZON_DAYS)
+            found |= self.archive.between(people, first, last)
         return found
 
 

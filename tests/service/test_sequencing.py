@@ -1,5 +1,6 @@
 """The sequencer and the inference worker, stepped by hand, on SQLite and on PostgreSQL with Redis."""
 
+import threading
 from contextlib import closing
 from dataclasses import replace
 from datetime import date, timedelta
@@ -17,11 +18,14 @@ from feditd.service.runtime import open_existing
 from feditd.service.scheduling import Scheduler
 from feditd.site import Site
 from feditd.stream import archive
-from feditd.stream.baselines import Baselines
+from feditd.stream.baselines import LATE_DAYS, Baselines
+from feditd.stream.checkpoints import Draft
 from feditd.stream.days import to_day
+from feditd.stream.peers import HORIZON_DAYS
 from feditd.stream.records import open_evidence, person_frame
 from tests.harness import SteppedSite
 from tests.logs import event, night_leak, office_weeks, parse, scan_scores
+from tests.servers import wait_for
 
 
 @pytest.fixture(params=["embedded", "servers"])
@@ -136,7 +140,7 @@ def test_a_rebuild_gives_back_the_same_baselines_and_tallies_after_a_long_histor
     site.restart()
 
     assert stored() == before
-    assert (len(before[0]), len(before[2])) == (26 + 1, 70)
+    assert (len(before[0]), len(before[2])) == (27 + 1, 70)
 
 
 def test_a_round_takes_few_people_when_each_has_a_long_history_to_score(site):
@@ -167,6 +171,52 @@ def test_hot_state_that_is_lost_during_a_checkpoint_does_not_reach_the_archive(s
     site.send(attack)
 
     assert site.scores() == pytest.approx(scan_scores(parse(history + attack), Site(), starter), abs=1e-4)
+
+
+@pytest.mark.parametrize("mishap", [None, "restart while storing", "restart while closing", "lost"])
+def test_counting_goes_on_while_days_are_archived_and_closed(site, starter, monkeypatch, mishap):
+    monkeypatch.setattr("feditd.stream.sequencer._FEW_DAYS", 0)
+    monkeypatch.setattr("feditd.stream.closing.PEOPLE_AT_ONCE", 1)
+    store, may_store = Draft.store, threading.Event()
+    monkeypatch.setattr(Draft, "store", lambda *given: may_store.wait(60) and store(*given))
+    users = ("ana", "bo", "cy")
+    history = [one for user in users for one in office_weeks(user, 2)]
+    meanwhile, later = ([event(user, f"2026-01-{day} 23:40", "drive_connect") for user in users] for day in (13, 14))
+    site.send(history)
+    site.wait(30 * 86_400)
+    site.send(meanwhile)
+    assert site.runtime.shards[0].progress().checkpoint == 0
+
+    if mishap == "restart while storing":
+        site.restart()
+    may_store.set()
+    wait_for(lambda: site.wait() or open_days(site) < 30)
+    assert open_days(site) > 10
+    if mishap == "restart while closing":
+        site.restart()
+    if mishap == "lost":
+        lose_hot_state(site)
+        site.restart()
+        site.send(meanwhile)  # as Kafka would
+    site.send(later)
+    wait_for(lambda: site.wait(30 * 86_400) or not open_days(site))
+
+    assert site.scores() == pytest.approx(scan_scores(parse(history + meanwhile + later), Site(), starter), abs=1e-4)
+
+
+@pytest.mark.parametrize("age", [0, LATE_DAYS - 1, LATE_DAYS, 60])
+def test_a_late_event_is_set_against_the_whole_past_of_its_day(site, starter, age):
+    last = date(2026, 3, 2)
+    # So seldom that the oldest date within reach is still among the 90 that count.
+    ages = {*range(0, 200, 9), age, age + HORIZON_DAYS}
+    history = [event("ana", f"{last - timedelta(n)} 09:00", host=f"pc-{n}") for n in ages]
+    late = [event("ana", f"{last - timedelta(age)} 09:30", host=f"pc-{age + HORIZON_DAYS}")]
+    site.send(history)
+    site.wait(400 * 86_400)
+    site.settle()
+    site.send(late)
+
+    assert site.scores() == pytest.approx(scan_scores(parse(history + late), Site(), starter), rel=1e-3)
 
 
 def test_one_slow_round_does_not_keep_later_ones_small(site):
@@ -218,17 +268,16 @@ def test_scoring_rests_while_counting_is_behind_but_never_for_long(site, monkeyp
         monkeypatch.setattr(f"feditd.{module}.time", SimpleNamespace(time=lambda: now[0]))
     scheduler = Scheduler(site.runtime)
 
-    def takes_work_after(waited_s):
+    def rest_after_a_round(waited_s):
         (frame,) = site.runtime.intake.frames(parse(list(night_leak("ana"))), None, passing=False, live=True).values()
         site.sink.put({0: replace(frame, taken_at=now[0] - waited_s)})
-        return bool(scheduler.take())
+        scheduler.learn(scheduler.take(), 0.4)
+        began = now[0]
+        while not scheduler.take():
+            now[0] += 0.5
+        return now[0] - began
 
-    assert takes_work_after(0)
-    scheduler.learn(scheduler.take(), 0.4)
-    assert takes_work_after(0.1)
-    assert not takes_work_after(60)
-    now[0] += 2.1
-    assert takes_work_after(60)
+    assert [rest_after_a_round(waited_s) for waited_s in (0, 0.4, 1.5, 60)] == [0, 0, 1, 2]
 
 
 def test_finding_is_raised_on_the_open_day_and_announced_once(site):

@@ -1,4 +1,4 @@
-"""Each step of a scan keeps about one core busy, so steps overlap."""
+"""Each step of a scan or a rebuild keeps about one core busy, so steps overlap."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator

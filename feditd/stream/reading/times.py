@@ -80,7 +80,7 @@ class Times:
         if read.all():
             return times
         others = text.filter(~read).unique().to_frame("text")
-        others = others.hstack(self._read_any(others["text"]))
+        others = others.hstack((self.read if read.any() else self._read_any)(others["text"]))
         slow = text.to_frame("text").join(others, "text", "left", nulls_equal=True, maintain_order="left")
         return times.select(pl.when(read).then(name).otherwise(slow[name]) for name in times.columns)
 
