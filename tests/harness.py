@@ -19,6 +19,7 @@ from feditd.service.broker import Broker
 from feditd.service.inference import Inference
 from feditd.service.receiving import LocalSink, receive
 from feditd.service.runtime import Runtime, Stores
+from feditd.service.scheduling import Scheduler
 from feditd.service.status import read_status
 from feditd.site import Site
 from feditd.site.runtime import KafkaSettings
@@ -33,6 +34,12 @@ from tests.servers import free_port, wait_for
 TOKEN = "a-token-for-the-tests"
 KEY = "a-key-for-the-tests-only"
 _SITES_MADE = Counter()
+
+
+class Tireless(Scheduler):
+    """Resting goes by the real clock, so on a slow machine a step would sometimes do nothing."""
+
+    resting = False
 
 
 class SteppedSite:
@@ -57,6 +64,7 @@ class SteppedSite:
         self.sink = LocalSink(self.runtime)
         self.sink.put({})
         self.inference = Inference(self.runtime, self.scorer, ["test"])
+        self.inference._scheduler = Tireless(self.runtime)
 
     def close(self):
         if self.runtime:

@@ -19,7 +19,7 @@ from feditd.site.runtime import ModelSettings
 TRAINING_SEEDS = range(48)
 CALIBRATION_SEEDS = range(1000, 1012)
 RECIPE = Recipe(steps=5000, hints=1, noise=0.05, evenness=0.5)
-FALSE_FLAG_RATE, SURPRISE_FLAG_RATE = 0.0012, 0.0005
+FALSE_FLAG_RATE, SURPRISE_FLAG_RATE = 0.001, 0.0005
 
 
 def companies(seeds: Sequence[int], cuts: int) -> Examples:

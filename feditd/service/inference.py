@@ -1,6 +1,7 @@
 """The inference worker: scores the days that are owed a score, and records findings."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,7 +17,7 @@ from feditd.detector.scorer import Scorer
 from feditd.learning.registry import active_version
 from feditd.service import metrics
 from feditd.service.runtime import Runtime
-from feditd.service.scheduling import Scheduler, Work
+from feditd.service.scheduling import Scheduler, Work, postpone_flood
 from feditd.service.status import CHECKED, digest_of
 from feditd.service.swapping import ActiveScorer
 from feditd.storage.database import in_chunks, read_setting, settings, upsert
@@ -44,6 +45,8 @@ class Inference:
 
     def step(self) -> int:
         """Do one round, and return the number of people that it took."""
+        if self._scheduler.resting:
+            return 0
         self._active.refresh()
         started = time.monotonic()
         if taken := self._scheduler.take():
@@ -75,6 +78,9 @@ class Inference:
             model=pl.lit(scorer.model.version),
             snapshot=pl.col("day").replace_strict(snapshots, return_dtype=pl.String),
         )
+        if later := postpone_flood(taken, Counter(scored.filter("flagged")["person"])):
+            rows = np.flatnonzero(~scored["person"].is_in(list(later)).to_numpy())
+            scored, deviations = scored[rows], deviations.take(rows)
         flagged = deviations.take(np.flatnonzero(scored["flagged"].to_numpy()))
         reasons = explain(scorer, flagged)
 
@@ -83,7 +89,7 @@ class Inference:
                 return  # all of it stays owed: a model that was rolled back meanwhile must leave no score behind
             for work in taken:
                 self._scheduler.leases.release(connection, work.lease)
-                connection.execute(sa.delete(rescores).where(rescores.c.id.in_(work.requests)))
+                connection.execute(sa.delete(rescores).where(rescores.c.id.in_(list(work.requests))))
             record_scores(connection, scored)
             raised = self._policy.record_days(connection, scored, deviations, reasons, runtime.clock())
             if outdated := [day for day in scored["day"].unique() if self._checked.get(day) != snapshots[day]]:

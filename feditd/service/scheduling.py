@@ -1,7 +1,9 @@
 """Which of the scoring that is owed goes into the next round."""
 
+import itertools
 import math
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +25,7 @@ _ROUTINE_PART, _ROUTINE_PART_IN_A_HURRY = 1 / 2, 1 / 20
 _FEWEST_DAYS, _USUAL_DAYS, _MOST_DAYS = 4, 128, 5000  # from each shard
 _LOOKED_AT = 20  # for each that a round can take, to find the most urgent
 _LONGEST_HISTORY_DAYS = 500
+_EXPLAINED_AT_ONCE = 50  # flagged days, each of which takes as long as ten others
 
 
 @dataclass
@@ -34,7 +37,7 @@ class Work:
     days: int = 0  # roughly
     owed: dict[int, Owed] = field(default_factory=dict)
     entries: dict[Table, dict[str, bytes]] = field(default_factory=lambda: {"owed_soon": {}, "owed": {}})
-    requests: list[int] = field(default_factory=list)
+    requests: dict[int, int] = field(default_factory=dict)  # the person of each
 
     @property
     def lease(self) -> str:
@@ -57,6 +60,20 @@ class Work:
             self.add(int(name), decode_owed(data))
 
 
+def postpone_flood(taken: list[Work], flagged: Counter[int]) -> set[int]:
+    """Given people's flagged days, take the least urgent people out of a round that has too many. They stay owed."""
+    urgency = {person: span.urgency for work in taken for person, span in work.owed.items()}
+    ranked = sorted(flagged, key=lambda person: -urgency[person])
+    ahead = itertools.accumulate((flagged[person] for person in ranked), initial=0)
+    later = {person for person, days in zip(ranked, ahead, strict=False) if days >= _EXPLAINED_AT_ONCE}
+    for work in taken if later else ():
+        work.owed = {person: span for person, span in work.owed.items() if person not in later}
+        work.requests = {request: person for request, person in work.requests.items() if person not in later}
+        for table, entries in work.entries.items():
+            work.entries[table] = {name: data for name, data in entries.items() if int(name) not in later}
+    return later
+
+
 class Scheduler:
     """Leases each shard that has work for one round, and learns how much a round can take."""
 
@@ -66,13 +83,15 @@ class Scheduler:
         self._days_at_once = _USUAL_DAYS
         self._behind_s = self._rests_until = 0.0
 
-    def take(self) -> list[Work]:
+    @property
+    def resting(self) -> bool:
         """While counting is behind, rounds are spaced out: their days are about to change, and it needs the CPU."""
-        if (now := time.time()) < self._rests_until:
-            return []
+        return time.monotonic() < self._rests_until
+
+    def take(self) -> list[Work]:
         shards, state = self._runtime.shards, self._runtime.state
         progresses = [shard.progress() or Progress() for shard in shards]
-        self._behind_s = max(progress.behind_until for progress in progresses) - now
+        self._behind_s = max(progress.behind_until for progress in progresses) - time.time()
         with self._runtime.database.read() as connection:
             requested = [connection.scalar(self._requests(shard).limit(1)) is not None for shard in shards]
         hurried = any(state.count(shard.number, "owed_soon") for shard in shards)
@@ -89,7 +108,7 @@ class Scheduler:
 
     def learn(self, taken: list[Work], seconds: float) -> None:
         """At most halve or double, since a round is also slow when a store is. A small size always gets to grow."""
-        self._rests_until = time.time() + min(self._behind_s, _LONGEST_REST * min(seconds, _ROUND_S))
+        self._rests_until = time.monotonic() + min(self._behind_s, _LONGEST_REST * min(seconds, _ROUND_S))
         size, fitting = self._days_at_once, max(work.days for work in taken) * _ROUND_S / seconds
         if seconds > _ROUND_S:
             size = int(np.clip(fitting, size // 2, size))
@@ -114,7 +133,7 @@ class Scheduler:
                 if work.days >= most_days:
                     break
                 work.add(request.person, Owed(request.first, request.last))
-                work.requests.append(request.id)
+                work.requests[request.id] = request.person
 
     def _requests(self, shard: Shard) -> sa.Select[Any]:
         return sa.select(rescores).where(rescores.c.person % len(self._runtime.shards) == shard.number)

@@ -55,6 +55,11 @@ class Checkpoint(msgspec.Struct):
     owed: dict[str, bytes] = {}
     tallies: dict[str, bytes] | None = None  # none if they must be counted from the days again
 
+    def copies(self, hot: Progress) -> bool:
+        """Whether this is a plain copy of an earlier moment of `hot`, whose owner stopped before learning of it."""
+        follows = self.progress.checkpoint == hot.checkpoint + 1 and self.progress.checkpoint_revision <= hot.revision
+        return follows and self.tallies is not None
+
 
 _decode_checkpoint = msgspec.msgpack.Decoder(Checkpoint).decode
 

@@ -43,6 +43,11 @@ class Progress(msgspec.Struct, frozen=True):
         if self.format_version != FORMAT_VERSION:
             raise InputError(f"stored state has format {self.format_version}; upgrade this feditd")
 
+    def past(self, archived: "Progress") -> "Progress":
+        """Return this, continuing from a checkpoint that has been taken of it meanwhile."""
+        names = ("checkpoint", "checkpoint_revision", "closed_through")
+        return msgspec.structs.replace(self, **{name: getattr(archived, name) for name in names})
+
 
 class Owed(msgspec.Struct, array_like=True, gc=False):
     """A person's days from `first` to `last` have changed, so those and the later ones in reach need scoring."""

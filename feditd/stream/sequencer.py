@@ -1,5 +1,6 @@
 """The sequencer: the one writer of a shard's days."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,6 +25,7 @@ CHECKPOINT_EVERY_S = 600
 _CLOSE_AT_MOST_EVERY_S = 20
 _QUIET_AFTER_S = 60
 _FEW_DAYS = 2000  # so many are archived sooner than a finding is expected
+_CLOSED_IN_A_TICK = 0.02  # of those left, so that a shard of any size is done in a few minutes
 _BEHIND_AFTER_S, _LONGEST_BEHIND_S = 0.5, 3
 
 
@@ -102,7 +104,7 @@ class Sequencer:
             self._begin_checkpoint(through)
         if self._storing and self._storing.done():
             self._end_checkpoint()
-        if self._closed:
+        for _ in range(math.ceil(len(self._closed) * _CLOSED_IN_A_TICK)):
             self._commit(retire(self._shard, self._closed.pop(), self._progress), self._progress)
 
     def checkpoint(self, close_through: int = -1) -> None:
@@ -119,22 +121,21 @@ class Sequencer:
             self._end_checkpoint()
 
     def _end_checkpoint(self) -> None:
-        """If the process dies after the archive's commit and before this, the next owner sees that and rebuilds."""
         if self._storing:
             draft, self._storing = self._storing.result(), None
-            names = ("checkpoint", "checkpoint_revision", "closed_through")
-            reached = {name: getattr(draft.checkpoint.progress, name) for name in names}
-            self._commit({}, msgspec.structs.replace(self._progress, **reached))
+            self._commit({}, self._progress.past(draft.checkpoint.progress))
             self._closed, self._checkpointed_at = in_parts(draft.closed), self._clock()
 
     def _claim(self) -> None:
         shard, self._closed = self._shard, []
         self._token, checkpoint = shard.archive.claim(shard.number)
         shard.state.claim(shard.number, self._token)
-        progress = shard.progress()
-        if progress is None or progress.checkpoint != checkpoint.progress.checkpoint:
+        progress, archived = shard.progress(), checkpoint.progress
+        if progress and checkpoint.copies(progress):
+            progress = progress.past(archived)  # and what was counted while it was being stored is kept
+        if progress is None or progress.checkpoint != archived.checkpoint:
             rebuild(shard, self._token, checkpoint)
-            progress = checkpoint.progress
+            progress = archived
         # Revisions never repeat, even where a rebuild has gone back to an earlier one.
         self._commit({}, msgspec.structs.replace(progress, revision=self._token << 32))
 

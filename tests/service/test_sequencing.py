@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from feditd.alerts.findings import findings
 from feditd.alerts.outbox import outbox
 from feditd.alerts.scores import rescore_scored_by, scores
 from feditd.errors import InputError, StaleOwnerError, UnavailableError
@@ -173,7 +174,9 @@ def test_hot_state_that_is_lost_during_a_checkpoint_does_not_reach_the_archive(s
     assert site.scores() == pytest.approx(scan_scores(parse(history + attack), Site(), starter), abs=1e-4)
 
 
-@pytest.mark.parametrize("mishap", [None, "restart while storing", "restart while closing", "lost"])
+@pytest.mark.parametrize(
+    "mishap", [None, "restart while storing", "restart once stored", "restart while closing", "lost"]
+)
 def test_counting_goes_on_while_days_are_archived_and_closed(site, starter, monkeypatch, mishap):
     monkeypatch.setattr("feditd.stream.sequencer._FEW_DAYS", 0)
     monkeypatch.setattr("feditd.stream.closing.PEOPLE_AT_ONCE", 1)
@@ -190,7 +193,10 @@ def test_counting_goes_on_while_days_are_archived_and_closed(site, starter, monk
     if mishap == "restart while storing":
         site.restart()
     may_store.set()
-    wait_for(lambda: site.wait() or open_days(site) < 30)
+    if mishap == "restart once stored":
+        wait_for(lambda: b"checkpoint\x01" in site.rows(archive.shards)[0].checkpoint)
+        site.restart()
+    wait_for(lambda: site.wait(30 * 86_400) or open_days(site) < 30)
     assert open_days(site) > 10
     if mishap == "restart while closing":
         site.restart()
@@ -262,10 +268,23 @@ def test_only_a_change_outside_their_routine_is_pressing(site, lost, events, pre
     assert [site.runtime.state.count(0, table) for table in ("owed_soon", "owed")] == [pressing, not pressing]
 
 
+def test_a_flood_of_findings_is_spread_over_rounds_with_the_most_urgent_first(site, monkeypatch):
+    monkeypatch.setattr("feditd.service.scheduling._EXPLAINED_AT_ONCE", 2)
+    users = [f"p{number}" for number in range(5)]
+    site.send([one for user in users for one in office_weeks(user)])
+    site.wait(3600)
+    site.settle()
+    site.send([*(one for user in users for one in night_leak(user)), event("p3", "2026-03-02 23:55", "tamper")])
+
+    assert site.inference.step() == 2
+    assert site.person("p3") in {row.person for row in site.rows(findings)}
+    assert [len(site.rows(findings)), len(site.findings())] == [2, 5]
+
+
 def test_scoring_rests_while_counting_is_behind_but_never_for_long(site, monkeypatch):
     now = [1000.0]
     for module in ("stream.sequencer", "service.scheduling"):
-        monkeypatch.setattr(f"feditd.{module}.time", SimpleNamespace(time=lambda: now[0]))
+        monkeypatch.setattr(f"feditd.{module}.time", SimpleNamespace(time=lambda: now[0], monotonic=lambda: now[0]))
     scheduler = Scheduler(site.runtime)
 
     def rest_after_a_round(waited_s):
@@ -273,7 +292,7 @@ def test_scoring_rests_while_counting_is_behind_but_never_for_long(site, monkeyp
         site.sink.put({0: replace(frame, taken_at=now[0] - waited_s)})
         scheduler.learn(scheduler.take(), 0.4)
         began = now[0]
-        while not scheduler.take():
+        while scheduler.resting:
             now[0] += 0.5
         return now[0] - began
 
