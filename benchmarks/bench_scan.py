@@ -12,6 +12,8 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks import crowd
+from feditd.detector.model import Model
+from feditd.detector.scorer import Scorer
 from feditd.simulator import Plan
 
 BASELINE = """
@@ -71,6 +73,7 @@ if __name__ == "__main__":
         site_file.write_text(crowd.site_text(site))
         count = write_logs(logs, company, arguments.events)
         del company
+        Scorer(Model.load(), site.model)  # or a machine's very first scan would also download and trace the backbone
         baseline_s, _ = measure("-c", BASELINE, logs)
         seconds, memory = measure("-m", "feditd", "scan", logs, "--site", site_file, "--scores", scores)
         days = pl.scan_csv(scores).select(pl.len()).collect().item()
