@@ -5,6 +5,7 @@ The source domain is the simulator, so no other site's data is needed.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -24,11 +25,12 @@ from feditd.errors import InputError
 from feditd.site.runtime import ModelSettings
 
 LAMBDAS = (0.0, 1.0, 10.0)
-RECIPE = Recipe(steps=200, learning_rate=1e-3, noise=0.05)
+RECIPE = Recipe(steps=200, learning_rate=7e-4, noise=0.05, evenness=0.5)
 # Days without labels teach little, and at the usual rate the model would lose more of what it knew than it gains.
 _PACE_WITHOUT_LABELS = 0.1
 FEWEST_DAYS = 100
 FALSE_FLAG_RATE = 0.002
+_SHARE_OF_FLAGS_KEPT = 0.9
 _ALIGNED_AT_ONCE = 64
 _FEWEST_TO_OVERRULE = 10  # held-out malicious days
 
@@ -38,6 +40,12 @@ class Personalised:
     model: Model  # the best candidate, whether or not it passed
     coral_lambda: float
     verdict: Verdict
+
+
+class _Candidate(NamedTuple):
+    merit: float
+    coral_lambda: float
+    models: list[Model]  # the same weights, with the highest threshold first
 
 
 def personalise(
@@ -67,15 +75,16 @@ def personalise(
         recipe = replace(recipe, learning_rate=recipe.learning_rate * _PACE_WITHOUT_LABELS)
     network = Network.of(start, settings)
     limit = limit_for(site.where(~site.malicious).deviations)
+    rates = _flag_rates(current, held)
 
-    def candidate(weight: float) -> tuple[float, float, Model]:
+    def candidate(weight: float) -> _Candidate:
         own, simulated = (peaks(part, network.scores(part.deviations)) for part in (held, source_held))
         # A site that is quieter than the simulator is no reason to flag what is harmless there.
-        threshold = max(_quantile(own, FALSE_FLAG_RATE), _quantile(simulated, FALSE_FLAG_RATE))
+        thresholds = [max(_quantile(own, rate), _quantile(simulated, FALSE_FLAG_RATE)) for rate in rates]
         judges = [own] if shared else [own, simulated]
-        recalls = [(days.filter("malicious")["score"] >= threshold).to_numpy() for days in judges]
+        recalls = [(days.filter("malicious")["score"] >= thresholds[0]).to_numpy() for days in judges]
         merit = sum(float(recall.mean()) for recall in recalls if len(recall) >= (_FEWEST_TO_OVERRULE if shared else 1))
-        return merit, weight, network.model("personal", threshold, describe(learn), limit)
+        return _Candidate(merit, weight, [network.model("personal", at, describe(learn), limit) for at in thresholds])
 
     candidates = [candidate(0)] if shared else []
     can_win = not shared or held.malicious.sum() >= _FEWEST_TO_OVERRULE
@@ -84,8 +93,21 @@ def personalise(
         penalty = _coral(network, source, learn, weight, seed) if weight and len(learn) else None
         fit(network, [source, learn], recipe, seed, penalty, stage(progress, at, len(lambdas)))
         candidates.append(candidate(weight))
-    _, weight, best = max(candidates, key=lambda found: found[0])
-    return Personalised(best, weight, judge(Scorer(best, settings), current, held))
+    best = max(candidates, key=lambda found: found.merit)
+    for model in best.models:
+        if (verdict := judge(Scorer(model, settings), current, held)).passed:
+            break
+    return Personalised(model, best.coral_lambda, verdict)
+
+
+def _flag_rates(current: Scorer, held: Examples) -> list[float]:
+    """The rates to set a threshold for, in the order to try them.
+
+    Unreviewed days may hold real attacks. A model that has learned to see those would go deaf if it had to flag few.
+    """
+    others = peaks(held, current.score(held.deviations)).filter(malicious=False)["score"]
+    nearly_as_many = _SHARE_OF_FLAGS_KEPT * (others >= current.threshold).sum() / max(len(others), 1)
+    return [FALSE_FLAG_RATE, nearly_as_many] if nearly_as_many > FALSE_FLAG_RATE else [FALSE_FLAG_RATE]
 
 
 def coral_loss(source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:

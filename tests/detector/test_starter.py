@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ import pytest
 from feditd.alerts.rules import Rules
 from feditd.alerts.scanning import scan
 from feditd.detector.curriculum import examples_of, simulated_examples
+from feditd.detector.examples import Examples
 from feditd.detector.fitting import Recipe
 from feditd.detector.gate import insiders_caught, judge
 from feditd.detector.model import Model
@@ -144,6 +146,16 @@ def test_a_damaged_or_newer_model_is_refused(tmp_path, name, damage, cause):
 
     with pytest.raises(InputError, match=cause):
         Model.load(folder)
+
+
+def test_attacks_among_unreviewed_days_do_not_raise_the_threshold_until_the_model_is_deaf(starter):
+    days = examples_of(simulate(Plan(seed=79, people=40, days=100, insiders=1, volume=0.5))).deviations
+    site = Examples(replace(days, days=days.days.with_columns(malicious=False, reviewed=False)))
+    verdict = personalise(with_card(starter, layer="global").model, starter, site, ModelSettings()).verdict
+    flag_rate = verdict.checks[1]
+
+    assert verdict.passed
+    assert 0.005 < flag_rate.candidate < flag_rate.current
 
 
 def test_personalising_without_labels_keeps_what_a_federation_taught(starter, company):
