@@ -106,7 +106,7 @@ def _flag_rates(current: Scorer, held: Examples) -> list[float]:
     Unreviewed days may hold real attacks. A model that has learned to see those would go deaf if it had to flag few.
     """
     others = peaks(held, current.score(held.deviations)).filter(malicious=False)["score"]
-    nearly_as_many = _SHARE_OF_FLAGS_KEPT * (others >= current.threshold).sum() / max(len(others), 1)
+    nearly_as_many = _SHARE_OF_FLAGS_KEPT * int((others >= current.threshold).sum()) / max(len(others), 1)
     return [FALSE_FLAG_RATE, nearly_as_many] if nearly_as_many > FALSE_FLAG_RATE else [FALSE_FLAG_RATE]
 
 

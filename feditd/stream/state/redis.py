@@ -28,7 +28,7 @@ class _Packer:
     """redis-py's own looks at every argument in Python first, which takes longer than Redis does to serve them."""
 
     def pack(self, command: str | bytes, *arguments: str | bytes | int) -> list[bytes]:
-        return [hiredis.pack_command((*command.split(), *arguments))]
+        return [hiredis.pack_command((*command.split(), *arguments))]  # type: ignore[arg-type]  # its stub says one
 
 
 class RedisState:
