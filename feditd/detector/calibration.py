@@ -17,6 +17,12 @@ def peaks(examples: Examples, scores: NDArray[np.float64]) -> pl.DataFrame:
     return days.group_by(*KEY, maintain_order=True).agg(pl.col("malicious", "reviewed", "score").max())
 
 
+def exceeded_by(days: pl.DataFrame, rate: float) -> float:
+    """Return the score that `rate` of the days that are not malicious exceed, or 0 if there are none."""
+    others = days.filter(malicious=False)["score"].to_numpy()
+    return float(np.quantile(others, 1 - rate)) if len(others) else 0
+
+
 def choose_threshold(days: pl.DataFrame, false_flag_rate: float = FALSE_FLAG_RATE) -> float:
     """Return the threshold with the best F1 among those that flag at most `false_flag_rate` of the other days.
 

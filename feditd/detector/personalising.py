@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import torch
 
-from feditd.detector.calibration import peaks
+from feditd.detector.calibration import exceeded_by, peaks
 from feditd.detector.curriculum import NO_JOB_SEARCH, rehearsal
 from feditd.detector.examples import Examples
 from feditd.detector.fitting import Penalty, Progress, Recipe, fit, stage
@@ -80,7 +80,7 @@ def personalise(
     def candidate(weight: float) -> _Candidate:
         own, simulated = (peaks(part, network.scores(part.deviations)) for part in (held, source_held))
         # A site that is quieter than the simulator is no reason to flag what is harmless there.
-        thresholds = [max(_quantile(own, rate), _quantile(simulated, FALSE_FLAG_RATE)) for rate in rates]
+        thresholds = [max(exceeded_by(own, rate), exceeded_by(simulated, FALSE_FLAG_RATE)) for rate in rates]
         judges = [own] if shared else [own, simulated]
         recalls = [(days.filter("malicious")["score"] >= thresholds[0]).to_numpy() for days in judges]
         merit = sum(float(recall.mean()) for recall in recalls if len(recall) >= (_FEWEST_TO_OVERRULE if shared else 1))
@@ -125,8 +125,3 @@ def _coral(network: Network, source: Examples, target: Examples, weight: float, 
         return weight * coral_loss(*(network.features(batch).float() for batch in batches))
 
     return penalty
-
-
-def _quantile(days: pl.DataFrame, rate: float) -> float:
-    others = days.filter(malicious=False)["score"].to_numpy()
-    return float(np.quantile(others, 1 - rate)) if len(others) else 0

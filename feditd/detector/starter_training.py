@@ -2,10 +2,7 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-from numpy.typing import NDArray
-
-from feditd.detector.calibration import peaks
+from feditd.detector.calibration import exceeded_by, peaks
 from feditd.detector.curriculum import simulated_examples, varied_plan
 from feditd.detector.encodings.embeddings import BehaviourEmbedding
 from feditd.detector.examples import Examples
@@ -37,13 +34,7 @@ def train_starter(
     if isinstance(network.embedding, BehaviourEmbedding):
         network.embedding.ignore_site_inputs()
     fit(network, [learn_from], recipe, progress=progress)
-
-    def exceeded_by(rate: float, values: NDArray[np.float64]) -> float:
-        return float(np.quantile(peaks(calibrate_on, values).filter(malicious=False)["score"].to_numpy(), 1 - rate))
-
-    return network.model(
-        "starter",
-        exceeded_by(FALSE_FLAG_RATE, network.scores(calibrate_on.deviations)),
-        f"{learn_from.days['company'].n_unique()} simulated companies",
-        exceeded_by(SURPRISE_FLAG_RATE, surprise(calibrate_on.deviations)),
-    )
+    days = calibrate_on.deviations
+    threshold = exceeded_by(peaks(calibrate_on, network.scores(days)), FALSE_FLAG_RATE)
+    limit = exceeded_by(peaks(calibrate_on, surprise(days)), SURPRISE_FLAG_RATE)
+    return network.model("starter", threshold, f"{learn_from.days['company'].n_unique()} simulated companies", limit)

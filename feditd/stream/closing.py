@@ -11,7 +11,6 @@ from feditd.stream.records import (
     DayKey,
     Progress,
     decode_day,
-    decode_open,
     encode,
     hot_key,
     key_frame,
@@ -41,10 +40,7 @@ def retire(shard: Shard, closed: Sequence[DayKey], progress: Progress) -> Writes
     people, names = person_frame(ids), list(map(str, ids))
     baselines = Baselines.unpack(people, state.read(number, "baselines", names))
     added = Baselines.of(unpack_days(key_frame(records), list(records.values())))
-    opened = zip(ids, state.read(number, "open", names), strict=True)
-    still_open = open_by_person(
-        (p, d) for p, days in opened if days for d in decode_open(days) if (p, d) not in records
-    )
+    still_open = open_by_person(key for key in shard.open_days(ids) if key not in records)
     gone = dict.fromkeys(map(hot_key, records))
     return {
         "days": gone,

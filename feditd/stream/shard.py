@@ -1,6 +1,6 @@
 """Reading one shard: its hot state, with the archive behind it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -49,14 +49,17 @@ class Shard:
         archived = self.archive.fetch(missing, "record" if table == "days" else "evidence") if missing else {}
         return [value or archived.get(key) for key, value in zip(keys, hot, strict=True)]
 
+    def open_days(self, people: Collection[int]) -> list[DayKey]:
+        """Return those of these people's days that are in hot state."""
+        opened = zip(people, self.state.read(self.number, "open", list(map(str, people))), strict=True)
+        return [(person, day) for person, days in opened if days for day in decode_open(days)]
+
     def affected(self, owed: Mapping[int, Owed]) -> tuple[Days, Baselines]:
         """Return the days whose scores the changes in `owed` may alter, and baselines that reach back from them.
 
         Hot state is read before the archive. A day leaves the one only after it is in the other, so none is missed.
         """
-        names = [str(person) for person in owed]
-        opened = zip(owed, self.state.read(self.number, "open", names), strict=True)
-        keys = [(person, day) for person, days in opened if days for day in decode_open(days)]
+        names, keys = list(map(str, owed)), self.open_days(owed)
         records = {key: decode_day(data) for key, data in zip(keys, self.fetch("days", keys), strict=True) if data}
         baselines = Baselines.unpack(person_frame(owed), self.state.read(self.number, "baselines", names))
 

@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -150,7 +149,7 @@ def test_a_damaged_or_newer_model_is_refused(tmp_path, name, damage, cause):
 
 def test_attacks_among_unreviewed_days_do_not_raise_the_threshold_until_the_model_is_deaf(starter):
     days = examples_of(simulate(Plan(seed=79, people=40, days=100, insiders=1, volume=0.5))).deviations
-    site = Examples(replace(days, days=days.days.with_columns(malicious=False, reviewed=False)))
+    site = Examples(dataclasses.replace(days, days=days.days.with_columns(malicious=False, reviewed=False)))
     verdict = personalise(with_card(starter, layer="global").model, starter, site, ModelSettings()).verdict
     flag_rate = verdict.checks[1]
 

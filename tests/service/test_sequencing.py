@@ -260,7 +260,7 @@ def test_only_a_change_outside_their_routine_is_pressing(site, lost, events, pre
     site.wait(30 * 86_400)
     site.settle()
     if lost:
-        site.runtime.state.commit(0, site.runtime.shards[0].progress().revision >> 32, {}, replace=True)
+        lose_hot_state(site)
         site.restart()
         site.settle()
     site.send(events)
