@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from feditd.alerts.approvals import requests
 from feditd.alerts.exceptions import FLOWS, exceptions
 from feditd.alerts.findings import findings
+from feditd.alerts.holds import HELD, holds
 from feditd.alerts.incidents import SYSTEM, add_history, close, history, incidents
 from feditd.alerts.labels import labels
 from feditd.alerts.scores import scores
@@ -18,14 +19,6 @@ from feditd.stream.archive import days
 from feditd.stream.peers import HORIZON_DAYS, SILENT_AFTER_DAYS
 from feditd.stream.people import people as subjects
 
-holds = sa.Table(
-    "holds",
-    metadata,
-    sa.Column("person", sa.BigInteger, primary_key=True, autoincrement=False),
-    sa.Column("reason", sa.LargeBinary, nullable=False),  # sealed with the site's key, so that it can pass to an heir
-    sa.Column("placed_by", sa.String, nullable=False),
-    sa.Column("placed_at", sa.Double, nullable=False),
-)
 # A date's age counts from when it reached the archive, so that history is not deleted as soon as it is backfilled.
 arrivals = sa.Table(
     "arrivals",
@@ -38,7 +31,6 @@ arrivals = sa.Table(
 BASELINE_DAYS = HORIZON_DAYS + SILENT_AFTER_DAYS + 1
 FADED_AFTER_DAYS = 90
 _DAY_S = 86_400
-_HELD = sa.select(holds.c.person)
 
 
 def forget_cases(connection: sa.Connection, people: Sequence[int]) -> None:
@@ -85,7 +77,7 @@ def apply_retention(database: Database, limits: PrivacySettings, now: float) -> 
             due |= {"days": sa.delete(days).where(archived), "labels": sa.delete(labels).filter_by(day=day)}
         for name, statement in due.items():
             with database.write() as connection:
-                deleted[name] += connection.execute(statement.where(statement.table.c.person.not_in(_HELD))).rowcount
+                deleted[name] += connection.execute(statement.where(statement.table.c.person.not_in(HELD))).rowcount
     with database.write() as connection:
         deleted["incidents"] = _expire_cases(connection, now - limits.incident_days * _DAY_S)
         _close_faded(connection, now)
@@ -94,7 +86,7 @@ def apply_retention(database: Database, limits: PrivacySettings, now: float) -> 
 
 
 def _expire_cases(connection: sa.Connection, before: float) -> int:
-    old = sa.select(incidents.c.person).where(incidents.c.closed_at < before, incidents.c.person.not_in(_HELD))
+    old = sa.select(incidents.c.person).where(incidents.c.closed_at < before, incidents.c.person.not_in(HELD))
     people, pairs = connection.scalars(old).all(), set(connection.scalars(old.filter_by(kind="flow")))
     for some in in_chunks(people):
         forget_cases(connection, some)
@@ -103,7 +95,7 @@ def _expire_cases(connection: sa.Connection, before: float) -> int:
         (exceptions, exceptions.c.expires_at < before, exceptions.c.sign == FLOWS),
     ):
         pairs.update(connection.scalars(sa.select(table.c.person).where(over, of_pair)))
-        connection.execute(sa.delete(table).where(over, table.c.person.not_in(_HELD)))
+        connection.execute(sa.delete(table).where(over, table.c.person.not_in(HELD)))
     _forget_pairs(connection, sorted(pairs))
     return len(people)
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -12,24 +12,14 @@ from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError
 from sqlalchemy.exc import IntegrityError
 
 from feditd.errors import FeditdError, UnavailableError
-from feditd.service.broker import BACKFILL_HEADER, Broker
+from feditd.service.broker import Broker
 from feditd.service.kafka_security import security_options
+from feditd.service.record_lines import Fetched, split_records
 from feditd.service.roles import Pulse
-from feditd.stream.events import LINES, reject
+from feditd.stream.events import reject
 
 _RECORDS_AT_ONCE = 50_000
 _PATIENCE_S = 15  # aiokafka itself tries to commit, or to stop, for as long as Kafka is away
-
-
-@dataclass(frozen=True)
-class Fetched:
-    """Records of one partition. `origin` differs from that of an earlier topic of the same name."""
-
-    source: str
-    origin: str
-    lines: pl.DataFrame  # `line` from 0, and `text`
-    offsets: pl.Series  # of each line's record
-    live: pl.Series  # for each line, false if it is backfill
 
 
 def take_or_set_aside(
@@ -106,18 +96,5 @@ class Consumer:
         if records[0].offset != expected:
             topic_id = self._broker.topic_id(topic)
         self._followed[place] = topic_id, records[-1].offset + 1
-
-        values = pl.DataFrame(
-            {
-                "offset": [record.offset for record in records],
-                "text": [(record.value or b"").decode("utf-8", "replace") for record in records],
-                "live": [BACKFILL_HEADER not in record.headers for record in records],
-            }
-        )
-        # A record is one JSON object, however it is laid out, or several with each on a line of its own.
-        text = pl.col("text").str.strip_chars()
-        several = text.str.contains(r"\A[^\n]*\}\r?\n")
-        lines = values.with_columns(text=pl.when(several).then(text.str.split("\n")).otherwise(pl.concat_list(text)))
-        lines = lines.explode("text").with_row_index("line")
-        numbered = lines.select(LINES.names()).cast(LINES)
-        self._take(Fetched(f"{topic}:{partition}", f"{topic_id}:{partition}", numbered, lines["offset"], lines["live"]))
+        for fetched in split_records(records, f"{topic}:{partition}", f"{topic_id}:{partition}"):
+            self._take(fetched)

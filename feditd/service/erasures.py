@@ -6,7 +6,8 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from feditd.alerts.retention import forget_people, holds
+from feditd.alerts.holds import holds
+from feditd.alerts.retention import forget_people
 from feditd.errors import InputError
 from feditd.service.runtime import Runtime
 from feditd.storage import audit

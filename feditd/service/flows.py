@@ -7,9 +7,10 @@ from functools import partial
 from feditd.detector.flows.reading import FlowParser
 from feditd.errors import UnavailableError
 from feditd.service.broker import Broker
-from feditd.service.consuming import Consumer, Fetched, take_or_set_aside
+from feditd.service.consuming import Consumer, take_or_set_aside
 from feditd.service.flow_intake import FlowIntake
 from feditd.service.flow_models import NO_MODEL, FlowModels
+from feditd.service.record_lines import Fetched
 from feditd.service.rejects import keep_rejected
 from feditd.service.roles import Pulse, Role
 from feditd.service.runtime import Runtime

@@ -6,9 +6,10 @@ import sqlalchemy as sa
 
 from feditd.alerts.exceptions import exceptions
 from feditd.alerts.feeds.signing import signing_key
+from feditd.alerts.holds import pass_holds_on
 from feditd.alerts.incidents import SYSTEM, add_history, close, incidents
 from feditd.alerts.merging import reassess
-from feditd.alerts.retention import apply_retention, forget_people, holds
+from feditd.alerts.retention import apply_retention, forget_people
 from feditd.alerts.rules import Rules
 from feditd.alerts.watchlists import watched
 from feditd.service.access.accounts import credentials
@@ -62,11 +63,10 @@ class Housekeeper:
             for erased in in_chunks(list(departed.keys() - heirs.keys())):
                 forget_people(connection, erased)
             for person, heir in heirs.items():
-                # The hold stays on the old person too, whose notes it covers.
-                for table in (holds, watched):
-                    for row in connection.execute(sa.select(table).filter_by(person=person)).mappings().all():
-                        connection.execute(insert(connection, table).on_conflict_do_nothing(), {**row, "person": heir})
-                        reassess(connection, site, [heir], now)
+                pass_holds_on(connection, person, heir)
+                for row in connection.execute(sa.select(watched).filter_by(person=person)).mappings().all():
+                    connection.execute(insert(connection, watched).on_conflict_do_nothing(), {**row, "person": heir})
+                    reassess(connection, site, [heir], now)
                 for table in (watched, exceptions):
                     connection.execute(sa.delete(table).filter_by(person=person))
                 if number := connection.scalar(sa.select(incidents.c.id).filter_by(person=person, status="open")):

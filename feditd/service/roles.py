@@ -3,8 +3,10 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+
+from polars.exceptions import PanicException
 
 from feditd.errors import FeditdError
 from feditd.service import metrics
@@ -57,6 +59,19 @@ def repeat(pulse: Pulse, step: Callable[[], object], pause_s: float) -> None:
         pulse.beat()
         if not worked:
             pulse.stopping.wait(pause_s)
+
+
+def run_jobs(jobs: Iterable[Callable[[], object]]) -> list[object]:
+    """Run every job, whatever the others do. Return their results, or raise the first failure once all have run."""
+    results, failures = [], []
+    for job in jobs:
+        try:
+            results.append(job())
+        except (Exception, PanicException) as error:
+            failures.append(error)
+    if failures:
+        raise failures[0]
+    return results
 
 
 def idle(pulse: Pulse) -> None:

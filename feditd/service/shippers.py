@@ -5,8 +5,9 @@ from dataclasses import replace
 import polars as pl
 
 from feditd.service.broker import Broker
-from feditd.service.consuming import Consumer, Fetched, take_or_set_aside
+from feditd.service.consuming import Consumer, take_or_set_aside
 from feditd.service.receiving import KafkaSink, receive
+from feditd.service.record_lines import Fetched
 from feditd.service.roles import Pulse
 from feditd.service.runtime import Runtime
 from feditd.stream.events import Batch

@@ -1,7 +1,5 @@
 """How much work is waiting anywhere in the site, whichever process is asked."""
 
-from datetime import date
-
 import sqlalchemy as sa
 from pydantic import BaseModel, computed_field
 from xxhash import xxh3_64_digest
@@ -9,16 +7,11 @@ from xxhash import xxh3_64_digest
 from feditd.alerts.outbox import outbox
 from feditd.alerts.scores import rescores
 from feditd.service.runtime import Runtime
+from feditd.service.sources import Source, read_sources
 from feditd.storage.database import read_setting
-from feditd.stream.days import to_date
 from feditd.stream.shard import read_peers
 
 CHECKED = "snapshots checked"
-
-
-class Source(BaseModel):
-    last_heard: date
-    silent: bool
 
 
 class Status(BaseModel):
@@ -52,16 +45,13 @@ def read_status(runtime: Runtime) -> Status:
             connection.scalar(sa.select(sa.func.count()).select_from(t)) or 0
             for t in (rescores, outbox.select().filter_by(refused=False).subquery())
         )
-    silent = peers.silent(int(runtime.clock() // 86_400) + 1)
     return Status(
         records_waiting=records,
         frames_waiting=frames,
         people_waiting=owed + requests,
         snapshots_checked=checked,
         messages_waiting=messages,
-        sources={
-            name: Source(last_heard=to_date(day), silent=name in silent) for name, day in peers.last_heard().items()
-        },
+        sources=read_sources(runtime, peers),
     )
 
 

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
-from feditd.alerts.retention import holds
+from feditd.alerts.holds import holds
 from feditd.errors import InputError
 from feditd.service.erasures import read_erasures
 from feditd.storage.audit import audit, first_break

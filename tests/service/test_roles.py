@@ -10,7 +10,8 @@ import sqlalchemy as sa
 from prometheus_client import REGISTRY
 
 from feditd.errors import UnavailableError
-from feditd.service.consuming import Fetched, take_or_set_aside
+from feditd.service.consuming import take_or_set_aside
+from feditd.service.record_lines import Fetched
 from feditd.service.roles import Supervisor, idle
 from feditd.storage.database import Database, read_setting, settings, upsert
 from tests.servers import wait_for

@@ -10,11 +10,11 @@ from pydantic import BaseModel
 from feditd.alerts.day_view import DayView, view_day
 from feditd.alerts.finding_ids import finding_id
 from feditd.alerts.findings import COUNTED, Finding, findings
+from feditd.alerts.holds import holds
 from feditd.alerts.incidents import incidents
 from feditd.alerts.labels import Label, Verdict, label_history, set_label, undo_label
 from feditd.alerts.masking import mask
 from feditd.alerts.queue import Incident
-from feditd.alerts.retention import holds
 from feditd.alerts.risk import points_on, to_risk
 from feditd.alerts.scores import scores
 from feditd.alerts.watchlists import watchlists_of

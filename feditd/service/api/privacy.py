@@ -9,7 +9,8 @@ from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, Field
 
 from feditd.alerts.feeds.disclosure import allow_identities, read_allowance, withdraw_identities
-from feditd.alerts.retention import BASELINE_DAYS, forget_people, holds
+from feditd.alerts.holds import holds
+from feditd.alerts.retention import BASELINE_DAYS, forget_people
 from feditd.service.access import Desk, needs
 from feditd.service.api.fields import Body, Limit, Name, Officer, Offset, Reasoned
 from feditd.site.cases import PrivacySettings
