@@ -1,15 +1,17 @@
 """Notices: what the SOC is told, before it is put into any receiver's format."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal
 
 import sqlalchemy as sa
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
-from feditd.alerts.outbox import enqueue
+from feditd.alerts.outbox import enqueue, outbox
+from feditd.alerts.told import told
 from feditd.site.feeds import Severity
+from feditd.storage.database import in_chunks
 from feditd.stream.identity import pseudonym
 
 
@@ -54,6 +56,11 @@ class Dispatch:
     notice: Notice
     url: str | None = None
     identity: str | None = field(default=None, repr=False)
+    first_revision: int = 1  # of those that this destination was sent
+
+    @property
+    def is_first(self) -> bool:
+        return self.notice.revision <= self.first_revision
 
     @property
     def account(self) -> str | None:
@@ -71,3 +78,21 @@ class Dispatch:
 def announce(connection: sa.Connection, destinations: Sequence[str], notices: Sequence[Notice]) -> None:
     """Queue notices for every destination. They are sent if, and only if, this transaction commits."""
     enqueue(connection, destinations, [(notice.id, notice.model_dump_json().encode()) for notice in notices])
+
+
+def forget_messages(connection: sa.Connection, people: Collection[int]) -> None:
+    """Delete every message about these people, waiting or refused, and the record of what was sent about them."""
+    erased = set(people)
+    if not erased:
+        return
+    theirs = [id for id, body in connection.execute(sa.select(outbox.c.id, outbox.c.body)) if _person(body) in erased]
+    for column, values in ((outbox.c.id, theirs), (told.c.person, sorted(erased))):
+        for some in in_chunks(values):
+            connection.execute(sa.delete(column.table).where(column.in_(some)))
+
+
+def _person(body: bytes) -> int | None:
+    try:
+        return Notice.model_validate_json(body).person
+    except ValidationError:
+        return None

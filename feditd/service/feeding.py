@@ -16,8 +16,9 @@ from feditd.alerts.feeds.courier import Courier
 from feditd.alerts.feeds.ocsf import detection_finding
 from feditd.alerts.feeds.receivers import Receiver, open_receiver
 from feditd.alerts.feeds.webhook import BusyError
-from feditd.alerts.notices import Dispatch
+from feditd.alerts.notices import Dispatch, forget_messages
 from feditd.alerts.outbox import backlog, is_waiting
+from feditd.alerts.told import prune_told
 from feditd.errors import FeditdError, InputError
 from feditd.service import metrics
 from feditd.service.roles import Pulse, Role, repeat
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _LEASE_S = 25
 _IDLE_S = 0.1
+_TIDY_EVERY_S = 600
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S, _LONGEST_ASKED_S = 0.5, 60, 900
 
 
@@ -69,7 +71,16 @@ def _run(runtime: Runtime, pulse: Pulse) -> None:
             thread.start()
             stack.callback(thread.join)
         stack.callback(stopping.set)
-        repeat(pulse, partial(_measure, runtime), 2)
+        tidy_at = 0.0
+
+        def step() -> None:
+            nonlocal tidy_at
+            _measure(runtime)
+            if time.monotonic() >= tidy_at:
+                _tidy(runtime)
+                tidy_at = time.monotonic() + _TIDY_EVERY_S
+
+        repeat(pulse, step, 2)
 
 
 def _keep_delivering(runtime: Runtime, name: str, courier: Courier, stopping: threading.Event) -> None:
@@ -96,6 +107,14 @@ def _keep_delivering(runtime: Runtime, name: str, courier: Courier, stopping: th
         metrics.FEED_ATTEMPTS.labels(name, "delivered").inc(delivered)
         metrics.FEED_ATTEMPTS.labels(name, "refused").inc(refused)
         pause_s, fault = _FIRST_PAUSE_S, None
+
+
+def _tidy(runtime: Runtime) -> None:
+    """An erasure deletes its own messages, but a scorer may queue another while it does."""
+    erased = [person for person, heir in runtime.people.departed().items() if heir is None]
+    with runtime.database.write() as connection:
+        forget_messages(connection, erased)
+        prune_told(connection)
 
 
 def _measure(runtime: Runtime) -> None:

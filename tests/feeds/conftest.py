@@ -8,6 +8,7 @@ from jsonschema import Draft202012Validator
 from ocsf_json_schema import OcsfJsonSchema, OcsfJsonSchemaEmbedded, get_ocsf_schema
 
 from feditd.alerts.feeds.ocsf import OCSF_VERSION
+from tests.feeds.sites import SECRET, FeedingSite, webhook
 
 
 class Receiver(ThreadingHTTPServer):
@@ -65,3 +66,17 @@ def receiver(new_receiver):
 def ocsf():
     schema = OcsfJsonSchemaEmbedded(OcsfJsonSchema(get_ocsf_schema(version=OCSF_VERSION)))
     return Draft202012Validator(schema.get_class_schema("detection_finding"))
+
+
+@pytest.fixture
+def site(request, tmp_path, receiver):
+    on_postgres = getattr(request, "param", None) == "postgres"
+    site = FeedingSite(tmp_path, database=request.getfixturevalue("postgres").new_database() if on_postgres else None)
+    site.use(siem=webhook(receiver))
+    yield site
+    site.close()
+
+
+@pytest.fixture(autouse=True)
+def secret(monkeypatch):
+    monkeypatch.setenv("FEED_SECRET", SECRET)

@@ -1,75 +1,20 @@
 import json
 import threading
-from contextlib import contextmanager, suppress
 
 import pytest
 
-from feditd.alerts.feeds.disclosure import allow_identities, withdraw_identities
+from feditd.alerts.feeds.disclosure import withdraw_identities
 from feditd.alerts.feeds.signing import signed_headers
 from feditd.alerts.feeds.webhook import BusyError
-from feditd.alerts.notices import Notice, announce
-from feditd.alerts.outbox import backlog, enqueue, outbox
-from feditd.errors import InputError, UnavailableError
+from feditd.alerts.outbox import enqueue, outbox
+from feditd.errors import InputError
 from feditd.service.feeding import feed_role, open_courier
 from feditd.service.inference import Inference
-from feditd.service.roles import Supervisor
-from feditd.site import Site, load_site
+from feditd.site import load_site
 from feditd.storage.audit import audit
-from tests.harness import SteppedSite
+from tests.feeds.sites import SECRET, webhook
 from tests.logs import event, night_leak, office_weeks
 from tests.servers import wait_for
-
-SECRET = "a-secret-for-the-tests"
-
-
-def webhook(receiver, **keys):
-    return {"kind": "webhook", "url": receiver.url, "secret": {"env": "FEED_SECRET"}, **keys}
-
-
-class FeedingSite(SteppedSite):
-    def use(self, **feeds):
-        self.restart(Site(feeds=feeds, access={"url": "https://soc.example"}))
-
-    def tell(self, *names, **fields):
-        """Announce a notice for each name, such as a-1 for the first revision of a."""
-        fields = {"kind": "insider", "title": "Leak", "severity": "high", "at": self.now} | fields
-        notices = [Notice(id=name[:-2], revision=name[-1], **fields) for name in names]
-        with self.runtime.database.write() as connection:
-            announce(connection, self.runtime.destinations, notices)
-
-    def deliver(self, attempts=10):
-        for name in self.runtime.destinations:
-            with open_courier(self.runtime, name) as courier:
-                for _ in range(attempts):
-                    with suppress(UnavailableError):
-                        courier.delivery.step()
-
-    def backlog(self):
-        with self.runtime.database.read() as connection:
-            return {row.destination: (row.waiting, row.refused, row.fault) for row in backlog(connection)}
-
-    def allow(self, name):
-        with self.runtime.database.write() as connection:
-            allow_identities(connection, self.site, name, "pat", "to correlate", self.now)
-
-    @contextmanager
-    def feeding(self):
-        supervisor = Supervisor({"feed": feed_role(self.runtime)})
-        supervisor.start()
-        try:
-            yield supervisor
-        finally:
-            supervisor.stop()
-
-
-@pytest.fixture
-def site(request, tmp_path, receiver, monkeypatch):
-    monkeypatch.setenv("FEED_SECRET", SECRET)
-    on_postgres = getattr(request, "param", None) == "postgres"
-    site = FeedingSite(tmp_path, database=request.getfixturevalue("postgres").new_database() if on_postgres else None)
-    site.use(siem=webhook(receiver))
-    yield site
-    site.close()
 
 
 def test_attack_arrives_signed_as_ocsf_and_without_a_name(site, receiver, starter, ocsf):

@@ -15,7 +15,7 @@ def slack_message(dispatch: Dispatch) -> Json:
         escaped = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
         return {"type": "plain_text", "text": escaped[:most], "emoji": False}
 
-    blocks: list[Json] = [{"type": "header", "text": plain(_headline(notice), _MOST_HEADER_CHARS)}]
+    blocks: list[Json] = [{"type": "header", "text": plain(_headline(dispatch), _MOST_HEADER_CHARS)}]
     blocks += [{"type": "section", "text": plain(line)} for line in _lines(notice)]
     if dispatch.url:
         blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": f"<{dispatch.url}|{_OPEN}>"}})
@@ -32,7 +32,7 @@ def teams_message(dispatch: Dispatch) -> Json:
         "type": "AdaptiveCard",
         "version": "1.2",
         "body": [
-            plain(_headline(dispatch.notice), weight="Bolder", size="Medium"),
+            plain(_headline(dispatch), weight="Bolder", size="Medium"),
             *map(plain, _lines(dispatch.notice)),
         ],
         "actions": [{"type": "Action.OpenUrl", "title": _OPEN, "url": dispatch.url}] if dispatch.url else [],
@@ -43,9 +43,10 @@ def teams_message(dispatch: Dispatch) -> Json:
     }
 
 
-def _headline(notice: Notice) -> str:
+def _headline(dispatch: Dispatch) -> str:
+    notice = dispatch.notice
     state = notice.severity if notice.status == "raised" else notice.status
-    updated = ", updated" if notice.status == "raised" and notice.revision > 1 else ""
+    updated = ", updated" if notice.status == "raised" and not dispatch.is_first else ""
     return f"{state.capitalize()}{updated}: {notice.title}"[:_MOST_HEADER_CHARS]
 
 

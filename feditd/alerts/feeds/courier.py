@@ -9,9 +9,11 @@ from feditd.alerts.feeds.receivers import Receiver
 from feditd.alerts.notices import Dispatch, Notice
 from feditd.alerts.outbox import Delivery, Message, RefusedError
 from feditd.alerts.risk import SEVERITIES
+from feditd.alerts.told import first_told, told
 from feditd.site import Site
+from feditd.site.feeds import Severity
 from feditd.storage import audit
-from feditd.storage.database import Database
+from feditd.storage.database import Database, insert
 from feditd.stream.people import People
 
 
@@ -26,7 +28,7 @@ class Courier:
         self._database = database
         self._people = people
         self._clock = clock
-        self._least = SEVERITIES.index(site.feeds[name].least_severity) if name in site.feeds else 0
+        self._least: Severity = site.feeds[name].least_severity if name in site.feeds else "low"
         self._audited: set[str] = set()  # but not yet delivered, so that retries do not fill the audit log
 
     def _send(self, messages: list[Message]) -> None:
@@ -34,12 +36,38 @@ class Courier:
             notices = [Notice.model_validate_json(body) for _, body in messages]
         except ValidationError:
             raise RefusedError("the stored message is damaged") from None
-        if notices := [notice for notice in notices if SEVERITIES.index(notice.severity) >= self._least]:
+        erased = {person for person, heir in self._people.departed().items() if heir is None}
+        notices = [notice for notice in notices if notice.person not in erased]
+        firsts = self._first_revisions(notices)
+        if notices := [n for n in notices if self._is_grave(n) or n.revision > firsts.get(n.id, n.revision)]:
             # Hostile flows name machines and no account, and nobody can act on them without their addresses.
             flows = [notice for notice in notices if notice.kind == "network"]
             identities = self._names(flows) | self._accounts([n for n in notices if n.kind != "network"])
-            self._receiver.send([Dispatch(n, self._url(n), identities.get(n.message_id)) for n in notices])
+            self._receiver.send(
+                [Dispatch(n, self._url(n), identities.get(n.message_id), firsts[n.id]) for n in notices]
+            )
             self._audited -= identities.keys()
+
+    def _is_grave(self, notice: Notice) -> bool:
+        return notice.status == "raised" and SEVERITIES.index(notice.severity) >= SEVERITIES.index(self._least)
+
+    def _first_revisions(self, notices: list[Notice]) -> dict[str, int]:
+        """Return the revision from which this destination hears of each finding, if it does.
+
+        That is stored before sending, since a message whose attempt fails may have arrived, or be retried later.
+        """
+        with self._database.read() as connection:
+            firsts = first_told(connection, self._name, self._least, [notice.id for notice in notices])
+        rows = []
+        for n in notices:
+            if self._is_grave(n) and n.id not in firsts:
+                firsts[n.id] = n.revision
+                rows.append({"finding": n.id, "person": n.person, "revision": n.revision, "severity": n.severity})
+        if rows:
+            with self._database.write() as connection:
+                statement = insert(connection, told).values(destination=self._name).on_conflict_do_nothing()
+                connection.execute(statement, rows)
+        return firsts
 
     def _accounts(self, notices: list[Notice]) -> dict[str, str]:
         """Unseal names for the destination that may have them. Each is in the audit log before it leaves."""

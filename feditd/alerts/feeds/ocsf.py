@@ -19,7 +19,7 @@ Json = dict[str, Any]
 
 def detection_finding(dispatch: Dispatch) -> Json:
     notice = dispatch.notice
-    activity_id, activity = _activity(notice)
+    activity_id, activity = _activity(dispatch)
     status_id, status = _STATUSES[notice.status]
     time = round(notice.at * 1000)
     evidence, observables = _parties(dispatch)
@@ -77,10 +77,10 @@ def is_address(text: str) -> bool:
     return True
 
 
-def _activity(notice: Notice) -> tuple[int, str]:
-    if notice.status != "raised":
+def _activity(dispatch: Dispatch) -> tuple[int, str]:
+    if dispatch.notice.status != "raised":
         return 3, "Close"
-    return (1, "Create") if notice.revision == 1 else (2, "Update")
+    return (1, "Create") if dispatch.is_first else (2, "Update")
 
 
 def _analytic(notice: Notice) -> Json:
