@@ -2,9 +2,13 @@ import hashlib
 import os
 import subprocess
 import tempfile
+from contextlib import closing, suppress
 from pathlib import Path
 
-from tests.servers.process import MissingServerError, Server, free_port, program
+from kafka import KafkaAdminClient
+from kafka.errors import TopicAlreadyExistsError
+
+from tests.servers.process import MissingServerError, Server, free_port, program, wait_for
 
 POM = Path(__file__).with_name("pom.xml")
 
@@ -48,6 +52,11 @@ class Kafka(Server):
             "auto.create.topics.enable": "false",
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.num.partitions": 1,
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "allow.everyone.if.no.acl.found": "true",
             "group.initial.rebalance.delay.ms": 0,
             "log.cleaner.dedupe.buffer.size": 1 << 21,
         }
@@ -58,3 +67,23 @@ class Kafka(Server):
         if result.returncode:
             raise MissingServerError(f"Kafka 4 needs Java 17 or later: {(result.stdout + result.stderr)[-500:]}")
         return [*java, "kafka.Kafka", properties]
+
+    def admin(self):
+        return closing(KafkaAdminClient(bootstrap_servers=self.servers))
+
+    def delete_topic(self, topic):
+        with self.admin() as admin:
+            before = admin.describe_topics([topic])[0]["topic_id"]
+            admin.delete_topics([topic])
+            wait_for(lambda: admin.describe_topics([topic])[0]["topic_id"] != before)
+
+    def recreate_topic(self, topic, partitions):
+        """With the broker's default settings, as an operator would."""
+        self.delete_topic(topic)
+        with self.admin() as admin, suppress(TopicAlreadyExistsError):
+            admin.create_topics({topic: {"num_partitions": partitions}}, wait_for_metadata=True)
+
+    def add_partitions(self, topic, total):
+        with self.admin() as admin:
+            admin.create_partitions({topic: total})
+            wait_for(lambda: len(admin.describe_topics([topic])[0]["partitions"]) == total)
