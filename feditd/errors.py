@@ -1,6 +1,8 @@
 """Every error that feditd raises on purpose."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -19,9 +21,22 @@ class InputError(FeditdError):
         self.line = line
 
 
+class SetupError(InputError):
+    """The site's own files or stored data cannot be used. No request is at fault, so its sender should try again."""
+
+
 class UnavailableError(FeditdError):
     """A server that the site configured does not answer. Trying again later may work."""
 
 
 class StaleOwnerError(FeditdError):
     """A write was refused because another process owns the work now, or its state was lost."""
+
+
+@contextmanager
+def using_setup() -> Iterator[None]:
+    """Mark code whose only unchecked input is the site's own: any `InputError` of it becomes a `SetupError`."""
+    try:
+        yield
+    except InputError as error:
+        raise SetupError(str(error)) from None

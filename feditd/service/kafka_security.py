@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from feditd.errors import InputError
+from feditd.errors import InputError, using_setup
 from feditd.site.runtime import KafkaSettings
 
 
+@using_setup()
 def security_options(settings: KafkaSettings) -> dict[str, Any]:
-    """The arguments that kafka-python and aiokafka share. Raises `InputError` for a file or secret at fault."""
+    """The arguments that kafka-python and aiokafka share. Raises `SetupError` for a file or secret at fault."""
     transport = "SSL" if settings.uses_tls else "PLAINTEXT"
     options = {"security_protocol": transport, "ssl_context": _context(settings) if settings.uses_tls else None}
     if not (sasl := settings.sasl):

@@ -18,7 +18,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from feditd.alerts.incidents import history
-from feditd.errors import FeditdError, InputError
+from feditd.errors import FeditdError, InputError, SetupError, using_setup
 from feditd.service.access import PUBLIC, route_permissions
 from feditd.service.access.accounts import accounts
 from feditd.service.api import PREFIX, api_router
@@ -29,6 +29,7 @@ from feditd.service.receiving import Sink
 from feditd.service.roles import Supervisor
 from feditd.service.runtime import Runtime
 from feditd.storage.audit import audit, forbid
+from feditd.stream.frames import Frame
 
 log = logging.getLogger(__name__)
 
@@ -91,7 +92,7 @@ def _add_console(app: FastAPI, runtime: Runtime, sink: Sink) -> None:
         if not runtime.site.access.oidc and connection.scalar(sa.select(accounts.c.name).limit(1)) is None:
             log.info("the console has no accounts yet; add one with: feditd accounts add NAME --role analyst")
     app.state.token = runtime.token()
-    app.include_router(api_router(runtime, sink))
+    app.include_router(api_router(runtime, _SiteSink(sink)))
     for router in (pages.router, entrance.entrance_router(runtime)):
         app.include_router(router, include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[("feditd.service.console", "static")]))
@@ -106,7 +107,7 @@ def _refuse(request: Request, error: Exception) -> Response:
         # The default answer repeats the input, which may be a password.
         first = error.errors()[0]
         status, said = 422, f"{'.'.join(map(str, first['loc'][1:] or first['loc']))}: {first['msg']}"
-    elif isinstance(error, InputError):
+    elif isinstance(error, InputError) and not isinstance(error, SetupError):
         status, said = 400, str(error)
     else:
         status, said, headers = 503, str(error), {"Retry-After": "2"}
@@ -116,6 +117,17 @@ def _refuse(request: Request, error: Exception) -> Response:
     if status == 401:
         return RedirectResponse("/sign-in?" + urlencode({"then": f"{path}?{request.url.query}".rstrip("?")}), 303)
     return render(request, "error.html", status=status, said=said)
+
+
+class _SiteSink:
+    """Frames are made of input that has been checked, so a failure to store them is never the shipper's fault."""
+
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
+
+    def put(self, frames: dict[int, Frame]) -> None:
+        with using_setup():
+            self._sink.put(frames)
 
 
 class _SafeHeaders:

@@ -38,6 +38,9 @@ _BUSY_TIMEOUT_S = 60
 _ABANDONED_AFTER_S = 30
 # A server that vanishes without closing its connections is noticed in half a minute, and not after two hours.
 _CONNECTING = {"connect_timeout": 10, "keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 3}
+_READ_ONLY = "25006"
+# PostgreSQL's codes for a missing privilege, table or schema and for damaged data or indexes, and SQLite's for damage.
+_STORE_FAULTS = {"42501", "42P01", "3F000", "XX001", "XX002", "SQLITE_CORRUPT", "SQLITE_NOTADB"}
 
 
 class Database:
@@ -59,9 +62,11 @@ class Database:
                 parsed.set(drivername="postgresql+psycopg"),
                 hide_parameters=True,
                 pool_pre_ping=True,
-                connect_args=_CONNECTING,
+                # Behind a pooler, the next transaction may run on a server connection that lacks a prepared statement.
+                connect_args=_CONNECTING | {"prepare_threshold": None},
             )
             sa.event.listen(self.engine, "connect", _send_arrays_as_bytes)
+            sa.event.listen(self.engine, "handle_error", _leave_standby)
         else:
             raise InputError("the database must be PostgreSQL or SQLite")
 
@@ -74,7 +79,7 @@ class Database:
         except sa.exc.TimeoutError as error:
             raise UnavailableError("the database failed: every connection to it is busy") from error
         except sa.exc.DBAPIError as error:
-            if not (error.connection_invalidated or isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)):
+            if not _is_fault_of_store(error):
                 raise
             raise UnavailableError(f"the database failed: {str(error.orig).splitlines()[0]}") from error
 
@@ -172,6 +177,19 @@ def read_setting(connection: sa.Connection, name: str) -> bytes | None:
 def configure_sqlite(connection: Any, _: object = None) -> None:
     for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = FAST"):
         connection.execute(f"PRAGMA {pragma}")
+
+
+def _is_fault_of_store(error: sa.exc.DBAPIError) -> bool:
+    """Whether the same statement may work later, as it will not if its values are at fault."""
+    code = getattr(error.orig, "sqlstate", None) or getattr(error.orig, "sqlite_errorname", None)
+    unreachable = error.connection_invalidated or isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
+    return unreachable or code in _STORE_FAULTS
+
+
+def _leave_standby(context: sa.engine.ExceptionContext) -> None:
+    """After a failover the address leads to the new primary, but only for new connections."""
+    if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY:
+        context.is_disconnect = True
 
 
 def _send_arrays_as_bytes(connection: Any, _: object) -> None:

@@ -28,7 +28,10 @@ class State(Protocol):
         """Accept writes under `token` alone from now on. Raises `StaleOwnerError` if a higher one has claimed."""
 
     def commit(self, shard: int, token: int, writes: Writes, *, replace: bool = False) -> None:
-        """Write everything or nothing, after emptying the shard if `replace`. Raises `StaleOwnerError`."""
+        """Write everything or nothing, after emptying the shard if `replace`.
+
+        Raises `StaleOwnerError` under any token but the last claim's, or if an earlier commit under it has been lost.
+        """
 
     def read(self, shard: int, table: Table, keys: Sequence[str]) -> list[bytes | None]: ...
 

@@ -13,9 +13,9 @@ from feditd.errors import InputError, StaleOwnerError, UnavailableError
 from feditd.stream.state import TABLES, Table, Writes
 
 _CLAIM = """
-if tonumber(redis.call('GET', KEYS[1]) or 0) > tonumber(ARGV[1]) then return 0 end
+if tonumber(redis.call('GET', KEYS[1]) or 0) > tonumber(ARGV[1]) then return -1 end
 redis.call('SET', KEYS[1], ARGV[1])
-return 1
+return redis.call('INCR', KEYS[2])
 """
 _SETTLE = """
 for i = 1, #ARGV, 2 do
@@ -35,6 +35,7 @@ class RedisState:
     def __init__(self, url: str, namespace: str) -> None:
         """Sites that share a server must differ in `namespace`."""
         self._namespace = namespace
+        self._commits: dict[int, int] = {}  # how many each shard has had, as of the last one from here
         try:
             # A transaction is never sent twice: whoever sent it reads back how far it got.
             self._client: Any = redis.Redis.from_url(
@@ -49,16 +50,21 @@ class RedisState:
             raise InputError("Redis is not a URL such as redis://host:6379/0") from None
 
     def claim(self, shard: int, token: int) -> None:
-        with _reaching():
-            if not self._client.eval(_CLAIM, 1, self._key(shard, "owner"), token):
-                raise StaleOwnerError(f"shard {shard} has a newer owner")
+        with self._reaching():
+            commits = self._client.eval(_CLAIM, 2, self._key(shard, "owner"), self._key(shard, "commits"), token)
+        if commits < 0:
+            raise StaleOwnerError(f"shard {shard} has a newer owner")
+        self._commits[shard] = commits
 
     def commit(self, shard: int, token: int, writes: Writes, *, replace: bool = False) -> None:
-        with _reaching(), self._client.pipeline() as transaction:
-            transaction.watch(self._key(shard, "owner"))
-            if int(transaction.get(self._key(shard, "owner")) or 0) != token:
-                raise StaleOwnerError(f"shard {shard} has another owner, or Redis lost its state")
+        # A replica that took over may have the right owner and lack the last commits, which this one builds on.
+        guards = self._key(shard, "owner"), self._key(shard, "commits")
+        with self._reaching(), self._client.pipeline() as transaction:
+            transaction.watch(*guards)
+            if [int(value or 0) for value in transaction.mget(guards)] != [token, self._commits.get(shard)]:
+                raise StaleOwnerError(f"shard {shard} has another owner, or Redis lost some of its state")
             transaction.multi()
+            transaction.incr(self._key(shard, "commits"))
             if replace:
                 transaction.unlink(*(self._key(shard, table) for table in TABLES))
             for table, entries in writes.items():
@@ -66,34 +72,30 @@ class RedisState:
                     transaction.hset(self._key(shard, table), mapping=kept)
                 if len(kept) < len(entries):
                     transaction.hdel(self._key(shard, table), *(entries.keys() - kept.keys()))
-            transaction.execute()
+            self._commits[shard] = transaction.execute()[0]
 
     def read(self, shard: int, table: Table, keys: Sequence[str]) -> list[bytes | None]:
-        with _reaching():
-            return list(self._client.hmget(self._key(shard, table), keys)) if keys else []
+        return list(self._read("HMGET", shard, table, *keys)) if keys else []
 
     def read_all(self, shard: int, table: Table) -> dict[str, bytes]:
-        with _reaching():
-            return {key.decode(): value for key, value in self._client.hgetall(self._key(shard, table)).items()}
+        return {key.decode(): value for key, value in self._read("HGETALL", shard, table).items()}
 
     def sample(self, shard: int, table: Table, most: int) -> dict[str, bytes]:
-        with _reaching():
-            flat = self._client.hrandfield(self._key(shard, table), most, withvalues=True)
+        flat = self._read("HRANDFIELD", shard, table, most, "WITHVALUES")
         return {key.decode(): value for key, value in zip(flat[::2], flat[1::2], strict=True)}
 
     def count(self, shard: int, table: Table) -> int:
-        with _reaching():
-            return int(self._client.hlen(self._key(shard, table)))
+        return int(self._read("HLEN", shard, table))
 
     def settle(self, shard: int, table: Table, entries: Mapping[str, bytes]) -> None:
-        with _reaching():
+        with self._reaching():
             self._client.eval(_SETTLE, 1, self._key(shard, table), *(part for pair in entries.items() for part in pair))
 
     def clear(self, shards: int) -> None:
         """Forget everything, owners included."""
-        with _reaching():
+        with self._reaching():
             for shard in range(shards):
-                self._client.unlink(*(self._key(shard, name) for name in (*TABLES, "owner")))
+                self._client.unlink(*(self._key(shard, name) for name in (*TABLES, "owner", "commits")))
 
     def close(self) -> None:
         self._client.close()
@@ -101,11 +103,18 @@ class RedisState:
     def _key(self, shard: int, name: str) -> str:
         return f"{self._namespace}:{{{shard}}}:{name}"
 
+    def _read(self, command: str, shard: int, table: Table, *arguments: str | int) -> Any:
+        """A demoted primary goes on answering reads, with old data. It refuses the write that goes along with each."""
+        with self._reaching(), self._client.pipeline(transaction=False) as both:
+            both.execute_command(command, self._key(shard, table), *arguments)
+            return both.unlink(self._key(shard, "never set")).execute()[0]
 
-@contextmanager
-def _reaching() -> Iterator[None]:
-    try:
-        yield
-    except redis.RedisError as error:
-        # A failed transaction's message quotes its command, values and all.
-        raise UnavailableError(f"Redis failed: {str(error).rpartition('caused error: ')[2][:200]}") from None
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except redis.RedisError as error:
+            # After a failover the address leads to the new primary, but only for new connections.
+            self._client.connection_pool.disconnect(inuse_connections=False)
+            # A failed transaction's message quotes its command, values and all.
+            raise UnavailableError(f"Redis failed: {str(error).rpartition('caused error: ')[2][:200]}") from None

@@ -85,7 +85,7 @@ class SqliteState:
         try:
             with self._lock:
                 yield self._connection
-        except sqlite3.OperationalError as error:
+        except sqlite3.DatabaseError as error:
             raise UnavailableError(f"the state file failed: {error}") from error
 
     @contextmanager
