@@ -1,8 +1,9 @@
 """What each release stored still opens, and what a newer one stores is refused."""
 
+import hashlib
+import runpy
 import zipfile
 from contextlib import closing
-from pathlib import Path
 
 import msgspec
 import pytest
@@ -17,10 +18,25 @@ from feditd.site.runtime import ModelSettings
 from feditd.storage.seals import Seal
 from feditd.stream.frames import Frame
 from feditd.stream.shard import PROGRESS
+from tests.deploy.stored import PASSPHRASE, RELEASES, STORED
 from tests.harness import SteppedSite
 
-RELEASES = sorted((Path(__file__).parents[1] / "stored").iterdir())
-PASSPHRASE = "the passphrase of the fixtures"
+
+def test_no_stored_file_is_written_again_and_each_has_its_checksum():
+    pinned = dict(line.split()[::-1] for line in (STORED / "SHA256SUMS").read_text().splitlines())
+    files = [path for release in RELEASES for path in release.rglob("*") if path.is_file()]
+
+    assert {str(path.relative_to(STORED)): hashlib.sha256(path.read_bytes()).hexdigest() for path in files} == pinned
+
+
+def test_the_script_refuses_a_folder_that_exists(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["write_fixtures", str(tmp_path)])
+
+    with pytest.raises(SystemExit):
+        runpy.run_module("scripts.write_fixtures", run_name="__main__")
+
+    assert "never written again" in capsys.readouterr().err
+    assert not any(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
