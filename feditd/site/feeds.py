@@ -61,7 +61,19 @@ def private_url(text: str) -> str:
 Url = Annotated[str, AfterValidator(private_url)]
 
 
-class Destination(Section):
+class ClientCertificate(Section):
+    certificate_file: SitePath | None = None
+    key_file: SitePath | None = None  # else the key is in the certificate's file
+    key_password: Secret | None = None
+
+    @model_validator(mode="after")
+    def _key_has_a_certificate(self) -> Self:
+        if (self.key_file or self.key_password) and not self.certificate_file:
+            raise ValueError("a key needs its certificate_file")
+        return self
+
+
+class Destination(ClientCertificate):
     least_severity: Severity = "low"
     ca_file: SitePath | None = None
 
@@ -90,6 +102,12 @@ class SyslogFeed(Destination):
     host: str = Field(min_length=1, max_length=253)
     port: int | None = Field(default=None, ge=1, le=65535)
     transport: Literal["tls", "tcp", "udp"] = "tls"
+
+    @model_validator(mode="after")
+    def _certificate_is_used(self) -> Self:
+        if self.certificate_file and self.transport != "tls":
+            raise ValueError('a certificate_file needs transport = "tls"')
+        return self
 
 
 Feed = Annotated[WebhookFeed | SplunkFeed | ChatFeed | SyslogFeed, Field(discriminator="kind")]

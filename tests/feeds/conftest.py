@@ -14,9 +14,11 @@ from tests.feeds.sites import SECRET, FeedingSite, webhook
 class Receiver(ThreadingHTTPServer):
     """Records each request that it accepts. `answer` gives the status for a body."""
 
-    def __init__(self):
+    def __init__(self, tls):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.answer = lambda body: 200
         self.headers = {}
         self.requests = []
@@ -48,8 +50,8 @@ class Handler(BaseHTTPRequestHandler):
 def new_receiver():
     with ExitStack() as stack:
 
-        def start():
-            server = stack.enter_context(Receiver())
+        def start(tls=None):
+            server = stack.enter_context(Receiver(tls))
             threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
             stack.callback(server.shutdown)
             return server

@@ -1,7 +1,9 @@
 import json
+import ssl
 import threading
 
 import pytest
+import trustme
 
 from feditd.alerts.feeds.disclosure import withdraw_identities
 from feditd.alerts.feeds.signing import signed_headers
@@ -139,6 +141,23 @@ def test_splunk_gets_an_envelope_and_chat_only_what_is_grave(site, receiver, new
     assert site.backlog() == {}
 
 
+def test_webhook_shows_its_certificate_to_a_receiver_that_wants_one(site, new_receiver, tmp_path):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.configure_trust(context)
+    context.verify_mode = ssl.CERT_REQUIRED
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    authority.issue_cert("feditd.example").private_key_and_cert_chain_pem.write_to_path(tmp_path / "client.pem")
+    receiver = new_receiver(context)
+    keys = webhook(receiver, ca_file=tmp_path / "ca.pem")
+    site.use(anonymous=keys, known=keys | {"certificate_file": tmp_path / "client.pem"})
+    site.tell("a-1")
+
+    site.deliver(attempts=1)
+
+    assert (receiver.messages, list(site.backlog())) == (["a-1"], ["anonymous"])
+
+
 def test_only_the_allowed_destination_gets_names_and_each_is_audited_once(site, receiver, new_receiver):
     other, answers = new_receiver(), iter([503, 503, 200, 200])
     receiver.answer = lambda body: next(answers)
@@ -196,6 +215,8 @@ def test_some_destinations_can_never_have_names(site, name):
     [
         ('a = { kind = "webhook", url = "http://siem.invalid", secret.env = "S" }', "must start with https://"),
         ('a = { kind = "webhook", url = "https://siem.invalid", secret = "hunter2" }', "say where the secret is"),
+        ('a = { kind = "syslog", host = "localhost", key_file = "k" }', "needs its certificate_file"),
+        ('a = { kind = "syslog", host = "localhost", transport = "tcp", certificate_file = "c" }', "needs transport"),
         ('a = { kind = "pigeon" }', "'webhook', 'splunk'"),
         ('kafka = { kind = "syslog", host = "localhost" }', "findings topic"),
     ],

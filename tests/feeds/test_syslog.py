@@ -12,8 +12,11 @@ from cryptography.hazmat.primitives.asymmetric import ed25519
 
 from feditd.alerts.feeds.syslog import Syslog
 from feditd.alerts.notices import Dispatch, Notice
-from feditd.errors import UnavailableError
+from feditd.errors import InputError, UnavailableError
 from feditd.site.feeds import SyslogFeed
+from tests.conftest import run_server
+from tests.servers import wait_for
+from tests.servers.rsyslog import KEY_PASSWORD, Rsyslog
 
 DISPATCHES = [Dispatch(Notice(id=name, kind="insider", title="Fuite\nprévue", severity="high", at=0)) for name in "ab"]
 MESSAGE = rb"<131>1 1970-01-01T00:00:00.000\+00:00 \S+ feditd - - - CEF:0\|feditd\|[^\n]* externalId=(\w) [^\n]*"
@@ -80,14 +83,60 @@ def test_unknown_certificate_is_not_trusted(certificate):
 
 
 @pytest.mark.parametrize("transport", ["tcp", "tls"])
-def test_receiver_that_hangs_up_without_reading_has_not_received(certificate, transport, monkeypatch):
-    monkeypatch.setattr("feditd.alerts.feeds.syslog._GOODBYE_S", 60)
-
+def test_receiver_that_hangs_up_without_reading_has_not_received(certificate, transport):
     def glance(connection):
         socket.socket.recv(connection, 1, socket.MSG_PEEK)
 
     with pytest.raises(UnavailableError):
         exchange(glance, certificate if transport == "tls" else None, transport=transport, ca_file=certificate)
+
+
+@pytest.mark.parametrize("transport", ["tcp", "tls"])
+def test_receiver_that_turns_the_sender_away_politely_has_not_received(certificate, transport, monkeypatch):
+    monkeypatch.setattr("feditd.alerts.feeds.streams._REFUSAL_S", 60)
+
+    def turn_away(connection):
+        socket.socket.shutdown(connection, socket.SHUT_WR)
+        while socket.socket.recv(connection, 4096):
+            pass
+
+    with pytest.raises(UnavailableError, match="closed the connection"):
+        exchange(turn_away, certificate if transport == "tls" else None, transport=transport, ca_file=certificate)
+
+
+@pytest.fixture(scope="module", params=["TLSv1.2", "TLSv1.3"])
+def rsyslog(request):
+    yield from run_server(Rsyslog(request.param))
+
+
+def feed_to(rsyslog, client=None, **keys):
+    if client:
+        keys |= {"certificate_file": rsyslog.folder / f"{client}.pem", "key_file": rsyslog.folder / f"{client}.key"}
+    return Syslog(
+        SyslogFeed(kind="syslog", host="127.0.0.1", port=rsyslog.port, ca_file=rsyslog.folder / "ca.pem", **keys)
+    )
+
+
+@pytest.mark.parametrize("client", [None, "foreigner"])
+@pytest.mark.parametrize("late", [False, True], ids=["at once", "after the last message"])
+def test_nothing_that_rsyslog_refuses_counts_as_delivered(rsyslog, client, late, monkeypatch):
+    monkeypatch.setattr("feditd.alerts.feeds.streams._REFUSAL_S", -60 if late else 60)
+    feed = feed_to(rsyslog, client)
+
+    for _ in range(40):
+        with pytest.raises(UnavailableError, match=None if late else "alert"):
+            feed.send(DISPATCHES)
+
+
+def test_rsyslog_receives_from_a_client_with_a_certificate(rsyslog, monkeypatch):
+    monkeypatch.setenv("KEY_PASSWORD", KEY_PASSWORD)
+
+    feed_to(rsyslog, "client", key_password={"env": "KEY_PASSWORD"}).send(DISPATCHES * 50)
+
+    wait_for(lambda: len(rsyslog.received()) == 100)
+    assert [re.search(r"externalId=(\w)", line)[1] for line in rsyslog.received()] == ["a", "b"] * 50
+    with pytest.raises(InputError, match=r"client\.pem.*password"):
+        feed_to(rsyslog, "client")
 
 
 def test_udp_has_a_datagram_for_each_message():

@@ -30,16 +30,16 @@ def open_receiver(feed: Feed, clock: Callable[[], float]) -> Iterator[Receiver]:
         case SyslogFeed():
             yield Receiver(Syslog(feed).send, at_once=100)
         case WebhookFeed():
-            with Webhook(feed.url, feed.secret.read(), feed.ca_file) as webhook:
+            with Webhook(feed.url, feed.secret.read(), feed.ca_file, feed) as webhook:
                 yield _singly(lambda one: webhook.post(one.notice.message_id, encode(detection_finding(one)), clock()))
         case SplunkFeed():
             url, headers = httpx.URL(feed.url), {"Authorization": f"Splunk {feed.token.read()}"}
             url = url.copy_with(path="/services/collector/event") if url.path == "/" else url
-            with Poster(str(url), feed.ca_file) as poster:
+            with Poster(str(url), feed.ca_file, feed) as poster:
                 yield _singly(lambda one: poster.send(_splunk_event(one, feed), headers))
         case ChatFeed():
             render = slack_message if feed.kind == "slack" else teams_message
-            with Poster(_secret_url(feed), feed.ca_file) as poster:
+            with Poster(_secret_url(feed), feed.ca_file, feed) as poster:
                 yield _singly(lambda one: poster.send(encode(render(one))))
 
 

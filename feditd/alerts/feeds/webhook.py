@@ -1,6 +1,5 @@
 """Posting JSON to a receiver, and telling "not now" from "never" in its answer."""
 
-import ssl
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
@@ -9,9 +8,10 @@ import httpx
 
 from feditd.alerts.feeds import PRODUCT, product_version
 from feditd.alerts.feeds.signing import signed_headers, signing_key
+from feditd.alerts.feeds.tls import tls_context
 from feditd.alerts.outbox import RefusedError
-from feditd.errors import InputError, UnavailableError
-from feditd.site.feeds import is_loopback
+from feditd.errors import UnavailableError
+from feditd.site.feeds import ClientCertificate, is_loopback
 
 TIMEOUT_S = 10
 # These are about the message. Any other, such as 401 or 404, would meet every message until someone mends the set-up.
@@ -30,10 +30,10 @@ class BusyError(UnavailableError):
 class Poster:
     """No error repeats the address, which may be a secret, or the answer's body, which may echo a name."""
 
-    def __init__(self, url: str, ca_file: Path | None = None) -> None:
+    def __init__(self, url: str, ca_file: Path | None = None, client: ClientCertificate | None = None) -> None:
         self._url = url
         self._client = httpx.Client(
-            verify=tls_context(ca_file),
+            verify=tls_context(ca_file, client),
             timeout=TIMEOUT_S,
             headers={"User-Agent": f"{PRODUCT}/{product_version()}", "Content-Type": "application/json"},
             trust_env=not is_loopback(httpx.URL(url).host),  # a proxy would carry it off this machine in the clear
@@ -65,21 +65,13 @@ class Poster:
 
 
 class Webhook(Poster):
-    def __init__(self, url: str, secret: str, ca_file: Path | None = None) -> None:
+    def __init__(
+        self, url: str, secret: str, ca_file: Path | None = None, client: ClientCertificate | None = None
+    ) -> None:
         """Raises `InputError` for a secret that is too short to sign with."""
         signing_key(secret)
-        super().__init__(url, ca_file)
+        super().__init__(url, ca_file, client)
         self._secret = secret
 
     def post(self, message_id: str, body: bytes, now: float) -> None:
         self.send(body, signed_headers(self._secret, message_id, body, now))
-
-
-def tls_context(ca_file: Path | None) -> ssl.SSLContext:
-    """Trust the system's authorities, or else only those in `ca_file`."""
-    try:
-        return ssl.create_default_context(cafile=ca_file)
-    except ssl.SSLError:
-        raise InputError("holds no certificate in PEM form", ca_file) from None
-    except OSError as error:
-        raise InputError(str(error.strerror), ca_file) from None
