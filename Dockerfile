@@ -1,5 +1,5 @@
-# docker build -t feditd:0.1.0 .
-# docker build -t feditd:0.1.0-cuda --build-arg DEVICE=cuda .
+# docker build -t feditd:0.2.0 .
+# docker build -t feditd:0.2.0-cuda --build-arg DEVICE=cuda .
 FROM python:3.11-slim-trixie AS build
 ARG DEVICE=cpu
 RUN python -m venv /opt/feditd

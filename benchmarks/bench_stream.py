@@ -54,15 +54,16 @@ def seed_history(runtime, history, copies, through):
         for (person, day), record in zip(keys.iter_rows(), pack_days(keys, days), strict=True)
     ]
     with psycopg.connect(runtime.stores.database) as connection, connection.cursor() as cursor:
-        with cursor.copy("COPY days (person, day, shard, vocabulary, record) FROM STDIN (FORMAT BINARY)") as copy:
-            copy.set_types(["int8", "int4", "int4", "int4", "bytea"])
+        with cursor.copy(
+            "COPY days (person, day, shard, vocabulary, record, stored_at) FROM STDIN (FORMAT BINARY)"
+        ) as copy:
+            copy.set_types(["int8", "int4", "int4", "int4", "bytea", "float8"])
             for number in range(copies):
                 person = {user: runtime.identities.person(f"{user}-{number}") for user in name.values()}
                 runtime.people.enrol({person[user]: f"{user}-{number}" for user in person})
                 for user, day, record in rows:
-                    copy.write_row(
-                        (person[user], day, shard_of(person[user], len(runtime.shards)), VOCABULARY_VERSION, record)
-                    )
+                    shard = shard_of(person[user], len(runtime.shards))
+                    copy.write_row((person[user], day, shard, VOCABULARY_VERSION, record, time.time()))
         cursor.execute("ANALYZE days")
     for shard in runtime.shards:
         token, _ = shard.archive.claim(shard.number)

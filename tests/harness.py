@@ -15,10 +15,13 @@ import sqlalchemy as sa
 
 from feditd.alerts.findings import findings
 from feditd.alerts.scores import scores
+from feditd.service.access.accounts import add_account
+from feditd.service.access.credentials import issue
+from feditd.service.access.permissions import granted
 from feditd.service.broker import Broker
 from feditd.service.inference import Inference
 from feditd.service.receiving import LocalSink, receive
-from feditd.service.runtime import Runtime, Stores
+from feditd.service.runtime import Runtime, Stores, open_existing
 from feditd.service.scheduling import Scheduler
 from feditd.service.status import read_status
 from feditd.site import Site
@@ -176,13 +179,25 @@ class Service:
         """Map (account, ISO date) to the stored score, once all work is done."""
         self.settle()
         with mock.patch.dict(os.environ, FEDITD_KEY=KEY):
-            runtime = Runtime(site or Site(), Stores(self.folder / "data", database=database))
+            runtime = Runtime(site or Site(), Stores(self.folder / "data", database=database, create=False))
         names = {pseudonym(runtime.identities.person(account)): account.lower() for account in accounts}
         runtime.close()
         found = {}
         while page := self.api.get("/scores", params={"limit": 10_000, "offset": len(found)}).json():
             found |= {(names[row["person"]], row["day"]): row["score"] for row in page}
         return found
+
+
+def signed_in(service, database, name, *roles):
+    """Add an account to a running site, and return a client of its API that acts as them."""
+    with (
+        mock.patch.dict(os.environ, FEDITD_KEY=KEY),
+        open_existing(None, service.folder / "data", database) as runtime,
+    ):
+        add_account(runtime, "cli", name, roles)
+        with runtime.database.write() as connection:
+            token = issue(connection, "token", name, runtime.clock() + 3600, "tests", granted(roles))
+    return httpx.Client(base_url=service.api.base_url, headers={"Authorization": f"Bearer {token}"}, timeout=120)
 
 
 class Cluster:

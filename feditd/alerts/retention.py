@@ -1,6 +1,6 @@
 """Forgetting: retention limits, legal holds that suspend them, and what is left of someone who was erased."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
@@ -14,18 +14,10 @@ from feditd.alerts.scores import scores
 from feditd.alerts.watchlists import watched
 from feditd.site.cases import PrivacySettings
 from feditd.storage import audit
-from feditd.storage.database import Database, in_chunks, insert, metadata
+from feditd.storage.database import Database, in_chunks
 from feditd.stream.archive import days
 from feditd.stream.peers import HORIZON_DAYS, SILENT_AFTER_DAYS
 from feditd.stream.people import people as subjects
-
-# A date's age counts from when it reached the archive, so that history is not deleted as soon as it is backfilled.
-arrivals = sa.Table(
-    "arrivals",
-    metadata,
-    sa.Column("day", sa.Integer, primary_key=True, autoincrement=False),
-    sa.Column("at", sa.Double, nullable=False),
-)
 
 # Counts outlive scores by this much, so every day that still has a score has its whole baseline.
 BASELINE_DAYS = HORIZON_DAYS + SILENT_AFTER_DAYS + 1
@@ -49,33 +41,16 @@ def forget_people(connection: sa.Connection, people: Sequence[int]) -> None:
 
 
 def apply_retention(database: Database, limits: PrivacySettings, now: float) -> None:
-    """Delete what is past its limit and under no hold, a date at a time, and audit how much that was."""
+    """Delete what is past its limit and under no hold, a date at a time, and audit how much that was.
+
+    Each person's day ages from when it was last stored, so no other event decides how long it is kept.
+    """
+    oldest = sa.select(days.c.day, sa.func.min(days.c.stored_at)).group_by(days.c.day).order_by(days.c.day.desc())
     with database.read() as connection:
-        dates = sorted(
-            {day for table in (days, scores) for day in connection.scalars(sa.select(table.c.day).distinct())}
-        )
-    with database.write() as connection:
-        if dates:
-            connection.execute(
-                insert(connection, arrivals).on_conflict_do_nothing(), [{"day": day, "at": now} for day in dates]
-            )
-        arrived = dict(connection.execute(sa.select(arrivals.c.day, arrivals.c.at)).all())
-    shards = range(256)  # naming them lets the archive's index find a date
-    in_open_case = sa.select(findings.c.person).join(incidents, incidents.c.id == findings.c.incident)
+        dates = connection.execute(oldest).all()
     deleted = dict.fromkeys(("evidence", "scores", "days", "labels"), 0)
-    for day in dates:
-        age = (now - arrived[day]) / _DAY_S
-        archived = (days.c.day == day) & days.c.shard.in_(shards)
-        due: dict[str, sa.Delete | sa.Update] = {}
-        if age > limits.evidence_days:
-            needed = in_open_case.where(incidents.c.status == "open", findings.c.day == day)
-            stale = archived & days.c.evidence.is_not(None) & days.c.person.not_in(needed)
-            due["evidence"] = sa.update(days).where(stale).values(evidence=None)
-        if age > limits.history_days:
-            due["scores"] = sa.delete(scores).filter_by(day=day)
-        if age > limits.history_days + BASELINE_DAYS:
-            due |= {"days": sa.delete(days).where(archived), "labels": sa.delete(labels).filter_by(day=day)}
-        for name, statement in due.items():
+    for day, stored_at in dates:
+        for name, statement in _due(day, stored_at, limits, now):
             with database.write() as connection:
                 deleted[name] += connection.execute(statement.where(statement.table.c.person.not_in(HELD))).rowcount
     with database.write() as connection:
@@ -83,6 +58,30 @@ def apply_retention(database: Database, limits: PrivacySettings, now: float) -> 
         _close_faded(connection, now)
         if any(deleted.values()):
             audit.record(connection, now, SYSTEM, "retention.applied", "", **deleted)
+
+
+def _due(day: int, oldest: float, limits: PrivacySettings, now: float) -> Iterator[tuple[str, sa.Delete | sa.Update]]:
+    """Yield the deletions for one date, whose first day was stored at `oldest`."""
+
+    def stored(before: float) -> sa.ColumnElement[bool]:
+        return (days.c.day == day) & (days.c.stored_at < before)
+
+    if oldest < (before := now - limits.evidence_days * _DAY_S):
+        in_open_case = sa.select(findings.c.person).join(incidents, incidents.c.id == findings.c.incident)
+        needed = in_open_case.where(incidents.c.status == "open", findings.c.day == day)
+        stale = stored(before) & days.c.evidence.is_not(None) & days.c.person.not_in(needed)
+        yield "evidence", sa.update(days).where(stale).values(evidence=None)
+    if oldest < (before := now - limits.history_days * _DAY_S):
+        theirs = sa.select(days.c.person).where(stored(before))
+        yield "scores", sa.delete(scores).filter_by(day=day).where(scores.c.person.in_(theirs))
+    if oldest < (before := before - BASELINE_DAYS * _DAY_S):
+        in_a_baseline = sa.exists().where(
+            scores.c.person == days.c.person, scores.c.day.between(day, day + HORIZON_DAYS)
+        )
+        unused = stored(before) & ~in_a_baseline.correlate(days)
+        theirs = sa.select(days.c.person).where(unused)
+        yield "labels", sa.delete(labels).filter_by(day=day).where(labels.c.person.in_(theirs))
+        yield "days", sa.delete(days).where(unused)
 
 
 def _expire_cases(connection: sa.Connection, before: float) -> int:

@@ -90,7 +90,7 @@ def restore(source: Path, site: Site, stores: Stores, passphrase: str, erased: C
             (folder / name).write_text(secrets[name] + "\n")
         if stores.database:
             _load_dump(folder / _DUMP, stores)
-        with closing(Runtime(site, Stores(folder, redis=stores.redis, database=stores.database))) as runtime:
+        with closing(Runtime(site, Stores(folder, None, stores.redis, stores.database, create=False))) as runtime:
             if isinstance(runtime.state, RedisState):
                 runtime.state.clear(len(runtime.shards))  # it is of a later time than the database now
             with runtime.database.write() as connection:

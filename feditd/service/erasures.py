@@ -14,7 +14,7 @@ from feditd.storage import audit
 from feditd.stream.identity import pseudonym
 from feditd.stream.people import people
 
-_HEADING = "# People erased from a feditd site"
+_HEADING = "# People erased from a feditd site, and their other accounts"
 
 
 def list_erasures(runtime: Runtime) -> str:
@@ -40,12 +40,13 @@ def read_erasures(path: Path) -> set[int]:
 
 
 def erase_again(runtime: Runtime, connection: sa.Connection, erased: Collection[int]) -> int:
-    """Return how many were not erased yet. Any hold on them had been released by the time of their erasure."""
-    gone = set(connection.scalars(sa.select(people.c.id).filter_by(fate="erased")))
-    for person in sorted(remaining := set(erased) - gone):
+    """Return how many were still stored. Any hold on them had been released by the time of their erasure."""
+    stored = set(connection.scalars(sa.select(people.c.id).where(people.c.key.is_not(None))))
+    for person in sorted(remaining := stored.intersection(erased)):
         theirs = [person, *connection.scalars(sa.select(people.c.id).filter_by(merged_into=person))]
         runtime.people.erase(connection, person)
         forget_people(connection, theirs)
         connection.execute(sa.delete(holds).where(holds.c.person.in_(theirs)))
         audit.record(connection, runtime.clock(), "cli", "person.erased", pseudonym(person), reference="restore")
+    runtime.people.bury(connection, (), *erased)
     return len(remaining)

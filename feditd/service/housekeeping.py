@@ -1,13 +1,13 @@
 """The housekeeping role: sends approved responses, keeps watchlists current, and forgets what is due."""
 
+from collections.abc import Callable
 from datetime import date
+from functools import partial
 
 import sqlalchemy as sa
 
-from feditd.alerts.exceptions import exceptions
 from feditd.alerts.feeds.signing import signing_key
-from feditd.alerts.holds import pass_holds_on
-from feditd.alerts.incidents import SYSTEM, add_history, close, incidents
+from feditd.alerts.merged import pass_case_on
 from feditd.alerts.merging import reassess
 from feditd.alerts.retention import apply_retention, forget_people
 from feditd.alerts.rules import Rules
@@ -15,11 +15,12 @@ from feditd.alerts.watchlists import watched
 from feditd.service.access.accounts import credentials
 from feditd.service.rejects import forget_rejected
 from feditd.service.responding import send_responses
-from feditd.service.roles import Role, repeat
+from feditd.service.roles import Role, repeat, run_jobs
 from feditd.service.runtime import Runtime
-from feditd.storage.database import in_chunks, insert
+from feditd.storage.database import in_chunks
 from feditd.stream.days import to_date, to_day
-from feditd.stream.identity import pseudonym
+
+Job = Callable[[float], None]  # given the time
 
 _SWEEP_EVERY_S = 3600
 _WATCHED_AFTER_LEAVING_DAYS = 30
@@ -37,41 +38,43 @@ class Housekeeper:
         Rules(runtime.site.rules)
         self._runtime = runtime
         self._leases = runtime.leases()
-        self._swept_at = 0.0
+        hourly = self._forget_departed, self._watch_leavers, self._apply_retention, self._forget_expired
+        self._done_at: dict[Job, float] = dict.fromkeys(hourly, 0.0)
 
-    def step(self) -> int:
-        runtime, now = self._runtime, self._runtime.clock()
-        sent = send_responses(runtime)
-        if now - self._swept_at >= _SWEEP_EVERY_S:
+    def step(self) -> object:
+        """Return whether there is more to do at once. A job that fails stops no other, and stays due."""
+        hourly = (partial(self._run_when_due, job) for job in self._done_at)
+        return run_jobs([partial(send_responses, self._runtime), *hourly, self._check_secrets])[0]
+
+    def _run_when_due(self, job: Job) -> None:
+        if (now := self._runtime.clock()) - self._done_at[job] >= _SWEEP_EVERY_S:
             if self._leases.acquire("housekeeping", _SWEEP_EVERY_S / 2):
-                self._settle_departed(now)
-                self._watch_leavers(now)
-                apply_retention(runtime.database, runtime.site.privacy, now)
-                with runtime.database.write() as connection:
-                    connection.execute(sa.delete(credentials).where(credentials.c.expires_at <= now))
-                    forget_rejected(connection, runtime)
-            self._swept_at = now
-        for response in runtime.site.responses.values():
-            signing_key(response.secret.read())  # a missing secret should show before the night that it is needed
-        return sent
+                job(now)
+            self._done_at[job] = now
 
-    def _settle_departed(self, now: float) -> None:
-        """A scorer may have been at work while someone was erased. A merged person's hold and lists pass on."""
-        departed, site = self._runtime.people.departed(), self._runtime.site
-        heirs = {person: heir for person, heir in departed.items() if heir is not None}
+    def _check_secrets(self) -> None:
+        for response in self._runtime.site.responses.values():
+            signing_key(response.secret.read())  # a missing secret should show before the night that it is needed
+
+    def _apply_retention(self, now: float) -> None:
+        apply_retention(self._runtime.database, self._runtime.site.privacy, now)
+
+    def _forget_expired(self, now: float) -> None:
         with self._runtime.database.write() as connection:
+            connection.execute(sa.delete(credentials).where(credentials.c.expires_at <= now))
+            forget_rejected(connection, self._runtime)
+
+    def _forget_departed(self, now: float) -> None:
+        """A scorer or an analyst may have been at work while someone was erased or merged."""
+        runtime = self._runtime
+        departed = runtime.people.departed()
+        heirs = {person: heir for person, heir in departed.items() if heir is not None}
+        seals = runtime.people.seals({*heirs, *heirs.values()})
+        with runtime.database.write() as connection:
             for erased in in_chunks(list(departed.keys() - heirs.keys())):
                 forget_people(connection, erased)
             for person, heir in heirs.items():
-                pass_holds_on(connection, person, heir)
-                for row in connection.execute(sa.select(watched).filter_by(person=person)).mappings().all():
-                    connection.execute(insert(connection, watched).on_conflict_do_nothing(), {**row, "person": heir})
-                    reassess(connection, site, [heir], now)
-                for table in (watched, exceptions):
-                    connection.execute(sa.delete(table).filter_by(person=person))
-                if number := connection.scalar(sa.select(incidents.c.id).filter_by(person=person, status="open")):
-                    close(connection, number, "merged", now)
-                    add_history(connection, number, now, SYSTEM, f"closed it: this is now {pseudonym(heir)}")
+                pass_case_on(connection, runtime.site, person, heir, seals, now)
 
     def _watch_leavers(self, now: float) -> None:
         """List those whom the directory has leaving soon, and take everyone whose time is up off every list."""

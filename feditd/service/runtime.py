@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from feditd.errors import InputError
 from feditd.learning.registry import Registry
+from feditd.service.site_changes import follow_accounts
 from feditd.site import Site, load_site
 from feditd.site.feeds import KAFKA_FEED
 from feditd.storage.database import Database
@@ -71,8 +72,8 @@ class Runtime:
             self.database.close()
             raise InputError("no service has used this database yet; start `feditd serve` on it first")
         self.keys = Keys(self.database, self._key())
-        self.people = People(self.database, self.keys)
         self.identities = Identities(site, self.keys.secret("pseudonyms"))
+        self.people = People(self.database, self.keys, self.identities)
         self.broker = _open_broker(stores.kafka, site) if stores.kafka else None
         self.registry = Registry(self.database, clock)
         self.destinations = [*([KAFKA_FEED] if self.broker else []), *site.feeds]  # of the SOC's feed
@@ -84,10 +85,10 @@ class Runtime:
             if stores.redis
             else SqliteState(_private_file(stores.data / STATE_FILE))
         )
-        self.shards = [Shard(number, self.state, Archive(self.database)) for number in range(count)]
-        self.intake = Intake(Classifier(site, self.identities), self.people, count)
-        if stores.create:  # a merge is for good, so no command that only looks after the service makes one
-            self.people.merge_aliases(self.identities.aliases())
+        self.shards = [Shard(number, self.state, Archive(self.database, clock)) for number in range(count)]
+        # A merge is for good, so no command that only looks after the service makes one.
+        former_zones = follow_accounts(self, store=stores.create)
+        self.intake = Intake(Classifier(site, self.identities), self.people, count, former_zones)
 
     def sequencer(self, shard: int) -> Sequencer:
         """Take a shard over."""

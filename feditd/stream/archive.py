@@ -1,6 +1,6 @@
 """The archive: every day as of its shard's last checkpoint. Hot state is rebuilt from it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -27,7 +27,9 @@ days = sa.Table(
     sa.Column("person", sa.BigInteger, primary_key=True),
     sa.Column("day", sa.Integer, primary_key=True),
     *_day_columns(),
+    sa.Column("stored_at", sa.Double, nullable=False),  # when it last changed, from which retention counts
     sa.Index(None, "shard", "day"),
+    sa.Index(None, "day", "stored_at"),
 )
 # Days of a merged person on their way to the shard of their heir, which is `shard`.
 handovers = sa.Table(
@@ -67,6 +69,7 @@ _decode_checkpoint = msgspec.msgpack.Decoder(Checkpoint).decode
 @dataclass(frozen=True)
 class Archive:
     database: Database
+    clock: Callable[[], float]
 
     def claim(self, shard: int) -> tuple[int, Checkpoint]:
         """Become the shard's owner. Return a token higher than any before, and the last checkpoint."""
@@ -86,7 +89,8 @@ class Archive:
         self, connection: sa.Connection, shard: int, changed: Mapping[DayKey, tuple[bytes, bytes | None]]
     ) -> None:
         """Write days, each as its record and its sealed evidence."""
-        rows = [(*key, shard, VOCABULARY_VERSION, *stored) for key, stored in changed.items()]
+        now = self.clock()
+        rows = [(*key, shard, VOCABULARY_VERSION, *stored, now) for key, stored in changed.items()]
         for some in in_chunks(rows, 500):
             upsert_columns(connection, days, dict(zip(days.c.keys(), map(list, zip(*some, strict=True)), strict=True)))
 

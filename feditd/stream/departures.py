@@ -48,12 +48,12 @@ class Departures:
         with archive.database.write() as connection:
             for person in here:
                 if (heir := departed.get(person)) is not None:
-                    columns = [c for c in days.c if c.name != "shard"]
+                    columns = [c for c in days.c if c.name in handovers.c and c.name != "shard"]
                     theirs = sa.select(*columns, sa.literal(shard_of(heir, self.shards))).filter_by(person=person)
                     connection.execute(sa.insert(handovers).from_select([*(c.name for c in columns), "shard"], theirs))
                 connection.execute(sa.delete(days).filter_by(person=person))
             for row in connection.execute(sa.delete(handovers).filter_by(shard=number).returning(handovers)).all():
-                heir = departed.get(row.person)
+                heir = departed.get(row.person, row.person)  # who may have been separated again since
                 if heir is not None and shard_of(heir, self.shards) != number:  # merged once more since
                     connection.execute(sa.insert(handovers), {**row._mapping, "shard": shard_of(heir, self.shards)})
                 elif heir is not None:

@@ -48,8 +48,8 @@ class Directory:
 
     aliases: dict[str, str]
     zones: dict[str, str]
-    # Oldest first: the day from which a list may be used, the first day that it is about, and its entries.
-    lists: list[tuple[date, date, dict[str, Entry]]]
+    # Oldest first: the day from which a list may be used, the first day of its month if it has one, and its entries.
+    lists: list[tuple[date, date | None, dict[str, Entry]]]
 
     def entry(self, account: str, on: date) -> Entry | None:
         """What was known on that day. Someone who is missing from a month had left by its start."""
@@ -58,7 +58,7 @@ class Directory:
             if usable_from <= on:
                 if account in entries:
                     return replace(entries[account], leaves=entries[account].leaves or left)
-                left = about - timedelta(1)
+                left = about - timedelta(1) if about else None
         return None
 
 
@@ -90,7 +90,7 @@ def _load(files: tuple[tuple[Path, int], ...], monthly: bool, encoding: str, ord
                 directory.zones.setdefault(accounts[0], zone)
         # The earliest owner keeps an account, so that a later month changes nothing that came before it.
         directory.aliases.update(owners | directory.aliases)
-        about = usable_from = date.min
+        about, usable_from = None, date.min
         if monthly:
             about = date.fromisoformat(f"{path.name[:7]}-01")
             usable_from = (about + timedelta(31)).replace(day=1)

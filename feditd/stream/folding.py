@@ -10,6 +10,7 @@ from feditd.storage.seals import Seal
 from feditd.stream.acts import first_deliveries
 from feditd.stream.days import KEY, Days
 from feditd.stream.evidence import Evidence, merge_evidence, select_evidence
+from feditd.stream.frames import MOST_DAYS_MOVED
 from feditd.stream.grouping import Runs, ordered
 from feditd.stream.packing import pack, unpack
 from feditd.stream.peers import add_tallies, tally
@@ -42,6 +43,8 @@ def fold(
     shard: Shard, acts: pl.DataFrame, progress: Progress, seals: Mapping[int, Seal], since: float
 ) -> tuple[Writes, int]:
     """Return the writes that count `acts`, and how many acts were not repeats of an id."""
+    if acts["former_days"].max():
+        acts = _unseen_on_former_days(shard, acts)
     keys = Runs(ordered(acts[KEY.names()], KEY), KEY).table()
     pairs: list[DayKey] = keys.rows()
     names = list(map(hot_key, pairs))
@@ -79,6 +82,19 @@ def _unseen(acts: pl.DataFrame, remembered: pl.DataFrame) -> pl.DataFrame:
     return (
         acts.join(remembered, on=remembered.columns, how="anti", maintain_order="left") if remembered.height else acts
     )
+
+
+def _unseen_on_former_days(shard: Shard, acts: pl.DataFrame) -> pl.DataFrame:
+    """Drop the acts that were counted on another date, before a time zone was changed."""
+    numbered = acts.select(*KEY, "fingerprint", "former_days").with_row_index("act")
+    former = pl.concat(
+        numbered.filter(pl.col("former_days") & (1 << bit) > 0).with_columns(pl.col("day") + bit - MOST_DAYS_MOVED)
+        for bit in range(2 * MOST_DAYS_MOVED + 1)
+    )
+    keys = former[KEY.names()].unique()
+    stored = [decode_day(data).fingerprints if data else b"" for data in shard.fetch("days", keys.rows())]
+    repeats = former.join(unpack(keys, stored, _FINGERPRINT), on=[*KEY, "fingerprint"], how="semi")
+    return acts.filter(~numbered["act"].is_in(repeats["act"].implode()))
 
 
 def _opened(shard: Shard, opening: list[DayKey]) -> dict[str, bytes]:

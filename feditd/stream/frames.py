@@ -12,7 +12,9 @@ from feditd.errors import InputError
 from feditd.storage.seals import Seal
 from feditd.stream.behaviours import VOCABULARY_VERSION
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# In the column `former_days`, bit n says that earlier time zones put the act n - MOST_DAYS_MOVED days from its `day`.
+MOST_DAYS_MOVED = 3
 MAX_FRAME_BYTES = 900_000  # a Kafka broker takes records of 1 MB by default
 _decode = msgspec.msgpack.Decoder(tuple[int, int, str | None, bool, float, bytes]).decode
 
@@ -44,7 +46,10 @@ class Frame:
     def from_bytes(sealed: bytes, seal: Seal) -> "Frame":
         """Raises `BrokenSealError` for bytes that intake did not write, and `InputError` for a newer format."""
         version, vocabulary = msgspec.msgpack.decode(plain := seal.open(sealed))[:2]
-        if (version, vocabulary) != (FORMAT_VERSION, VOCABULARY_VERSION):
+        if version > FORMAT_VERSION or vocabulary != VOCABULARY_VERSION:
             raise InputError(f"a frame has format {version} and vocabulary {vocabulary}; upgrade this feditd")
-        _, _, origin, passing, taken_at, acts = _decode(plain)
-        return Frame(pl.read_parquet(io.BytesIO(acts)), origin, passing, taken_at)
+        _, _, origin, passing, taken_at, packed = _decode(plain)
+        acts = pl.read_parquet(io.BytesIO(packed))
+        if version == 1:
+            acts = acts.with_columns(former_days=pl.lit(0, pl.UInt8))
+        return Frame(acts, origin, passing, taken_at)

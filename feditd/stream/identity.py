@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import date
 from functools import lru_cache
 
@@ -29,6 +29,7 @@ class Identities:
         self._site_zone = site.timezone
         self._resolved = lru_cache(_REMEMBERED)(self._resolve)
         self.mark = lru_cache(_REMEMBERED)(self._mark)
+        self.every_id = lru_cache(_REMEMBERED)(self._every_id)
         self._short = Accounts(site).short
         self._directory = load_directory(site)
         owners = dict(self._directory.aliases) if self._directory else {}
@@ -39,7 +40,17 @@ class Identities:
             zones |= {owner: person.timezone} if person.timezone else {}
         self._names = self._name_all(owners)
         self._zones = {self.name(account): zone for account, zone in zones.items()}
-        self._main_accounts = {self.person(account): account for account in reversed(owners.values())}
+        self._listed = {account: self.id_of(account) for account in owners}
+        self._main_accounts = {self._listed[account]: account for account in reversed(owners.values())}
+        self.listed_ids = frozenset(self._listed.values())
+        self._owners: Mapping[int, int] = {}
+
+    def follow(self, owners: Mapping[int, int]) -> None:
+        """From now on, let each id in `owners` stand for a person who was stored under another. Call it once."""
+        self._owners = {id: person for id, person in owners.items() if id != person}
+        self._main_accounts = {self._owners.get(id, id): account for id, account in self._main_accounts.items()}
+        self._resolved.cache_clear()
+        self.every_id.cache_clear()
 
     def _name_all(self, owners: dict[str, str]) -> dict[str, str]:
         """Map the listed accounts, and each short form that only one person has, to their people's names."""
@@ -47,7 +58,8 @@ class Identities:
         for account, owner in owners.items():
             claims[self._short(account)].add(owner)
         # Two people who are listed apart stay apart, such as ana@corp.com and ana@lab.corp.com.
-        names = {owner: self._short(owner) if len(claims[self._short(owner)]) == 1 else owner for owner in owners}
+        self._shared_shorts = {short for short, theirs in claims.items() if len(theirs) > 1}
+        names = {owner: owner if self._short(owner) in self._shared_shorts else self._short(owner) for owner in owners}
         shorts = {short: names[owner] for short, (owner, *others) in claims.items() if not others}
         return shorts | {account: names[owner] for account, owner in owners.items()}
 
@@ -62,6 +74,10 @@ class Identities:
         """Return the people whom the directory or the site file lists, or `None` if there is no directory."""
         return set(self._main_accounts) if self._directory else None
 
+    def listed_accounts(self, people: Collection[int]) -> list[str]:
+        """Return every account that the directory or the site file gives to one of `people`."""
+        return [account for account, id in self._listed.items() if self._owners.get(id, id) in people]
+
     def entry(self, person: int, on: date) -> Entry | None:
         """Return what the directory said of someone on that day."""
         account = self._main_accounts.get(person)
@@ -69,15 +85,19 @@ class Identities:
 
     def person(self, account: str) -> int:
         """Return a number below 2**63 that never changes for this site."""
-        return self._hash(self.name(account), b"person") >> 1
+        id = self.id_of(account)
+        return self._owners.get(id, id)
 
-    def aliases(self) -> dict[int, tuple[int, str]]:
-        """Map the person that each alias would be by itself to the one that it belongs to, and their account."""
-        return {
-            self._hash(alias, b"person") >> 1: (self.person(name), name)
-            for alias, name in self._names.items()
-            if alias != name and alias == self._short(alias)
-        }
+    def id_of(self, account: str) -> int:
+        """Return the id that this site file gives an account, whoever is stored already."""
+        return self.digest(self.name(account))
+
+    def digest(self, name: str) -> int:
+        return self._hash(name, b"person") >> 1
+
+    def zones(self, account: str) -> tuple[str, str]:
+        """Return the site's time zone, and that of the account's person."""
+        return self._site_zone, self._zones.get(self.name(account), self._site_zone)
 
     def resolve(self, accounts: Iterable[str]) -> pl.DataFrame:
         """Return `user`, `person` and `zone` for each account."""
@@ -89,7 +109,13 @@ class Identities:
         return each_distinct(values, self.mark, pl.UInt32)
 
     def _resolve(self, account: str) -> tuple[str, int, str]:
-        return account, self.person(account), self._zones.get(self.name(account), self._site_zone)
+        return account, self.person(account), self.zones(account)[1]
+
+    def _every_id(self, account: str) -> tuple[int, ...]:
+        """Return an account's person, its id, and the ids that it has where the site file lists nobody."""
+        short = self._short(account)
+        names = {spelling(account), self.name(account), *({short} - self._shared_shorts)}
+        return self.person(account), *map(self.digest, sorted(names))
 
     def _mark(self, value: str) -> int:
         """Hash a host, an address or a site to 32 bits, whatever its letter case."""

@@ -1,11 +1,14 @@
 """Intake: events in, frames out, with accounts replaced by people on the way."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from feditd.stream.acts import Classifier
-from feditd.stream.frames import Frame
+from feditd.stream.clocks import local_times
+from feditd.stream.frames import MOST_DAYS_MOVED, Frame
 from feditd.stream.people import People
 
 _EVENTS_IN_A_LINE = 1 << 20
@@ -16,6 +19,7 @@ class Intake:
     classifier: Classifier
     people: People
     shards: int
+    former_zones: Mapping[tuple[str, str], pl.Series]  # a site's and a person's zone, and whose events they once dated
 
     def frames(
         self, events: pl.DataFrame, origin: str | None, *, passing: bool, live: bool | pl.Series
@@ -27,11 +31,25 @@ class Intake:
         if events.is_empty():
             return {}
         acts, accounts = self.classifier.classify(events, live=live)
-        self.people.enrol(dict(zip(accounts["person"].to_list(), accounts["user"].to_list(), strict=True)))
+        if erased := self.people.erased_accounts(accounts["user"]):
+            # The sequencer drops them. Dropping them here would change the positions of the others in their line.
+            acts = acts.with_columns(person=events["user"].replace_strict(erased, default=acts["person"]))
+        self.people.enrol_accounts(pair for pair in accounts["person", "user"].iter_rows() if pair[1] not in erased)
         acts = acts.with_columns(
             position=pl.col("position") * _EVENTS_IN_A_LINE + pl.int_range(pl.len()).over("position")
         )
         heirs = {person: heir for person, heir in self.people.departed().items() if heir is not None}
         acts = acts.with_columns(pl.col("person").replace(heirs)).with_columns(shard=pl.col("person") % self.shards)
+        acts = acts.with_columns(former_days=self._former_days(events, acts))
         parts = acts.partition_by("shard", as_dict=True, include_key=False)
         return {int(shard): Frame(part, origin, passing) for (shard,), part in parts.items()}
+
+    def _former_days(self, events: pl.DataFrame, acts: pl.DataFrame) -> pl.Series:
+        """An id is remembered by its local date, so a repeat must also be looked for where other zones had put it."""
+        bits = np.zeros(acts.height, np.uint8)
+        for (site_zone, zone), people in self.former_zones.items():
+            if len(rows := (acts["person"].is_in(people.implode()) & events["id"].is_not_null()).arg_true()):
+                local = local_times(events["time", "zoned"][rows], [zone], rows * 0, site_zone)
+                moved = (local // 86_400 - acts["day"][rows]).to_numpy()
+                bits[rows.to_numpy()] |= (moved != 0).astype(np.uint8) << (moved + MOST_DAYS_MOVED).astype(np.uint8)
+        return pl.Series(bits)

@@ -18,7 +18,7 @@ from feditd.storage.database import metadata
 from feditd.stream.archive import days
 from tests.console.office import DAY_S, WHY
 from tests.console.receiver import receiver
-from tests.logs import event, night_leak, office_weeks
+from tests.logs import event, night_leak
 
 SECRET = "a secret for responses"
 
@@ -223,7 +223,7 @@ def test_an_idle_incident_closes_unless_it_is_critical(office):
 
 
 def test_a_merged_person_passes_on_their_hold_and_their_incident_closes(office):
-    office.send(office_weeks("ana", weeks=1))
+    office.leak("ana")
     number = office.leak("a.silva")
     office.hire("kim", "privacy_officer").do("POST", "holds", person="a.silva", **WHY)
     office.restart(Site(people={"ana": {"aliases": ["a.silva"]}}))

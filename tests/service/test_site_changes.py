@@ -1,0 +1,234 @@
+"""A changed site file or directory keeps people's history with them, and brings nobody back who was erased."""
+
+from contextlib import closing
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from feditd.alerts.exceptions import exceptions
+from feditd.alerts.incidents import incidents
+from feditd.site import Site, load_site
+from feditd.stream.identity import Identities
+from feditd.stream.people import people, seen_accounts
+from feditd.stream.reconciling import reconcile
+from tests.console.office import WHY, Office
+from tests.harness import Cluster, signed_in
+from tests.logs import event, night_leak, office_weeks, parse, scan_scores
+
+CORP, BOTH = Site(internal_domains=["corp.example"]), Site(internal_domains=["corp.example", "branch.example"])
+ALIAS = Site(people={"ana": {"aliases": ["a.silva"]}})
+APART = Site(people={"ana": {}, "a.silva": {}})
+
+
+@pytest.fixture
+def office(tmp_path, starter):
+    with closing(Office(tmp_path / "data", starter)) as office:
+        yield office
+
+
+def by(account, events):
+    return [one | {"user": account} for one in events]
+
+
+def with_directory(folder, *rows, **keys):
+    (path := folder / f"staff-{len(list(folder.iterdir()))}.csv").write_text("\n".join(["user,aliases", *rows]))
+    return Site(directory=path, **keys)
+
+
+def by_date(scores):
+    return {day: score for (_, day), score in scores.items()}
+
+
+def erase(office, account):
+    office.hire("kim", "privacy_officer").do("POST", "erasures", person=account, reference="4711")
+    office.wait()
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "earlier", "later"),
+    [
+        (CORP, BOTH, ["ana@branch.example"], "ana@branch.example"),
+        (CORP, BOTH, ["ana@branch.example"], "CORP\\ana"),
+        (CORP, BOTH, ["ana@branch.example", "ana@corp.example"], "ana@branch.example"),
+        (BOTH, CORP, ["ana@branch.example"], "ana@branch.example"),
+        (BOTH, CORP, ["ana", "ana@branch.example"], "ana@branch.example"),
+        (Site(), ALIAS, ["a.silva"], "ana"),
+        (ALIAS, Site(), ["a.silva"], "a.silva"),
+        (ALIAS, Site(), ["ana", "a.silva"], "a.silva"),
+        (ALIAS, Site(people={"a.silva": {"aliases": ["ana"]}}), ["ana"], "ana"),
+        (Site(), Site(people={"ana@hq.local": {}, "ana@lab.local": {}}), ["ana@lab.local"], "ana@lab.local"),
+    ],
+)
+def test_history_follows_an_account_through_a_changed_site_file(office, starter, before, after, earlier, later):
+    history, theft = list(office_weeks("ana")), list(night_leak("ana"))
+    office.restart(before)
+    for at, account in enumerate(earlier):
+        office.send(by(account, history[at :: len(earlier)]), live=False)
+    office.wait(3600)
+    office.restart(after)
+    office.send(by(later, theft))
+    office.wait()
+
+    assert by_date(office.scores()) == pytest.approx(
+        by_date(scan_scores(parse(history + theft), Site(), starter)), abs=1e-4
+    )
+    assert [finding.person for finding in office.findings() if finding.status == "raised"] == [office.person(later)]
+
+
+def test_a_person_keeps_their_pseudonym_case_and_directory_entry(office, tmp_path):
+    number, person = office.leak("ana@branch.example"), office.pseudonym("ana@branch.example")
+    (tmp_path / "staff.csv").write_text("user,team\nana,Sales\n")
+    for _ in range(2):
+        office.restart(BOTH.model_copy(update={"directory": tmp_path / "staff.csv"}))
+        office.send(night_leak("ana", "2026-03-03"))
+        office.settle()
+
+        assert (office.pseudonym("ana"), office.incident_of("ana")) == (person, number)
+        assert office.runtime.identities.listed() == {office.person("ana")}
+
+
+def test_a_merge_keeps_the_only_case_and_passes_on_exceptions(office):
+    office.send(office_weeks("ana", 1))
+    office.send([event("adm", "2026-01-05 10:00")])
+    number, analyst = office.leak("a.silva"), office.hire("sam")
+    analyst.do("POST", "exceptions", person=office.pseudonym("adm"), signs=["upload"], days=3, **WHY)
+    analyst.do("POST", f"incidents/{number}/close", resolution="benign", **WHY)
+    office.restart(Site(people={"ana": {"aliases": ["a.silva", "adm"]}}))
+    office.wait()
+    office.settle()
+
+    assert [(row.id, row.resolution) for row in office.rows(incidents)] == [(number, "benign")]
+    assert [row.person for row in office.rows(exceptions)] == [office.person("ana")]
+    assert office.session("sam").read("exceptions")[0]["reason"] == WHY["reason"]
+
+
+@pytest.mark.parametrize("first", [Site(), ALIAS], ids=["merged later", "one from the start"])
+def test_accounts_that_are_listed_apart_become_two_people(office, first):
+    office.restart(first)
+    office.send([event("a.silva", "2026-03-02 09:00"), event("ana", "2026-03-02 10:00")])
+    for site in (ALIAS, APART, APART):
+        office.restart(site)
+        office.wait()
+    office.send([event("a.silva", "2026-03-03 09:00")])
+
+    assert [office.day(account, "2026-03-02") for account in ("ana", "a.silva")] == [{"logon": 2}, {}]
+    assert [office.day(account, "2026-03-03") for account in ("ana", "a.silva")] == [{}, {"logon": 1}]
+    assert [office.runtime.people.name(office.person(account)) for account in ("ana", "a.silva")] == ["ana", "a.silva"]
+
+
+@pytest.mark.parametrize("seen", [True, False])
+def test_a_shared_account_that_passes_to_a_colleague_merges_nobody(office, seen):
+    office.restart(Site(people={"ana": {"aliases": ["desk"]}}))
+    office.send([event(user, "2026-03-02 09:00") for user in ("desk", "ana", *["bo"] * seen)])
+    office.restart(Site(people={"bo": {"aliases": ["desk"]}}))
+    office.send([event("desk", "2026-03-03 09:00")])
+
+    assert [office.day(account, "2026-03-03") for account in ("ana", "bo")] == [{}, {"logon": 1}]
+    assert office.day("ana", "2026-03-02") == {"logon": 2}
+
+
+_ACCOUNTS = ["ana", "ana@corp.example", "ana@branch.example", "a.silva", "bo", "bo@branch.example"]
+_SITES = st.builds(
+    lambda domains, names, alias: Site(
+        internal_domains=domains, people={name: {"aliases": ["a.silva"] * (name == alias)} for name in names}
+    ),
+    st.lists(st.sampled_from(["corp.example", "branch.example"]), unique=True),
+    st.lists(st.sampled_from([name for name in _ACCOUNTS if name != "a.silva"]), unique=True, max_size=3),
+    st.sampled_from(_ACCOUNTS),
+)
+
+
+@given(_SITES, _SITES, st.lists(st.sampled_from(_ACCOUNTS), min_size=1, unique=True))
+def test_after_any_change_nobody_stored_is_left_without_an_account(before, after, accounts):
+    stored, identities = {}, Identities(after)
+    for account in accounts:
+        stored.setdefault(Identities(before).person(account), []).append(account)
+    changes = reconcile(identities, stored, {}, ())
+    identities.follow(changes.owners)
+
+    assert stored.keys() - dict(changes.merges).keys() <= set(map(identities.person, accounts))
+    assert before != after or not (changes.merges or changes.leaving)
+
+
+@pytest.mark.parametrize("closed", [False, True])
+@pytest.mark.parametrize(
+    "zones",
+    [
+        [{"timezone": "Asia/Tokyo"}],
+        [{"timezone": "America/Los_Angeles"}, {"timezone": "Pacific/Kiritimati"}],
+        [{"people": {"ana": {"timezone": "Pacific/Auckland"}}}, {"timezone": "America/Denver"}],
+    ],
+)
+def test_a_changed_time_zone_counts_no_replayed_event_twice(office, zones, closed):
+    events = [
+        event("ana", f"2026-03-02T{hour:02}:30:00{zone}", id=f"{hour}{zone}")
+        for hour in range(24)
+        for zone in ("Z", "")
+    ]
+    for number, keys in enumerate([{}, *zones, {}]):
+        office.restart(Site(**keys))
+        office.send(events := [*events, event("ana", "2026-03-02T23:45:00Z", id=f"new {number}")])
+        office.wait(9 * 86_400 * closed)
+
+        assert sum(office.day("ana", f"2026-03-0{day}").get("logon", 0) for day in range(1, 5)) == len(events)
+
+
+def test_an_id_that_recurs_on_the_next_date_still_counts_after_a_change_of_zone(office):
+    office.send([event("ana", "2026-03-02T09:00:00Z", id="1")])
+    office.restart(Site(timezone="Europe/Berlin"))
+    office.send([event("ana", "2026-03-03T09:00:00Z", id="1")])
+
+    assert office.day("ana", "2026-03-03") == {"logon": 1}
+
+
+@pytest.mark.parametrize("replayed", ["a.silva", "CORP\\A.Silva", "ana", "never.seen", "a.silva@corp.example"])
+def test_someone_erased_stays_so_when_their_row_leaves_the_directory(office, tmp_path, replayed):
+    office.restart(with_directory(tmp_path, "ana,a.silva;never.seen", "bo,", internal_domains=["corp.example"]))
+    office.leak("a.silva@corp.example")
+    erase(office, "a.silva")
+    office.restart(with_directory(tmp_path, "bo,"))
+    office.send([*office_weeks(replayed), *night_leak(replayed), event("bo", "2026-03-02 09:00")])
+
+    assert office.scores().keys() == {("bo", "2026-03-02")}
+    assert (office.rows(incidents), sum(row.name is not None for row in office.rows(people))) == ([], 1)
+
+
+@pytest.mark.parametrize(("erased", "site"), [("a.silva", ALIAS), ("ana@branch.example", BOTH)])
+def test_an_erased_account_stays_ignored_when_it_becomes_someone_elses(office, erased, site):
+    office.restart(CORP)
+    office.leak(erased)
+    erase(office, erased)
+    office.restart(site)
+    office.send([*office_weeks(erased), *night_leak(erased), event("ana", "2026-03-02 09:00")])
+
+    assert (office.scores().keys(), office.day("ana", "2026-03-02")) == ({("ana", "2026-03-02")}, {"logon": 1})
+    assert (office.rows(incidents), len(office.rows(seen_accounts))) == ([], 1)
+
+
+def test_a_cluster_keeps_history_and_erasures_through_a_changed_site_file(tmp_path, kafka, redis, postgres, starter):
+    before = 'internal_domains = ["corp.example"]\npeople.bo.aliases = ["b.chen"]'
+    cluster = Cluster(tmp_path, kafka, redis, postgres, before)
+    ana, theft = (by("ana@branch.example", events) for events in (office_weeks("ana"), night_leak("ana")))
+    bo = [*office_weeks("b.chen"), *night_leak("b.chen")]
+    late = [event("cy", f"2026-03-02T{hour}:00:00Z", id=str(hour)) for hour in range(10, 24)]
+    with cluster.service() as service:
+        service.wait_until_ready()
+        service.send([*ana[::2], *by("ana", ana[1::2]), *bo, *late], backfill=True)
+        service.settle()
+        officer = signed_in(service, cluster.database, "kim", "privacy_officer")
+        officer.post("/erasures", json={"person": "b.chen", "reference": "4711"}).raise_for_status()
+    changed = 'internal_domains = ["corp.example", "branch.example"]\npeople.cy.timezone = "Asia/Tokyo"'
+    cluster.site_file.write_text(cluster.site_file.read_text().replace(before, changed))
+
+    with cluster.service() as service:
+        service.wait_until_ready()
+        service.send([*theft, *bo, *late])
+        site = load_site(cluster.site_file)
+        scores = service.scores(["ana", "cy"], site, cluster.database)
+        raised = service.api.get("/findings", params={"status": "raised"}).json()
+
+    expected = {("ana", day): score for (_, day), score in scan_scores(parse(ana + theft), site, starter).items()}
+    assert scores.keys() == {*expected, ("cy", "2026-03-02")}
+    assert scores["ana", "2026-03-02"] == pytest.approx(expected["ana", "2026-03-02"], abs=0.01)
+    assert [finding["day"] for finding in raised] == ["2026-03-02"]
