@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import polars as pl
-from aiokafka import AIOKafkaConsumer
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError
 from sqlalchemy.exc import IntegrityError
 
@@ -40,6 +40,16 @@ def take_or_set_aside(
             take_or_set_aside(replace(fetched, lines=lines.filter(half)), take, set_aside)
 
 
+class _Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]
+    happened = False
+
+    def on_partitions_revoked(self, revoked: object) -> None:
+        self.happened = True
+
+    def on_partitions_assigned(self, assigned: object) -> None:
+        self.happened = True
+
+
 class Consumer:
     def __init__(self, broker: Broker, topics: Sequence[str], group: str, take: Callable[[Fetched], None]) -> None:
         """`take` returns once its work is durable. After a failure or a rebalance it may get records again."""
@@ -47,17 +57,19 @@ class Consumer:
         self._topics = topics
         self._group = group
         self._take = take
-        self._followed: dict[tuple[str, int], tuple[str, int]] = {}  # the topic's id, and the offset expected next
 
     def run(self, pulse: Pulse) -> None:
         try:
-            asyncio.run(self._consume(pulse))
+            while not pulse.stopping.is_set():
+                asyncio.run(self._consume(pulse))
         except (KafkaError, TimeoutError) as error:
             raise UnavailableError(f"Kafka failed: {str(error) or 'it does not answer'}") from error
 
     async def _consume(self, pulse: Pulse) -> None:
+        """Return when it is time to stop, or when a topic has been deleted and made anew."""
+        ids, rebalances = self._broker.topic_ids(self._topics), _Rebalances()
+        committed: dict[TopicPartition, int] = {}
         consumer = AIOKafkaConsumer(
-            *self._topics,
             bootstrap_servers=self._broker.servers,
             group_id=self._group,
             enable_auto_commit=False,
@@ -71,30 +83,43 @@ class Consumer:
             **security_options(self._broker.settings),
         )
         try:
+            consumer.subscribe(list(self._topics), listener=rebalances)
             await consumer.start()
             while not pulse.stopping.is_set():
+                if rebalances.happened:
+                    rebalances.happened, committed = False, {}
+                    await self._resume(consumer)
                 fetched = await consumer.getmany(timeout_ms=500, max_records=_RECORDS_AT_ONCE)
-                if not fetched:
-                    await asyncio.to_thread(self._broker.require_alive)
-                for records in fetched.values():
-                    await asyncio.to_thread(self._hand_over, records)
-                try:
-                    if fetched:
-                        offsets = {place: records[-1].offset + 1 for place, records in fetched.items()}
-                        await asyncio.wait_for(consumer.commit(offsets), _PATIENCE_S)
-                except (CommitFailedError, IllegalStateError):
-                    continue  # the partition has moved; its new owner sends these again, and positions drop them
-                pulse.beat()
+                if rebalances.happened:
+                    continue  # these may have been fetched from an offset that is left from an earlier topic
+                # If the partitions move meanwhile, their new owner sends the records again, and positions drop them.
+                with suppress(CommitFailedError, IllegalStateError):
+                    reached = await asyncio.wait_for(_positions(consumer), _PATIENCE_S)
+                    # A fetch names its topic only by name. This also tells a quiet topic from a dead broker.
+                    if await asyncio.to_thread(self._broker.topic_ids, self._topics) != ids:
+                        return
+                    for place, records in fetched.items():
+                        await asyncio.to_thread(self._hand_over, records, place, ids[place.topic])
+                    moved = {place: (at, ids[place.topic]) for place, at in reached.items() - committed.items()}
+                    if moved and not rebalances.happened:
+                        await asyncio.wait_for(consumer.commit(moved), _PATIENCE_S)
+                    committed = reached
+                    pulse.beat()
         finally:
             # A fetch that is waiting to try again lets its cancellation out, which would hide why the role ended.
             with suppress(asyncio.CancelledError, TimeoutError):
                 await asyncio.wait_for(consumer.stop(), _PATIENCE_S)
 
-    def _hand_over(self, records: Sequence[Any]) -> None:
-        topic, partition = place = records[0].topic, records[0].partition
-        topic_id, expected = self._followed.get(place, ("", -1))
-        if records[0].offset != expected:
-            topic_id = self._broker.topic_id(topic)
-        self._followed[place] = topic_id, records[-1].offset + 1
-        for fetched in split_records(records, f"{topic}:{partition}", f"{topic_id}:{partition}"):
+    async def _resume(self, consumer: AIOKafkaConsumer) -> None:
+        uncommitted = await asyncio.to_thread(self._broker.uncommitted, self._group, self._topics)
+        for place in consumer.assignment():
+            consumer.seek(place, uncommitted.get(place, range(0)).start)
+
+    def _hand_over(self, records: Sequence[Any], place: TopicPartition, topic_id: str) -> None:
+        for fetched in split_records(records, f"{place.topic}:{place.partition}", f"{topic_id}:{place.partition}"):
             self._take(fetched)
+
+
+async def _positions(consumer: AIOKafkaConsumer) -> dict[TopicPartition, int]:
+    """Unlike the last record's offset, a position is past transactions' markers and aborted records too."""
+    return {place: await consumer.position(place) for place in consumer.assignment()}

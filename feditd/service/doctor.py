@@ -116,15 +116,17 @@ class Doctor:
         settings = self._site.kafka
         with closing(Broker(str(self._stores.kafka), settings)) as broker:
             wanted = [*settings.topics, broker.frames, broker.findings, broker.rejected]
-            present = broker.partitions(wanted)
-        if (count := present.get(broker.frames, self._shards)) != self._shards:
-            raise InputError(
-                f"the topic {broker.frames} has {count} partitions, but this site has {self._shards} shards"
-            )
+            present = broker.describe(wanted)
+            if frames := present.get(broker.frames):
+                broker.keep_all_frames(validate_only=True)
+                broker.delete_frames({0: 0})  # no frame is below that offset
         way = "TLS" if settings.uses_tls else "plain text"
         missing = ", ".join(topic for topic in wanted if topic not in present)
         login = f" with {settings.sasl.mechanism}" if settings.sasl else ""
-        return f"answers over {way}{login}" + (f"; the first start creates {missing}" if missing else "")
+        said = f"answers over {way}{login}" + (f"; the first start creates {missing}" if missing else "")
+        if frames and frames.partitions < self._shards:
+            said += f"; the next start gives {broker.frames} a partition for each of the {self._shards} shards"
+        return said
 
     def _secrets(self) -> str:
         site = self._site

@@ -1,6 +1,5 @@
 """The flows role: reads the topics of live network flows."""
 
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
@@ -26,8 +25,7 @@ def flow_roles(runtime: Runtime) -> dict[str, Role]:
 def _read_topics(runtime: Runtime, broker: Broker, pulse: Pulse) -> None:
     models, intake, prefix = FlowModels(runtime), FlowIntake(runtime), broker.settings.prefix
     topics = runtime.site.flows.topics or (f"{prefix}.flows",)
-    with closing(Broker(",".join(broker.servers), broker.settings.model_copy(update={"topics": topics}))) as creator:
-        creator.create_topics(len(runtime.shards))
+    broker.create_topics(len(runtime.shards), topics)
     # Until a federation has agreed on a first model, the flows wait in Kafka.
     while models.current() is None and not pulse.stopping.wait(1):
         pulse.beat()

@@ -25,6 +25,7 @@ from feditd.service.api import PREFIX, api_router
 from feditd.service.bodies import SmallBodies
 from feditd.service.console import entrance, pages
 from feditd.service.console.rendering import render
+from feditd.service.frame_losses import remember_first_topic
 from feditd.service.receiving import Sink
 from feditd.service.roles import Supervisor
 from feditd.service.runtime import Runtime
@@ -47,6 +48,7 @@ def web_app(runtime: Runtime, sink: Sink, supervisor: Supervisor, *, api: bool) 
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        remember_first_topic(runtime)
         supervisor.start()
         yield
         await run_in_threadpool(supervisor.stop)

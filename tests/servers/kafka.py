@@ -2,10 +2,11 @@ import hashlib
 import os
 import subprocess
 import tempfile
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from kafka import KafkaAdminClient
+from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
 from kafka.errors import TopicAlreadyExistsError
 
 from tests.servers.process import MissingServerError, Server, free_port, program, wait_for
@@ -82,6 +83,19 @@ class Kafka(Server):
         self.delete_topic(topic)
         with self.admin() as admin, suppress(TopicAlreadyExistsError):
             admin.create_topics({topic: {"num_partitions": partitions}}, wait_for_metadata=True)
+
+    @contextmanager
+    def refusing(self, topic, *operations):
+        """Deny everyone these operations on a topic, named as in `kafka.admin.ACLOperation`."""
+        rules = [("ALL", ACLPermissionType.ALLOW), *((name, ACLPermissionType.DENY) for name in operations)]
+        pattern = ResourcePattern(ResourceType.TOPIC, topic)
+        acls = [ACL("User:*", "*", ACLOperation[name], kind, pattern) for name, kind in rules]
+        with self.admin() as admin:
+            admin.create_acls(acls)
+            wait_for(lambda: all(admin.describe_acls(acl)[0] for acl in acls))
+            yield
+            admin.delete_acls(acls[1:])
+            wait_for(lambda: not any(admin.describe_acls(acl)[0] for acl in acls[1:]))
 
     def add_partitions(self, topic, total):
         with self.admin() as admin:
