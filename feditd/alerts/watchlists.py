@@ -7,6 +7,8 @@ import sqlalchemy as sa
 from feditd.site import Site
 from feditd.storage.database import metadata
 
+DIRECTORY = "directory"  # who adds the leavers
+
 watched = sa.Table(
     "watched",
     metadata,

@@ -61,9 +61,19 @@ def change(
     from feditd.service.access.accounts import change_account
 
     with _service(data, database) as runtime:
-        changes = {"roles": role and _names(role), "log_accounts": log_account, "disabled": disabled}
+        changes: dict[str, Any] = {"roles": role and _names(role), "log_accounts": log_account, "disabled": disabled}
         change_account(runtime, _ACTOR, name, **changes, password=_password() if password else None)
     typer.echo(f"changed {name}")
+
+
+@accounts.command()
+def confirm(name: str, data: options.Data = options.DEFAULT_DATA, database: options.Database = None) -> None:
+    """Confirm an account that an administrator added or changed, once its holder says that its password is theirs."""
+    from feditd.service.access.confirming import confirm_account
+
+    with _service(data, database) as runtime:
+        confirm_account(runtime, _ACTOR, name, None)
+    typer.echo(f"confirmed {name}")
 
 
 @accounts.command("list")
@@ -73,7 +83,29 @@ def list_accounts(data: options.Data = options.DEFAULT_DATA, database: options.D
 
     with _service(data, database) as runtime, runtime.database.read() as connection:
         for account in read_accounts(connection, runtime):
-            typer.echo(f"{account.name}\t{','.join(account.roles)}" + "\tdisabled" * account.disabled)
+            state = "\tdisabled" * account.disabled + "\tunconfirmed" * bool(account.changed_by)
+            typer.echo(f"{account.name}\t{','.join(account.roles)}{state}")
+
+
+@key.command("pseudonym")
+def look_up(
+    account: str,
+    site: options.SiteFile = None,
+    data: options.Data = options.DEFAULT_DATA,
+    database: options.Database = None,
+) -> None:
+    """Print the pseudonym of an account in the logs, for a hold or an erasure. This is audited."""
+    from feditd.service.runtime import open_existing
+    from feditd.storage.audit import record
+    from feditd.stream.identity import pseudonym
+
+    with open_existing(site, data, database) as runtime:
+        person = runtime.identities.person(account)
+        if person not in runtime.people.seals([person]):
+            raise InputError("no event has named that account; pass the service's site file with --site")
+        with runtime.database.write() as connection:
+            record(connection, runtime.clock(), _ACTOR, "person.looked_up", pseudonym(person))
+    typer.echo(pseudonym(person))
 
 
 @key.command()

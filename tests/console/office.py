@@ -65,6 +65,15 @@ class Office(SteppedSite):
         client.cookies.set(SESSION_COOKIE, secret)
         return client
 
+    def token(self, session, *scopes):
+        made = session.do("POST", "tokens", name="a token", scopes=scopes).json()
+        return self.visitor(Authorization=f"Bearer {made['token']}")
+
+    def sign_in(self, name, password):
+        client = self.visitor()
+        client.headers["X-CSRF-Token"] = client.do("POST", "session", name=name, password=password).json()["csrf_token"]
+        return client
+
     def pseudonym(self, account):
         return pseudonym(self.person(account))
 

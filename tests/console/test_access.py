@@ -5,7 +5,8 @@ import pytest
 import sqlalchemy as sa
 
 from feditd.service.access import route_permissions
-from feditd.service.access.accounts import accounts, credentials
+from feditd.service.access.accounts import accounts, change_account, credentials
+from feditd.site import Site
 from feditd.storage.audit import audit
 from tests.console.office import DAY_S, PASSWORD, WHY
 
@@ -23,9 +24,9 @@ ALLOWED = {
     r"GET /requests|\w+ /watchlists.*": {ANALYST, OFFICER},
     r"\w+ /(requests/.*|privacy|holds.*|erasures|identity-destination)": {OFFICER},
     r"\w+ /(models.*|federation)": {ANALYST, ADMINISTRATOR},
-    r"GET /audit.*": {OFFICER, ADMINISTRATOR},
+    r"GET /audit.*|\w+ /confirmations.*": {OFFICER, ADMINISTRATOR},
     r"\w+ /(accounts.*|feeds/.*)": {ADMINISTRATOR},
-    r"\w+ /(|profile|password|tokens.*|session)": ROLES,
+    r"\w+ /(|profile|confirmation|password|tokens.*|session)": ROLES,
 }
 
 
@@ -71,6 +72,7 @@ def test_nobody_sees_labels_or_approves_their_own(office, name, log_accounts):
     other.do("POST", "watchlists", watchlist="leavers", person=person, days=3)
     office.hire("kim", OFFICER).do("POST", "holds", person="ana", **WHY)
     finding = other.read("findings")[0]["id"]
+    office.restart(Site(privacy={"second_person": False}))  # or they could not even try to erase by account
     office.hire(name, ANALYST, OFFICER, log_accounts=log_accounts)
     ana = office.session(name.lower())
 
@@ -175,7 +177,7 @@ def test_a_token_has_its_scopes_and_no_more_than_its_account(office):
     analyst.do("DELETE", f"tokens/{analyst.read('tokens')[0]['id']}")
     office.now += DAY_S
     assert [client.get("incidents").status_code for client in (revoked, brief, lasting)] == [401, 401, 200]
-    admin.do("PATCH", "accounts/sam", roles=[OFFICER])
+    change_account(office.runtime, "cli", "sam", roles=[OFFICER])
     assert lasting.get("incidents").status_code == 403
     admin.do("PATCH", "accounts/sam", disabled=True)
     assert [client.get("status").status_code for client in (lasting, analyst)] == [401, 401]

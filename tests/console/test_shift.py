@@ -200,7 +200,7 @@ def test_an_administrator_adds_an_account_and_makes_a_token(server, sign_in):
     click(page, "Disable")
     expect(page.get_by_role("row", name="lee")).to_contain_text("disabled")
     click(page, "Enable")
-    expect(page.get_by_role("row", name="lee")).to_contain_text("active")
+    expect(page.get_by_role("row", name="lee")).to_contain_text("unconfirmed")
 
     follow(page, "root")
     page.get_by_role("button", name="New API token").click()

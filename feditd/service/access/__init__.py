@@ -38,7 +38,8 @@ def _authorise(
     if not (bearer or request.method == "GET" or hmac.compare_digest(proof, csrf_token(runtime, session).encode())):
         raise HTTPException(403, "the request lacks its session's X-CSRF-Token; reload the page")
     if missing := set(wanted.scopes) - caller.permissions:
-        raise HTTPException(403, f"this needs the permission {min(missing)}")
+        cause = ", and a second person has yet to confirm your account" * caller.unconfirmed
+        raise HTTPException(403, f"this needs the permission {min(missing)}{cause}")
     return Desk(runtime, caller, runtime.clock())
 
 

@@ -7,9 +7,10 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from feditd.service.access.accounts import credentials, read_accounts
-from feditd.service.access.permissions import Caller, Permission, granted
+from feditd.service.access.accounts import Account, credentials, read_accounts
+from feditd.service.access.permissions import UNCONFIRMED, Caller, Permission, granted
 from feditd.service.runtime import Runtime
+from feditd.storage.audit import audit
 
 Kind = Literal["session", "token", "link"]
 
@@ -34,21 +35,34 @@ def holder(runtime: Runtime, kind: Kind, secret: str) -> Caller | None:
     with runtime.database.read() as connection:
         row = connection.execute(valid.where(credentials.c.expires_at > runtime.clock())).first()
         found = read_accounts(connection, runtime, name=row.account, disabled=False) if row else []
-    if not (row and found):
+    if not (row and found and found[0].roles):
         return None
-    account = found[0]
-    allowed = granted(account.roles)
-    # Logs may know ana@corp.example as ana.
-    names = {spelling for name in (account.name, *account.log_accounts) for spelling in (name, name.partition("@")[0])}
-    own = set(map(runtime.identities.person, names))
-    own |= {person for person, heir in runtime.people.departed().items() if heir in own}
+    account, second_person = found[0], runtime.site.privacy.second_person
+    unconfirmed = second_person and bool(account.changed_by)
+    allowed = UNCONFIRMED if unconfirmed else granted(account.roles)
     return Caller(
         account.name,
         allowed.intersection(row.scopes) if kind == "token" else allowed | {"account:own"},
         tuple(account.roles),
-        frozenset(own),
+        _hidden_from(runtime, account),
         row.id,
+        unconfirmed,
+        kept_from_names=second_person and account.analyst_since is not None,
     )
+
+
+def _hidden_from(runtime: Runtime, account: Account) -> frozenset[int]:
+    # Logs may know ana@corp.example as ana.
+    names = {spelling for name in (account.name, *account.log_accounts) for spelling in (name, name.partition("@")[0])}
+    hidden, departed = set(map(runtime.identities.person, names)), runtime.people.departed()
+    if runtime.site.privacy.second_person and "analyst" in account.roles:
+        # They know whose pseudonyms they looked up as a privacy officer.
+        theirs = sa.select(audit.c.subject).filter_by(action="person.looked_up", actor=account.name).distinct()
+        with runtime.database.read() as connection:
+            subjects = connection.scalars(theirs.where(audit.c.id <= account.analyst_since))
+            known = {int(subject[2:], 16) for subject in subjects}
+        hidden |= {departed.get(person) or person for person in known}
+    return frozenset(hidden | {person for person, heir in departed.items() if heir in hidden})
 
 
 def _digest(secret: str) -> str:

@@ -1,4 +1,4 @@
-"""Sessions, the caller's own password and tokens, and the administrator's list of accounts."""
+"""Sessions, the caller's own password and tokens, the administrator's list of accounts, and their confirmation."""
 
 from datetime import UTC, datetime
 from typing import Annotated
@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, StringConstraints
 from feditd.errors import InputError
 from feditd.service.access import Anyone, Desk, needs
 from feditd.service.access.accounts import Account, add_account, change_account, credentials, normal_name, read_accounts
+from feditd.service.access.confirming import confirm_account, confirmation_code
 from feditd.service.access.credentials import issue
 from feditd.service.access.permissions import Permission
 from feditd.service.access.sign_in import SESSION_COOKIE, check_password, csrf_token, start_session
@@ -20,6 +21,7 @@ router = APIRouter(tags=["access"])
 
 Owner = Annotated[Desk, needs("account:own")]
 Administrator = Annotated[Desk, needs("accounts:manage")]
+Confirmer = Annotated[Desk, needs("accounts:confirm")]
 Password = Annotated[str, StringConstraints(max_length=1024)]
 
 
@@ -66,6 +68,15 @@ class AccountChange(Body):
     roles: list[RoleName] | None = None
     log_accounts: list[Name] | None = Field(default=None, max_length=50)
     disabled: bool | None = None
+
+
+class OwnConfirmation(BaseModel):
+    needed: bool
+    code: str | None  # none until the caller has replaced an administrator's password
+
+
+class Confirmation(Body):
+    code: Name = Field(description="From the account's holder in person, and never from an administrator.")
 
 
 @router.post("/session")
@@ -128,11 +139,35 @@ def list_accounts(desk: Administrator) -> list[Account]:
 
 @router.post("/accounts", status_code=204)
 def create_account(desk: Administrator, given: NewAccount) -> None:
-    add_account(desk.runtime, desk.caller.name, **dict(given))
+    """The account sees nothing about people until a second person confirms it."""
+    add_account(desk.runtime, desk.caller.name, trusted=False, **dict(given))
 
 
 @router.patch("/accounts/{name}", status_code=204)
 def update_account(desk: Administrator, name: Name, given: AccountChange) -> None:
+    """Anything but disabling the account or taking a role away needs a second person's confirmation."""
     if normal_name(name) == desk.caller.name:
         raise HTTPException(403, "another administrator must change your account")
-    change_account(desk.runtime, desk.caller.name, name, **dict(given))
+    change_account(desk.runtime, desk.caller.name, name, trusted=False, **dict(given))
+
+
+@router.get("/confirmation")
+def get_own_confirmation(desk: Owner) -> OwnConfirmation:
+    with desk.runtime.database.read() as connection:
+        (account,) = read_accounts(connection, desk.runtime, name=desk.caller.name)
+        ready = desk.caller.unconfirmed and not account.temporary_password
+        code = confirmation_code(connection, desk.runtime, account) if ready else None
+    return OwnConfirmation(needed=desk.caller.unconfirmed, code=code)
+
+
+@router.get("/confirmations")
+def list_unconfirmed(desk: Confirmer) -> list[Account]:
+    with desk.runtime.database.read() as connection:
+        found = read_accounts(connection, desk.runtime, disabled=False)
+    return [account for account in found if account.changed_by and desk.runtime.site.privacy.second_person]
+
+
+@router.put("/confirmations/{name}", status_code=204)
+def confirm(desk: Confirmer, name: Name, given: Confirmation) -> None:
+    """Vouch that the holder has no other account here, and that its roles and names in the logs are theirs."""
+    confirm_account(desk.runtime, desk.caller.name, name, given.code)

@@ -12,7 +12,7 @@ from feditd.alerts.flow_findings import MANY, split_pair
 from feditd.alerts.incidents import incidents, spell
 from feditd.alerts.merging import reassess
 from feditd.alerts.rules import RuleHit, Rules
-from feditd.alerts.watchlists import factors, watched
+from feditd.alerts.watchlists import DIRECTORY, factors, watched
 from feditd.errors import InputError
 from feditd.service.access import Desk, needs
 from feditd.service.api.fields import Body, Limit, Name, Number, Offset, Reader, Reasoned, Writer
@@ -44,7 +44,7 @@ class Excepted(BaseModel):
 
 class Watching(Body):
     watchlist: Name
-    person: Name = Field(description="A pseudonym. A privacy officer may give an account.")
+    person: Name = Field(description="A pseudonym. A privacy officer who was never an analyst may give an account.")
     days: int = Field(ge=1, le=3650)
 
 
@@ -53,7 +53,7 @@ class Watched(BaseModel):
     person: str
     factor: float
     added_by: str
-    expires_at: datetime
+    expires_at: datetime | None  # none for the directory's leavers, since it follows from their leaving date
 
 
 class SiteRule(RuleHit):
@@ -126,7 +126,7 @@ def list_watched(desk: Keeper, limit: Limit = 1000, offset: Offset = 0) -> list[
                 person=pseudonym(row.person),
                 factor=known[row.watchlist],
                 added_by=row.added_by,
-                expires_at=datetime.fromtimestamp(row.expires_at, UTC),
+                expires_at=None if row.added_by == DIRECTORY else datetime.fromtimestamp(row.expires_at, UTC),
             )
             for row in connection.execute(query.order_by(c.watchlist, c.person).limit(limit).offset(offset))
         ]

@@ -1,4 +1,4 @@
-"""The ways into the console: a password, single sign-on, and the demo's link."""
+"""The ways into the console: a password, single sign-on, the demo's link, and a second person's confirmation."""
 
 import base64
 import hmac
@@ -11,6 +11,7 @@ from fastapi.responses import RedirectResponse
 from feditd.service.access import PUBLIC
 from feditd.service.access.credentials import holder
 from feditd.service.access.sign_in import set_cookie, start_session
+from feditd.service.api import accounts
 from feditd.service.console.rendering import render
 from feditd.service.runtime import Runtime
 from feditd.storage.seals import BrokenSealError
@@ -20,6 +21,21 @@ _BEGUN_LASTS_S = 600
 
 
 def entrance_router(runtime: Runtime) -> APIRouter:
+    router = APIRouter()
+    router.include_router(_sign_in_router(runtime))
+
+    @router.get("/confirmation")
+    def own_confirmation_page(request: Request, desk: accounts.Owner) -> Response:
+        return render(request, "confirmation.html", **dict(accounts.get_own_confirmation(desk)))
+
+    @router.get("/confirmations")
+    def confirmations_page(request: Request, desk: accounts.Confirmer) -> Response:
+        return render(request, "confirmations.html", accounts=accounts.list_unconfirmed(desk))
+
+    return router
+
+
+def _sign_in_router(runtime: Runtime) -> APIRouter:
     router = APIRouter(prefix="/sign-in", dependencies=[PUBLIC])
 
     def enter(request: Request, account: str, way: str, then: str) -> Response:
@@ -51,7 +67,9 @@ def entrance_router(runtime: Runtime) -> APIRouter:
             return response
 
         @router.get("/oidc/callback")
-        def finish(request: Request, state: str = "", code: str = "", error: str = "") -> Response:
+        def finish(
+            request: Request, state: str = "", code: str = "", error: str = "", error_description: str = ""
+        ) -> Response:
             elsewhere = HTTPException(403, "this sign-in did not begin in this browser, or took too long; try again")
             try:
                 begun = msgspec.json.decode(seal.open(base64.urlsafe_b64decode(request.cookies.get(_BEGUN_COOKIE, ""))))
@@ -61,7 +79,7 @@ def entrance_router(runtime: Runtime) -> APIRouter:
             if late or not hmac.compare_digest(begun["state"].encode(), state.encode()):
                 raise elsewhere
             if error:
-                raise HTTPException(403, f"the provider refused: {error[:100]}")
+                raise HTTPException(403, f"the provider refused: {error[:100]} {error_description[:300]}".strip())
             response = enter(request, provider.finish(code, begun), "oidc", begun["then"])
             response.delete_cookie(_BEGUN_COOKIE)
             return response

@@ -1,0 +1,124 @@
+"""No one person gets to a name."""
+
+import pytest
+
+from feditd.service.access.accounts import change_account
+from feditd.site import Site
+from tests.console.office import PASSWORD, WHY
+
+ANALYST, OFFICER, ADMINISTRATOR = "analyst", "privacy_officer", "administrator"
+OWN_PASSWORD = "one that only I know"
+
+
+def choose_password(office, name):
+    office.sign_in(name, PASSWORD).do("PUT", "password", current=PASSWORD, new=OWN_PASSWORD)
+    return office.sign_in(name, OWN_PASSWORD)
+
+
+def confirm(confirmer, holder, name):
+    return confirmer.put(f"confirmations/{name}", json={"code": holder.read("confirmation")["code"] or ""})
+
+
+def test_an_administrator_who_resets_passwords_gets_no_name_and_decides_nothing(open_office, database):
+    office = open_office(database)
+    number, identity = office.flag("ana"), f"people/{office.pseudonym('ana')}/identity"
+    admin = office.hire("root", ADMINISTRATOR)
+    office.hire("sam").do("POST", f"incidents/{number}/reveal", **WHY)
+    office.hire("kim", OFFICER).do("POST", "requests/1/decision", approve=True)
+    office.hire("lee").do("POST", f"incidents/{number}/reveal", **WHY)
+    for name in ("sam", "kim"):
+        admin.do("PATCH", f"accounts/{name}", password=PASSWORD)
+    sam, kim = choose_password(office, "sam"), choose_password(office, "kim")
+
+    assert "a second person has yet to confirm" in sam.get(identity).json()["detail"]
+    assert kim.post("requests/2/decision", json={"approve": True}).status_code == 403
+    assert kim.post("holds", json={"person": "ana", **WHY}).status_code == 403
+    assert kim.post("tokens", json={"name": "t", "scopes": ["privacy:manage"]}).status_code == 400
+    assert [confirm(who, sam, "sam").status_code for who in (admin, kim, sam)] == [400, 403, 403]
+    assert confirm(office.hire("max", OFFICER), sam, "sam").status_code == 204
+    assert sam.read(identity)["account"] == "ana"
+
+
+@pytest.mark.parametrize(
+    ("role", "path"), [(ANALYST, "findings"), (ANALYST, "watchlists"), (OFFICER, "audit"), (ADMINISTRATOR, "accounts")]
+)
+def test_an_account_of_an_administrators_making_can_do_nothing_alone(office, role, path):
+    admin = office.hire("root", ADMINISTRATOR)
+    admin.do("POST", "accounts", name="made", password=PASSWORD, roles=[role])
+    made = office.session("made")
+
+    assert made.get(path).status_code == 403
+    assert made.get("confirmations").status_code == 403
+    assert made.patch("accounts/root", json={"roles": [ANALYST]}).status_code == 403
+
+
+@pytest.mark.parametrize(
+    ("changes", "status"),
+    [
+        ([{"roles": [ANALYST]}, {"roles": [ANALYST, OFFICER]}], 403),
+        ([{"log_accounts": ["sjones", "ana"]}], 403),
+        ([{"log_accounts": []}], 403),
+        ([{"disabled": True}, {"disabled": False}], 403),
+        ([{"roles": [ANALYST], "log_accounts": ["sjones", ""], "disabled": False}], 200),
+    ],
+)
+def test_which_changes_need_confirming(office, changes, status):
+    admin = office.hire("root", ADMINISTRATOR)
+    office.hire("sam", ANALYST, OFFICER, log_accounts=["sjones"])
+    for change in changes:
+        admin.do("PATCH", "accounts/sam", **change)
+
+    assert office.session("sam").get("incidents").status_code == status
+
+
+def test_a_confirmation_needs_the_holders_own_password_and_their_current_code(office):
+    admin, officer = office.hire("root", ADMINISTRATOR), office.hire("kim", OFFICER)
+    admin.do("POST", "accounts", name="sam", password=PASSWORD, roles=[ANALYST])
+
+    assert "must first replace the password" in confirm(officer, office.session("sam"), "sam").text
+    sam = choose_password(office, "sam")
+    told = sam.read("confirmation")["code"]
+    assert told in sam.get("/confirmation").text
+    assert "PUT /confirmations/sam" in officer.get("/confirmations").text
+    admin.do("PATCH", "accounts/sam", password=PASSWORD)
+    sam = choose_password(office, "sam")
+    assert officer.put("confirmations/sam", json={"code": told}).status_code == 400
+    assert confirm(office.hire("other", ADMINISTRATOR), sam, "sam").status_code == 204
+    assert (sam.listed(), officer.read("confirmations")) == ([], [])
+    assert officer.read("audit", q="account.confirmed")[0]["actor"] == "other"
+
+
+def test_the_command_line_confirms_and_looks_up(office, cli):
+    data = ("--data", office.stores.data)
+    office.flag("ana")
+    admin = office.hire("root", ADMINISTRATOR)
+    admin.do("POST", "accounts", name="kim", password=PASSWORD, roles=[OFFICER])
+
+    assert "kim\tprivacy_officer\tunconfirmed\n" in cli("accounts", "list", *data)[1]
+    assert cli("accounts", "confirm", "kim", *data)[0] == 2
+    kim = choose_password(office, "kim")
+    assert cli("accounts", "confirm", "kim", *data)[0] == 0
+    assert cli("key", "pseudonym", "nobody", *data)[0] == 2
+    assert cli("key", "pseudonym", "Ana", *data)[1].strip() == office.pseudonym("ana")
+    assert [entry["actor"] for entry in kim.read("audit", q="person.looked_up")] == ["cli"]
+
+
+def test_a_site_without_a_second_person_needs_no_confirmation(office):
+    office.restart(Site(privacy={"second_person": False}))
+    office.flag("ana")
+    office.hire("root", ADMINISTRATOR).do("POST", "accounts", name="sam", password=PASSWORD, roles=[ANALYST, OFFICER])
+    sam = office.session("sam")
+
+    sam.do("POST", "watchlists", watchlist="leavers", person="ana", days=1)
+    assert sam.listed()[0]["watchlists"] == {"leavers": 2}
+
+
+def test_an_officer_who_becomes_an_analyst_does_not_see_those_whom_they_looked_up(office):
+    known, other = office.flag("ana"), office.flag("bo")
+    kim = office.hire("kim", OFFICER)
+    kim.do("POST", "watchlists", watchlist="leavers", person="ana", days=9)
+    change_account(office.runtime, "cli", "kim", roles=[ANALYST])
+
+    assert [incident["id"] for incident in kim.listed()] == [other]
+    assert (kim.get(f"incidents/{known}").status_code, kim.read("watchlists")) == (404, [])
+    assert len(office.hire("sam").listed()) == 2
