@@ -9,13 +9,18 @@ from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.base_client import BaseApp, FrameworkIntegration, OAuth2Mixin, OpenIDMixin
 from authlib.integrations.httpx_client import OAuth2Client
 from fastapi import HTTPException
+from joserfc import jwt
+from joserfc.errors import JoseError
+from joserfc.jwk import KeySet
 
 from feditd.errors import InputError, UnavailableError
-from feditd.service.access.accounts import add_account, change_account, normal_name, read_accounts
+from feditd.service.access.accounts import add_account, change_account, normal_name, read_accounts, withdraw_roles
+from feditd.service.access.groups import groups_in, roles_of
 from feditd.service.runtime import Runtime
-from feditd.site.cases import OidcSettings
+from feditd.site.cases import OidcSettings, RoleName
 
 CALLBACK = "/sign-in/oidc/callback"
+_ACTOR = "oidc"
 
 
 class _Client(OAuth2Mixin, OpenIDMixin, BaseApp):
@@ -45,29 +50,63 @@ class SingleSignOn:
 
     def finish(self, code: str, begun: dict[str, str]) -> str:
         """Return the account that the provider vouches for, with its roles set anew from its groups."""
+        settings, runtime = self._settings, self._runtime
         with _asking_provider():
             token = self._client.fetch_access_token(self._callback, code=code, code_verifier=begun["code_verifier"])
             claims: dict[str, Any] = self._client.parse_id_token(token, begun["nonce"]) or {}
-        settings, runtime = self._settings, self._runtime
+            groups = groups_in(claims, settings.groups_claim)
+            if groups is None:
+                groups = groups_in(self._access_claims(token, claims.get("sub")), settings.groups_claim)
         if not isinstance(name := claims.get(settings.name_claim), str):
-            raise HTTPException(403, f"the provider's ID token has no claim {settings.name_claim!r}")
-        groups: Any = claims.get(settings.groups_claim) or []
-        roles = {
-            role for group, role in settings.roles.items() if group in ([groups] if isinstance(groups, str) else groups)
-        }
+            raise HTTPException(
+                403,
+                f"the provider's ID token has no claim {settings.name_claim!r}; "
+                "add the scope that carries it to access.oidc.scopes, or set access.oidc.name_claim",
+            )
         with runtime.database.read() as connection:
-            known = read_accounts(connection, runtime, oidc_subject=claims["sub"])
-        if not roles or (known and known[0].disabled):
-            if known and not known[0].disabled:
-                change_account(runtime, "oidc", known[0].name, disabled=True)  # which ends their tokens too
-            raise HTTPException(403, "your account is disabled, or none of your groups has a role here")
-        logged = {name, *([claims["email"]] if isinstance(claims.get("email"), str) else [])}
+            known = next(iter(read_accounts(connection, runtime, oidc_subject=claims["sub"])), None)
+        if known and known.disabled:
+            raise HTTPException(403, "your account is disabled here; an administrator can enable it")
+        try:
+            roles = roles_of(groups, settings)
+        except InputError as error:
+            if known:
+                # A missing claim may be the provider's fault, which should not cost everyone their API tokens.
+                withdraw_roles(runtime, _ACTOR, known.name, keep_tokens=groups is None)
+            raise HTTPException(403, str(error)) from None
+        logged = {name, *_addresses(claims)}
         if not known:
-            add_account(runtime, "oidc", name, roles, oidc_subject=claims["sub"], log_accounts=logged)
+            self._add(name, roles, claims["sub"], logged)
             return normal_name(name)
-        if roles != set(known[0].roles) or not logged <= set(known[0].log_accounts):
-            change_account(runtime, "oidc", known[0].name, roles=roles, log_accounts={*logged, *known[0].log_accounts})
-        return known[0].name
+        if roles != set(known.roles):
+            change_account(runtime, _ACTOR, known.name, roles=roles)
+        if not set(map(normal_name, logged)) <= set(map(normal_name, known.log_accounts)):
+            # Many providers let people change these, and so try whose pseudonym a name hides.
+            change_account(runtime, _ACTOR, known.name, trusted=False, log_accounts={*logged, *known.log_accounts})
+        return known.name
+
+    def _add(self, name: str, roles: set[RoleName], subject: str, logged: set[str]) -> None:
+        try:
+            add_account(self._runtime, _ACTOR, name, roles, oidc_subject=subject, log_accounts=logged)
+        except InputError as error:
+            remedy = "change your name at the provider, or access.oidc.name_claim"
+            raise HTTPException(403, f"no account can be made for you: {error}; {remedy}") from None
+
+    def _access_claims(self, token: dict[str, Any], subject: str | None) -> dict[str, Any]:
+        """Keycloak puts roles in the access token alone. Other providers' may be opaque, and then tell nothing."""
+        keys = KeySet.import_key_set(self._client.fetch_jwk_set())
+        signed_with = self._client.server_metadata.get("id_token_signing_alg_values_supported") or ["RS256"]
+        try:
+            claims = jwt.decode(token.get("access_token", ""), keys, list(set(signed_with) - {"none"})).claims
+        except (JoseError, ValueError):
+            return {}
+        return claims if claims.get("sub") == subject else {}
+
+
+def _addresses(claims: dict[str, Any]) -> list[str]:
+    """An address that the provider calls unverified may be anyone's."""
+    email = claims.get("email")
+    return [email] if isinstance(email, str) and email and claims.get("email_verified") not in (False, "false") else []
 
 
 @contextmanager
@@ -75,6 +114,9 @@ def _asking_provider() -> Iterator[None]:
     try:
         yield
     except AuthlibBaseError as error:
-        raise HTTPException(403, f"single sign-on failed: {error.error}") from None
+        cause = f"{error.error} ({error.description})" if error.description else error.error
+        remedy = "try again, and if it stays, check issuer, client_id and client_secret under access.oidc"
+        raise HTTPException(403, f"single sign-on failed: {cause}; {remedy}") from None
     except (httpx.HTTPError, ValueError) as error:
-        raise UnavailableError(f"the sign-on provider gave no usable answer ({type(error).__name__})") from None
+        cause = f"the sign-on provider gave no usable answer ({type(error).__name__})"
+        raise UnavailableError(f"{cause}; check that it is up, and that access.oidc.issuer is its address") from None
