@@ -12,6 +12,7 @@ from feditd.alerts.flow_findings import split_pair
 from feditd.alerts.incidents import SYSTEM, add_history, incidents, spell
 from feditd.alerts.outbox import RefusedError
 from feditd.errors import FeditdError, InputError
+from feditd.service.access.cancelling import cancel_invalid_requests
 from feditd.service.runtime import Runtime
 from feditd.site.cases import ResponseSettings
 from feditd.storage import audit
@@ -24,6 +25,7 @@ _RETRY_AFTER_S = 30
 
 def send_responses(runtime: Runtime) -> int:
     """Try the response that is due first, and return how many were tried. Any number of processes may call this."""
+    cancel_invalid_requests(runtime)
     c, now = requests.c, runtime.clock()
     due = (c.state == "approved") & c.response.is_not(None) & (c.attempt_at <= now)
     query = sa.select(requests, incidents.c.kind, incidents.c.title, incidents.c.severity).where(due)
@@ -38,8 +40,10 @@ def send_responses(runtime: Runtime) -> int:
         if not connection.execute(this.where(due).values(attempt_at=now + _RETRY_AFTER_S)).rowcount:
             return 0
     state, fault = _attempt(runtime, row, now)
+    # One that was ended during the attempt stays ended, unless it arrived.
+    outcome = this.where(c.state != "delivered") if state == "delivered" else this.filter_by(state="approved")
     with runtime.database.write() as connection:
-        if connection.execute(this.values(state=state, fault=fault)).rowcount and state != "approved":
+        if connection.execute(outcome.values(state=state, fault=fault, ended_by=None)).rowcount and state != "approved":
             what = (
                 f"could not send the response {row.response}: {fault}" if fault else f"sent the response {row.response}"
             )

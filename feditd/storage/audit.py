@@ -27,8 +27,15 @@ def record(connection: sa.Connection, now: float, actor: str, action: str, subje
     """Append an entry in the transaction of the act itself. Nothing given may name a person under watch."""
     _take_turn(connection)
     number, before = last_entry(connection)
-    entry = (number + 1, float(now), actor, action, subject, msgspec.json.encode(detail).decode())
+    entry = (number + 1, float(now), actor, action, subject, _to_json(detail))
     connection.execute(sa.insert(audit).values((*entry, _digest(before, entry))))
+
+
+def recorded_since(
+    connection: sa.Connection, since: float, actor: str, action: str, subject: str, **detail: Any
+) -> bool:
+    same = sa.select(audit).filter_by(actor=actor, action=action, subject=subject, detail=_to_json(detail))
+    return bool(connection.scalar(sa.select(same.where(audit.c.at > since).exists())))
 
 
 def last_entry(connection: sa.Connection) -> tuple[int, str]:
@@ -68,6 +75,10 @@ def _take_turn(connection: sa.Connection) -> None:
     """SQLite has one writer at a time already."""
     if connection.dialect.name != "sqlite":
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK)))
+
+
+def _to_json(detail: dict[str, Any]) -> str:
+    return msgspec.json.encode(detail).decode()
 
 
 def _digest(before: str, entry: tuple[object, ...]) -> str:

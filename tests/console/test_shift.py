@@ -151,6 +151,30 @@ def test_a_whole_shift(server, sign_in):
     assert (exported["account"], exported["labels"][1]["verdict"]) == ("ana.silva", "malicious")
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")
 
+    officer.reload()
+    click(officer, "Revoke")
+    expect(officer.locator("#requests")).to_contain_text("revoked")
+    page.reload()
+    assert "ana.silva" not in page.content()
+    give_reason(page, "r", "One more look.")
+    press(page, "Control+Enter")
+    photograph(page, "incident-requests")
+    click(page, "Withdraw")
+    expect(page.locator("#history")).to_contain_text("withdrew sam's request for a reveal")
+    officer.reload()
+    photograph(officer, "requests-ended")
+
+    press(officer, "g", "p")
+    for matter in ("Matter A", "Matter B"):
+        officer.get_by_role("button", name="Place a legal hold").click()
+        officer.locator("dialog[open]").get_by_label("Pseudonym or account").fill("ana.silva")
+        officer.locator("dialog[open]").get_by_label("Reason").fill(matter)
+        click(officer, "Place it")
+    photograph(officer, "privacy")
+    with officer.expect_navigation():
+        officer.get_by_role("row", name="Matter A").get_by_role("button", name="Release").click()
+    expect(officer.locator("tbody tr")).to_have_text([re.compile("Matter B")])
+
     follow(page, re.compile("^P-"))
     expect(page.locator("#risk .hot").last).to_be_visible()
     photograph(page, "person")
@@ -181,6 +205,11 @@ def test_a_whole_shift(server, sign_in):
     press(officer, "g", "l")
     for action in ("reveal.approved", "label.undone", "incident.exported", "model.promoted", "model.rolled_back"):
         expect(officer.locator("main")).to_contain_text(action)
+    officer.get_by_label("About").fill("ana.silva")
+    click(officer, "Filter")
+    for action in ("person.looked_up", "incident.viewed", "person.viewed", "reveal.revoked", "hold.released"):
+        expect(officer.locator("main")).to_contain_text(action)
+    expect(officer.locator("main")).not_to_contain_text("model.promoted")
     photograph(officer, "audit")
     page.goto(incident)  # a page that refreshes itself could do so just as the session ends, and log the refusal
     click(page, "Sign out")
@@ -191,6 +220,9 @@ def test_a_whole_shift(server, sign_in):
 def test_an_administrator_adds_an_account_and_makes_a_token(server, sign_in):
     page = sign_in("root", "administrator")
     photograph(page, "health")
+    press(page, "g", "l")
+    expect(page.locator(".notice")).to_contain_text("This is not the whole log")
+    photograph(page, "audit-administrator")
     press(page, "g", "u")
     page.get_by_role("button", name="Add an account").click()
     form = page.locator("dialog[open]")

@@ -42,7 +42,7 @@ def test_a_restored_site_is_as_it_was_but_for_those_erased_since(kind, request, 
         site.wait(3600)
         before, bo = site.scores(), site.person("bo")
         with site.runtime.database.write() as connection:
-            connection.execute(sa.insert(holds).values((bo, b"", "officer", 0)))
+            connection.execute(sa.insert(holds).values(person=bo, reason=b"", placed_by="kim", placed_at=0))
         assert cli("backup", tmp_path / "backup", *source)[0] == 0
         site.send([event("ana", "2026-03-03 09:00")])
         with site.runtime.database.write() as connection:

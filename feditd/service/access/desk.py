@@ -10,11 +10,26 @@ from fastapi import HTTPException
 from feditd.alerts.approvals import is_revealed
 from feditd.alerts.incidents import add_history, incidents, spell
 from feditd.errors import InputError
+from feditd.service.access.cancelling import cancel_invalid_requests
 from feditd.service.access.permissions import Caller
 from feditd.service.runtime import Runtime
 from feditd.storage import audit
 from feditd.storage.seals import Seal
 from feditd.stream.identity import pseudonym
+
+# A program that polls, or a page that reloads after each form, would otherwise fill the audit log.
+_SAME_LOOK_S = 300
+
+
+def is_pseudonym(text: str) -> bool:
+    return bool(re.fullmatch(r"[PpNn]-[0-9a-fA-F]{16}", text.strip()))
+
+
+def parse_subject(text: str) -> int:
+    """Read the pseudonym of a person, or of a pair of addresses."""
+    if not is_pseudonym(text) or (person := int(text.strip()[2:], 16)) >> 63:
+        raise InputError("a person is written as P- and 16 hexadecimal digits")
+    return person
 
 
 @dataclass(frozen=True)
@@ -37,20 +52,24 @@ class Desk:
 
     def person(self, text: str) -> tuple[int, Seal]:
         """Find someone by their pseudonym."""
-        if not (found := re.fullmatch(r"[PpNn]-([0-7][0-9a-fA-F]{15})", text.strip())):
-            raise InputError("a person is written as P- and 16 hexadecimal digits")
-        person = int(found[1], 16)
+        person = parse_subject(text)
         return person, self._seal(person, "no such person")
 
     def named(self, text: str) -> tuple[int, Seal]:
         """Find someone by their pseudonym or, for a privacy officer, by their account, which is audited."""
-        if re.fullmatch(r"[PpNn]-[0-9a-fA-F]{16}", text.strip()) or "privacy:manage" not in self.caller.permissions:
+        if is_pseudonym(text) or "privacy:manage" not in self.caller.permissions:
             return self.person(text)
         person = self.runtime.identities.person(text)
         seal = self._seal(person, "no event has named that account")
         with self.runtime.database.write() as connection:
             self.audit(connection, "person.looked_up", pseudonym(person))
         return person, seal
+
+    def ids_of(self, person: int) -> list[int]:
+        """Return who someone is now, and then everyone who was merged into them."""
+        departed = self.runtime.people.departed()
+        person = departed.get(person) or person
+        return [person, *(other for other, heir in departed.items() if heir == person)]
 
     def case(self, incident: int) -> Case:
         with self.runtime.database.read() as connection:
@@ -61,6 +80,7 @@ class Desk:
 
     def reveal(self, person: int, shown: str) -> str | None:
         """Return the person's account if a reveal to the caller is in force, and audit that it was `shown`."""
+        cancel_invalid_requests(self.runtime)
         with self.runtime.database.read() as connection:
             if not is_revealed(connection, person, self.caller.name, self.now):
                 return None
@@ -70,6 +90,15 @@ class Desk:
 
     def audit(self, connection: sa.Connection, action: str, subject: str = "", **detail: object) -> None:
         audit.record(connection, self.now, self.caller.name, action, subject, **detail)
+
+    def audit_look(self, action: str, person: int, **detail: object) -> None:
+        """Audit that the caller is shown something of a person, unless they saw the same a few minutes ago."""
+        with self.runtime.database.read() as connection:
+            subject = spell(connection.scalar(sa.select(incidents.c.kind).filter_by(person=person)) or "person", person)
+            if audit.recorded_since(connection, self.now - _SAME_LOOK_S, self.caller.name, action, subject, **detail):
+                return
+        with self.runtime.database.write() as connection:
+            self.audit(connection, action, subject, **detail)
 
     def log(
         self, connection: sa.Connection, case: Case, action: str, what: str, text: str = "", **detail: object

@@ -6,6 +6,7 @@ from feditd.service.access import needs
 from feditd.service.api import (
     accounts,
     approvals,
+    audit,
     events,
     exports,
     findings,
@@ -27,6 +28,6 @@ def api_router(runtime: Runtime, sink: Sink) -> APIRouter:
     router = APIRouter(prefix=PREFIX)
     router.include_router(events.events_router(runtime, sink))
     router.include_router(flows.flow_router(runtime), tags=["intake"], dependencies=[needs("events:write")])
-    for part in (findings, incidents, people, approvals, exports, tuning, models, health, privacy, accounts):
+    for part in (findings, incidents, people, approvals, exports, tuning, models, health, privacy, audit, accounts):
         router.include_router(part.router)
     return router

@@ -7,10 +7,11 @@ import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel
 
-from feditd.alerts.approvals import requests
+from feditd.alerts.approvals import CLOSED_AS_BENIGN, Ending, end_requests, live_at, purpose, requests
 from feditd.alerts.incidents import incidents, spell
 from feditd.errors import InputError
 from feditd.service.access import Desk, needs
+from feditd.service.access.cancelling import cancel_invalid_requests
 from feditd.service.access.desk import Case
 from feditd.service.api.fields import Body, Limit, Name, Number, Officer, Offset, Reader, Reasoned, Writer
 from feditd.site.feeds import Severity
@@ -31,10 +32,11 @@ class Request(BaseModel):
     requester: str
     reason: str
     requested_at: datetime
-    state: Literal["pending", "refused", "approved", "expired", "delivered", "failed"]
+    state: Literal["pending", "refused", "approved", "expired", "delivered", "failed", Ending]
     decided_by: str | None
+    ended_by: str | None
     expires_at: datetime
-    fault: str | None
+    fault: str | None  # why it was cancelled, or could not be sent
 
 
 class Launch(Reasoned):
@@ -69,6 +71,14 @@ def launch_response(desk: Writer, id: Number, given: Launch) -> Request:
     return _ask(desk, case, given.response, given.reason)
 
 
+@router.delete("/incidents/{id}/requests/{request}")
+def withdraw_request(desk: Writer, id: Number, request: Number) -> Request:
+    """Take back a request of your own that waits, a response that is not sent yet, or a reveal in force."""
+    if _find(desk, request, requests.c.incident == id).requester != desk.caller.name:
+        raise HTTPException(403, "only its requester can withdraw a request")
+    return _end(desk, request, "withdrawn")
+
+
 @router.get("/requests")
 def list_requests(
     desk: Annotated[Desk, needs("requests:read")],
@@ -82,9 +92,7 @@ def list_requests(
 
 @router.post("/requests/{id}/decision")
 def decide(desk: Officer, id: Number, decision: Decision) -> Request:
-    if not (found := _read(desk, requests.c.id == id)):
-        raise HTTPException(404, "no such request")
-    asked = found[0]
+    asked = _find(desk, id)
     if asked.requester == desk.caller.name:
         raise HTTPException(403, "a second person must decide on your request")
     case = desk.case(asked.incident)
@@ -92,11 +100,28 @@ def decide(desk: Officer, id: Number, decision: Decision) -> Request:
     waiting = sa.update(requests).filter_by(id=id, state="pending").where(requests.c.expires_at > desk.now)
     with desk.runtime.database.write() as connection:
         if not connection.execute(waiting.values(**values, decided_by=desk.caller.name)).rowcount:
-            raise HTTPException(409, "the request is no longer waiting for a decision")
-        what = f"{values['state']} {asked.requester}'s request {_purpose(desk, asked.response)}"
+            raise HTTPException(409, asked.fault or "the request is no longer waiting for a decision")
+        what = f"{values['state']} {asked.requester}'s request {purpose(desk.runtime.site, asked.response)}"
         action = f"{'response' if asked.response else 'reveal'}.{values['state']}"
         desk.log(connection, case, action, what, request=id, requester=asked.requester)
-    return _read(desk, requests.c.id == id)[0]
+    return _find(desk, id)
+
+
+@router.post("/requests/{id}/revoke")
+def revoke(desk: Officer, id: Number) -> Request:
+    """End a reveal in force, or stop a response that is not sent yet."""
+    _find(desk, id)
+    return _end(desk, id, "revoked", requests.c.state == "approved")
+
+
+def _end(desk: Desk, id: int, ending: Ending, *conditions: sa.ColumnElement[bool]) -> Request:
+    which = sa.and_(requests.c.id == id, *conditions)
+    with desk.runtime.database.write() as connection:
+        ended = end_requests(connection, desk.runtime.site, which, ending, desk.caller.name, desk.now)
+    asked = _find(desk, id)
+    if not ended:
+        raise HTTPException(409, f"the request cannot be {ending}: its state is {asked.state}")
+    return asked
 
 
 def _ask(desk: Desk, case: Case, response: str | None, reason: str) -> Request:
@@ -106,17 +131,18 @@ def _ask(desk: Desk, case: Case, response: str | None, reason: str) -> Request:
     which = {"incident": case.row.id, "response": response} | ({} if response else {"requester": name})
     row = which | {"person": case.row.person, "requester": name, "requested_at": desk.now}
     row |= _approval(desk, response) if alone else {"state": "pending", "expires_at": desk.now + _WAITS_FOR_DECISION_S}
-    live = requests.c.state.in_(["pending", "approved"]) & (requests.c.expires_at > desk.now)
+    cancel_invalid_requests(desk.runtime)
     with desk.runtime.database.write() as connection:
-        connection.execute(sa.select(incidents.c.id).filter_by(id=case.row.id).with_for_update())
-        if connection.scalar(sa.select(requests.c.id).filter_by(**which).where(live)):
+        if connection.scalar(sa.select(incidents.c.resolution).filter_by(id=case.row.id).with_for_update()) == "benign":
+            raise HTTPException(409, f"{CLOSED_AS_BENIGN}; reopen it first")
+        if connection.scalar(sa.select(requests.c.id).filter_by(**which).where(live_at(desk.now))):
             raise HTTPException(409, "the same request is waiting or in force already")
         statement = sa.insert(requests).values(**row, reason=case.seal.seal(reason.encode()))
         number = connection.execute(statement.returning(requests.c.id)).scalar_one()
-        what = f"asked {_purpose(desk, response)}" + (", which needs no second person" if alone else "")
+        what = f"asked {purpose(site, response)}" + (", which needs no second person" if alone else "")
         action = "response.requested" if response else "reveal.requested"
         desk.log(connection, case, action, what, reason, request=number, response=response, approved=alone)
-    return _read(desk, requests.c.id == number)[0]
+    return _find(desk, number)
 
 
 def _approval(desk: Desk, response: str | None) -> dict[str, object]:
@@ -124,14 +150,14 @@ def _approval(desk: Desk, response: str | None) -> dict[str, object]:
     return {"state": "approved", "expires_at": desk.now + lasts_s}
 
 
-def _purpose(desk: Desk, response: str | None) -> str:
-    known = desk.runtime.site.responses
-    return (
-        f"for the response “{known[response].title if response in known else response}”" if response else "for a reveal"
-    )
+def _find(desk: Desk, id: int, *conditions: sa.ColumnElement[bool]) -> Request:
+    if not (found := _read(desk, sa.and_(requests.c.id == id, *conditions))):
+        raise HTTPException(404, "no such request")
+    return found[0]
 
 
 def _read(desk: Desk, which: sa.ColumnElement[bool], limit: int = 1, offset: int = 0) -> list[Request]:
+    cancel_invalid_requests(desk.runtime)
     c = requests.c
     query = sa.select(requests, incidents.c.kind, incidents.c.title, incidents.c.severity)
     query = query.join(incidents, incidents.c.id == c.incident).where(which, c.person.not_in(desk.caller.own))

@@ -9,8 +9,8 @@ import polars as pl
 from fastapi import APIRouter, Response
 
 from feditd.service.api.fields import Number, Reasoned, Writer
-from feditd.service.api.incidents import get_incident
-from feditd.service.api.people import get_person, read_day
+from feditd.service.api.incidents import read_incident
+from feditd.service.api.people import read_day, read_person
 from feditd.service.console.rendering import TEMPLATES
 from feditd.stream.days import to_day
 from feditd.stream.evidence import FIELDS
@@ -24,14 +24,14 @@ _COLUMNS = ("day", "time", "behaviours", *FIELDS[2:])
 @router.post("/incidents/{id}/export", response_class=Response, responses={200: {"content": {"application/zip": {}}}})
 def export_incident(desk: Writer, id: Number, given: Reasoned) -> Response:
     """It names the person only while they are revealed to the caller. The audit log keeps the file's SHA-256."""
-    case, file = desk.case(id), get_incident(desk, id)
-    account = desk.reveal(case.row.person, "export")
+    case = desk.case(id)
+    account, file = desk.reveal(case.row.person, "export"), read_incident(desk, case)
     events = [
         {"day": str(finding.day), **event}
         for finding in reversed(file.findings)
         for event in read_day(desk, case.row.person, case.seal, to_day(finding.day), revealed=bool(account)).events
     ]
-    content = dict(file) | {"labels": get_person(desk, case.subject).labels, "events": events}
+    content = dict(file) | {"labels": read_person(desk, case.subject).labels, "events": events}
     content |= {"account": account, "exported_by": desk.caller.name, "reason": given.reason}
     table = io.BytesIO()
     rows = [[_cell(event.get(name)) for name in _COLUMNS] for event in events]

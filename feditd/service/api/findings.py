@@ -42,12 +42,13 @@ def list_findings(
     """The most recently changed first."""
     query = _FINDINGS.where(findings.c.status == status) if status else _FINDINGS
     query = query.order_by(findings.c.updated_at.desc(), findings.c.id).limit(limit).offset(offset)
-    return [Finding.of(row) for row in _rows(desk, query, person, since)]
+    return [Finding.of(row) for row in _rows(desk, query, _look_at(desk, person, "findings"), since)]
 
 
 @router.get("/findings/{id}")
 def get_finding(desk: Watcher, id: Name) -> Finding:
     for row in _rows(desk, _FINDINGS.where(findings.c.id == id)):
+        desk.audit_look("finding.viewed", row["person"], day=to_date(row["day"]))
         return Finding.of(row)
     raise HTTPException(404, "no such finding")
 
@@ -60,7 +61,7 @@ def list_scores(
     query = sa.select(scores).order_by(scores.c.person, scores.c.day).limit(limit).offset(offset)
     return [
         Score.model_validate({**row, "person": pseudonym(row["person"]), "day": to_date(row["day"])})
-        for row in _rows(desk, query, person, since)
+        for row in _rows(desk, query, _look_at(desk, person, "scores"), since)
     ]
 
 
@@ -70,11 +71,20 @@ def findings_of(connection: sa.Connection, person: int) -> list[Finding]:
     return [Finding.of(row) for row in connection.execute(query).mappings()]
 
 
-def _rows(desk: Desk, query: sa.Select[Any], person: str | None = None, since: date | None = None) -> list[Any]:
+def _look_at(desk: Desk, person: str | None, shown: str) -> int | None:
+    """A list that is narrowed to one person is a look at that person."""
+    if not person:
+        return None
+    number = parse_pseudonym(person)
+    desk.audit_look("person.viewed", number, shown=shown)
+    return number
+
+
+def _rows(desk: Desk, query: sa.Select[Any], person: int | None = None, since: date | None = None) -> list[Any]:
     columns = query.selected_columns
     query = query.where(columns.person.not_in(desk.caller.own))
-    if person:
-        query = query.where(columns.person == parse_pseudonym(person))
+    if person is not None:
+        query = query.where(columns.person == person)
     if since:
         query = query.where(columns.day >= to_day(since))
     with desk.runtime.database.read() as connection:

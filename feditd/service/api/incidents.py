@@ -7,13 +7,15 @@ import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import AwareDatetime, BaseModel, Field
 
+from feditd.alerts.approvals import CLOSED_AS_BENIGN, end_requests, requests
 from feditd.alerts.findings import COUNTED, Finding, findings
-from feditd.alerts.incidents import close, history, incidents
+from feditd.alerts.incidents import SYSTEM, close, history, incidents
 from feditd.alerts.merging import reassess
 from feditd.alerts.queue import Filter, Incident, Queue, read_queue
 from feditd.errors import InputError
 from feditd.service.access import Desk
 from feditd.service.access.accounts import normal_name, read_accounts
+from feditd.service.access.desk import Case
 from feditd.service.api.fields import Body, Name, Number, Reader, Reasoned, Why, Writer
 from feditd.service.api.findings import findings_of
 
@@ -59,9 +61,16 @@ def list_incidents(desk: Reader, wanted: Annotated[Filter, Query()]) -> Queue:
 @router.get("/{id}")
 def get_incident(desk: Reader, id: Number) -> IncidentFile:
     case = desk.case(id)
+    desk.audit_look("incident.viewed", case.row.person, incident=id)
+    return read_incident(desk, case)
+
+
+def read_incident(desk: Desk, case: Case) -> IncidentFile:
+    """The caller audits the look."""
+    theirs = sa.select(history).filter_by(incident=case.row.id).order_by(history.c.id.desc())
     with desk.runtime.database.read() as connection:
         found = findings_of(connection, case.row.person)
-        entries = connection.execute(sa.select(history).filter_by(incident=id).order_by(history.c.id.desc())).all()
+        entries = connection.execute(theirs).all()
     incident = Incident.of(case.row, desk.now)
     _add_addresses(desk, [incident])
     return IncidentFile(
@@ -103,7 +112,7 @@ def add_note(desk: Writer, id: Number, note: Note) -> None:
 
 @router.post("/{id}/close", status_code=204)
 def close_incident(desk: Writer, id: Number, closing: Closing) -> None:
-    """Closing as `benign` takes the findings out of the person's risk. It labels no day."""
+    """Closing as `benign` takes the findings out of the person's risk, and cancels its requests. It labels no day."""
     case = desk.case(id)
     theirs = (findings.c.person == case.row.person) & COUNTED
     with desk.runtime.database.write() as connection:
@@ -115,6 +124,8 @@ def close_incident(desk: Writer, id: Number, closing: Closing) -> None:
         if closing.resolution == "benign":
             connection.execute(sa.update(findings).where(theirs).values(dismissed=True))
             reassess(connection, desk.runtime.site, [case.row.person], desk.now)
+            asked = requests.c.incident == id
+            end_requests(connection, desk.runtime.site, asked, "cancelled", SYSTEM, desk.now, CLOSED_AS_BENIGN)
         what = f"closed it as {closing.resolution}"
         desk.log(connection, case, "incident.closed", what, closing.reason, resolution=closing.resolution)
 

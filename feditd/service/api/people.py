@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from feditd.alerts.day_view import DayView, view_day
 from feditd.alerts.finding_ids import finding_id
 from feditd.alerts.findings import COUNTED, Finding, findings
-from feditd.alerts.holds import holds
+from feditd.alerts.holds import is_held
 from feditd.alerts.incidents import incidents
 from feditd.alerts.labels import Label, Verdict, label_history, set_label, undo_label
 from feditd.alerts.masking import mask
@@ -70,6 +70,12 @@ class Labelling(Reasoned):
 
 @router.get("")
 def get_person(desk: Reader, person: str) -> Person:
+    desk.audit_look("person.viewed", desk.person(person)[0])
+    return read_person(desk, person)
+
+
+def read_person(desk: Desk, person: str) -> Person:
+    """The caller audits the look."""
     number, seal = desk.person(person)
     with desk.runtime.database.read() as connection:
         incident = connection.execute(sa.select(incidents).filter_by(person=number)).first()
@@ -83,7 +89,7 @@ def get_person(desk: Reader, person: str) -> Person:
             person=person[0].upper() + pseudonym(number)[1:],
             incident=Incident.of(incident, desk.now) if incident else None,
             watchlists=lists,
-            on_hold=connection.scalar(sa.select(holds.c.person).filter_by(person=number)) is not None,
+            on_hold=is_held(connection, number),
             learning=bool(scored) and scored[last].learning,
             days=[
                 Point(
@@ -111,6 +117,7 @@ def get_identity(desk: Reader, person: str) -> Identity:
 def get_day(desk: Reader, person: str, day: Day) -> DayFile:
     """Hosts, addresses, paths and mailboxes in the events are masked, unless the person is revealed to the caller."""
     number, seal = desk.person(person)
+    desk.audit_look("day.viewed", number, day=day)
     return read_day(desk, number, seal, to_day(day), revealed=desk.reveal(number, "events") is not None)
 
 

@@ -1,27 +1,21 @@
-"""The privacy officer's work: legal holds, erasure, who may receive identities, and the audit log."""
+"""The privacy officer's work: legal holds, erasure, and who may receive identities."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any
 
-import msgspec
 import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, Field
 
 from feditd.alerts.feeds.disclosure import allow_identities, read_allowance, withdraw_identities
-from feditd.alerts.holds import holds
+from feditd.alerts.holds import holds, holds_on, is_held
 from feditd.alerts.retention import BASELINE_DAYS, forget_people
-from feditd.service.access import Desk, needs
-from feditd.service.api.fields import Body, Limit, Name, Officer, Offset, Reasoned
+from feditd.service.access import Desk
+from feditd.service.api.fields import Body, Name, Number, Officer, Reasoned
 from feditd.site.cases import PrivacySettings
-from feditd.storage.audit import audit, first_break
-from feditd.storage.database import upsert
 from feditd.stream.identity import pseudonym
 from feditd.stream.people import people
 
 router = APIRouter(tags=["privacy"])
-
-Auditor = Annotated[Desk, needs("audit:read")]
 
 
 class About(Reasoned):
@@ -38,7 +32,9 @@ class Allowing(Reasoned):
 
 
 class Hold(BaseModel):
+    id: int
     person: str
+    heir: str | None  # whom they were merged into, and whom it covers too
     reason: str
     placed_by: str
     placed_at: datetime
@@ -52,35 +48,20 @@ class Privacy(BaseModel):
     identities_go_to: str | None
 
 
-class AuditEntry(BaseModel):
-    id: int
-    at: datetime
-    actor: str
-    action: str
-    subject: str
-    detail: dict[str, Any]
-    digest: str
-
-
-class Verification(BaseModel):
-    intact: bool
-    first_break: int | None
-
-
 @router.get("/privacy")
 def get_privacy(desk: Officer) -> Privacy:
     site, seal = desk.runtime.site, desk.runtime.keys.seal("holds")
     with desk.runtime.database.read() as connection:
-        rows = connection.execute(
-            sa.select(holds).where(holds.c.person.not_in(desk.caller.own)).order_by("placed_at")
-        ).all()
+        rows = connection.execute(sa.select(holds).where(~holds_on(desk.caller.own)).order_by("id")).all()
         allowance = read_allowance(connection)
     return Privacy(
         settings=site.privacy,
         counts_days=site.privacy.history_days + BASELINE_DAYS,
         holds=[
             Hold(
+                id=row.id,
                 person=pseudonym(row.person),
+                heir=row.heir and pseudonym(row.heir),
                 reason=seal.open(row.reason).decode(),
                 placed_by=row.placed_by,
                 placed_at=datetime.fromtimestamp(row.placed_at, UTC),
@@ -94,39 +75,43 @@ def get_privacy(desk: Officer) -> Privacy:
 
 @router.post("/holds", status_code=204)
 def place_hold(desk: Officer, given: About) -> None:
-    """Nothing of a person under a legal hold expires, and they cannot be erased."""
-    person, _ = desk.named(given.person)
+    """Nothing of a person under a legal hold expires, and they cannot be erased. Each call adds a hold."""
+    person = desk.ids_of(desk.named(given.person)[0])[0]
     reason = desk.runtime.keys.seal("holds").seal(given.reason.encode())
     with desk.runtime.database.write() as connection:
         _lock_person(connection, person)
-        row = {"person": person, "reason": reason, "placed_by": desk.caller.name, "placed_at": desk.now}
-        upsert(connection, holds, [row])
-        desk.log_person(connection, person, None, "hold.placed", "placed a legal hold")
+        placing = sa.insert(holds).values(person=person, reason=reason, placed_by=desk.caller.name, placed_at=desk.now)
+        number = connection.scalar(placing.returning(holds.c.id))
+        desk.log_person(connection, person, None, "hold.placed", f"placed legal hold {number}", hold=number)
+
+
+@router.delete("/holds/{person}/{id}", status_code=204)
+def release_hold(desk: Officer, person: str, id: Number) -> None:
+    """Their other holds stay."""
+    _release(desk, person, holds.c.id == id)
 
 
 @router.delete("/holds/{person}", status_code=204)
-def release_hold(desk: Officer, person: str) -> None:
-    number, _ = desk.person(person)
-    with desk.runtime.database.write() as connection:
-        if not connection.execute(sa.delete(holds).filter_by(person=number)).rowcount:
-            raise HTTPException(404, "they are under no hold")
-        desk.log_person(connection, number, None, "hold.released", "released the legal hold")
+def release_only_hold(desk: Officer, person: str) -> None:
+    """Refuses with 409 if they are under several."""
+    _release(desk, person, sa.true())
 
 
 @router.post("/erasures", status_code=204)
 def erase(desk: Officer, given: Erasure) -> None:
     """Destroy a person's key and delete all that is known of them. Their later events are ignored. There is no undo."""
-    person, _ = desk.named(given.person)
-    departed = desk.runtime.people.departed()
-    person = departed.get(person) or person
-    theirs = [person, *(other for other, heir in departed.items() if heir == person)]
+    theirs = desk.ids_of(desk.named(given.person)[0])
+    person = theirs[0]
     with desk.runtime.database.write() as connection:
         _lock_person(connection, person)
-        if connection.scalar(sa.select(holds.c.person).where(holds.c.person.in_(theirs))) is not None:
+        if is_held(connection, person):
             raise HTTPException(409, "they are under a legal hold")
         desk.runtime.people.erase(connection, person)
         forget_people(connection, theirs)
-        desk.audit(connection, "person.erased", pseudonym(person), reference=given.reference)
+        # After this, only these entries tell a search of the audit log which pseudonyms were one person.
+        for one in theirs:
+            same = {"same_as": [pseudonym(other) for other in theirs if other != one]} if theirs[1:] else {}
+            desk.audit(connection, "person.erased", pseudonym(one), reference=given.reference, **same)
 
 
 @router.put("/identity-destination", status_code=204)
@@ -144,31 +129,21 @@ def withdraw_destination(desk: Officer) -> None:
         desk.audit(connection, "identities.withdrawn")
 
 
-@router.get("/audit")
-def list_audit(desk: Auditor, q: Name = "", limit: Limit = 100, offset: Offset = 0) -> list[AuditEntry]:
-    """The newest first. `q` is an actor, a subject or the start of an action. Administrators see none about cases."""
-    c = audit.c
-    query = sa.select(audit).where(c.subject.not_in([pseudonym(person) for person in desk.caller.own]))
-    if "privacy:manage" not in desk.caller.permissions:
-        query = query.where(sa.func.substr(c.subject, 1, 2).not_in(["P-", "N-"]))
-    if q:
-        query = query.where((c.actor == q) | (c.subject == q) | c.action.startswith(q, autoescape=True))
-    with desk.runtime.database.read() as connection:
-        return [
-            AuditEntry.model_validate(
-                {**row._mapping, "at": datetime.fromtimestamp(row.at, UTC), "detail": msgspec.json.decode(row.detail)}
-            )
-            for row in connection.execute(query.order_by(c.id.desc()).limit(limit).offset(offset))
-        ]
-
-
-@router.get("/audit/verification")
-def verify_audit(desk: Auditor) -> Verification:
-    with desk.runtime.database.read() as connection:
-        broken = first_break(connection)
-    return Verification(intact=broken is None, first_break=broken)
+def _release(desk: Desk, person: str, which: sa.ColumnElement[bool]) -> None:
+    theirs = desk.ids_of(desk.person(person)[0])
+    releasing = sa.delete(holds).where(holds_on(theirs), which).returning(holds.c.id)
+    with desk.runtime.database.write() as connection:
+        numbers = sorted(connection.scalars(releasing))
+        if not numbers:
+            raise HTTPException(404, "they are under no such hold")
+        if len(numbers) > 1:  # raising undoes the deletion
+            listed = ", ".join(map(str, numbers))
+            raise HTTPException(409, f"they are under the holds {listed}; release each at /holds/{{person}}/{{id}}")
+        what = f"released legal hold {numbers[0]}"
+        desk.log_person(connection, theirs[0], None, "hold.released", what, hold=numbers[0])
 
 
 def _lock_person(connection: sa.Connection, person: int) -> None:
     """So that a hold and an erasure take turns."""
-    connection.execute(sa.select(people.c.id).filter_by(id=person).with_for_update())
+    if connection.scalar(sa.select(people.c.fate).filter_by(id=person).with_for_update()) == "erased":
+        raise HTTPException(404, "no such person")

@@ -10,7 +10,7 @@ from feditd.alerts.queue import Filter
 from feditd.alerts.watchlists import factors
 from feditd.service.access import Desk, needs
 from feditd.service.access.accounts import read_accounts
-from feditd.service.api import accounts, approvals, health, incidents, models, people, privacy, tuning
+from feditd.service.api import accounts, approvals, audit, health, incidents, models, people, privacy, tuning
 from feditd.service.api.fields import Name, Number, Officer, Offset, Reader
 from feditd.service.console.rendering import render
 from feditd.stream.days import to_day
@@ -35,23 +35,22 @@ def queue_page(request: Request, desk: Reader, wanted: Annotated[Filter, Query()
 
 @router.get("/incidents/{id}")
 def incident_page(request: Request, desk: Reader, id: Number, day: ChosenDay = None) -> Response:
-    file = incidents.get_incident(desk, id)
-    subject = file.incident.subject
+    case = desk.case(id)
+    requests = approvals.list_requests(desk, id)  # first, since it may add a cancellation to the history
+    file = incidents.read_incident(desk, case)
     # The day that gave the incident its title.
     leading = (f.day for f in file.findings if (f.title, f.severity) == (file.incident.title, file.incident.severity))
+    day = day or next(leading, file.incident.last_day)
+    desk.audit_look("incident.viewed", case.row.person, incident=id, day=day)
     with desk.runtime.database.read() as connection:
         analysts = [a.name for a in read_accounts(connection, desk.runtime, disabled=False) if "analyst" in a.roles]
-    return render(
-        request,
-        "incident.html",
-        **{**_about(desk, subject, day or next(leading, file.incident.last_day)), **dict(file)},
-        requests=approvals.list_requests(desk, id),
-        analysts=analysts,
-    )
+    about = _about(desk, case.subject, day) | dict(file)
+    return render(request, "incident.html", **about, requests=requests, analysts=analysts)
 
 
 @router.get("/people/{person}")
 def person_page(request: Request, desk: Reader, person: str, day: ChosenDay = None) -> Response:
+    desk.audit_look("person.viewed", desk.person(person)[0], day=day)
     return render(request, "person.html", **_about(desk, person, day), lists=factors(desk.runtime.site))
 
 
@@ -94,10 +93,11 @@ def privacy_page(request: Request, desk: Officer) -> Response:
 
 @router.get("/audit")
 def audit_page(
-    request: Request, desk: privacy.Auditor, q: Name = "", offset: Offset = 0, verify: bool = False
+    request: Request, desk: audit.Auditor, q: Name = "", person: Name = "", offset: Offset = 0, verify: bool = False
 ) -> Response:
-    entries, verified = privacy.list_audit(desk, q, _ROWS, offset), verify and privacy.verify_audit(desk)
-    return render(request, "audit.html", entries=entries, verified=verified, q=q, offset=offset)
+    context: dict[str, Any] = {"q": q, "person": person, "offset": offset, "withheld": audit.withheld(desk)}
+    context |= {"sees_people": audit.sees_people(desk), "verified": verify and audit.verify_audit(desk)}
+    return render(request, "audit.html", entries=audit.read_audit(desk, q, person, _ROWS, offset), **context)
 
 
 @router.get("/accounts")
@@ -112,7 +112,7 @@ def profile_page(request: Request, desk: accounts.Owner) -> Response:
 
 def _about(desk: Desk, subject: str, day: date | None) -> dict[str, Any]:
     """What the pages of an incident and of a person share."""
-    (number, seal), person = desk.person(subject), people.get_person(desk, subject)
+    (number, seal), person = desk.person(subject), people.read_person(desk, subject)
     identity = people.identify(desk, number, "page")
     return {
         "person": person,

@@ -1,0 +1,108 @@
+"""Reading and verifying the audit log."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+import msgspec
+import sqlalchemy as sa
+from fastapi import APIRouter, HTTPException, Response
+from pydantic import BaseModel
+
+from feditd.alerts.incidents import spell
+from feditd.service.access import Desk, needs
+from feditd.service.access.desk import is_pseudonym, parse_subject
+from feditd.service.api.fields import Limit, Name, Offset
+from feditd.storage.audit import audit, first_break
+from feditd.stream.identity import parse_pseudonym, pseudonym
+from feditd.stream.people import people
+
+router = APIRouter(prefix="/audit", tags=["privacy"])
+
+Auditor = Annotated[Desk, needs("audit:read")]
+
+_ABOUT_PEOPLE = sa.func.substr(audit.c.subject, 1, 2).in_(["P-", "N-"])
+_OFFICERS_ONLY = "only a privacy officer sees entries about people and incidents"
+
+
+class AuditEntry(BaseModel):
+    id: int
+    at: datetime
+    actor: str
+    action: str
+    subject: str
+    detail: dict[str, Any]
+    digest: str
+
+
+class Verification(BaseModel):
+    intact: bool
+    first_break: int | None
+
+
+@router.get("")
+def list_audit(
+    desk: Auditor, response: Response, q: Name = "", person: Name = "", limit: Limit = 100, offset: Offset = 0
+) -> list[AuditEntry]:
+    """The newest first. `q` is an actor, a subject or the start of an action, and `person` an account or a pseudonym.
+
+    The header `Feditd-Withheld` says which entries the caller never gets. Asking for only such entries gives 403.
+    """
+    response.headers["Feditd-Withheld"] = withheld(desk)
+    return read_audit(desk, q, person, limit, offset)
+
+
+@router.get("/verification")
+def verify_audit(desk: Auditor) -> Verification:
+    with desk.runtime.database.read() as connection:
+        broken = first_break(connection)
+    return Verification(intact=broken is None, first_break=broken)
+
+
+def sees_people(desk: Desk) -> bool:
+    """This goes by role, so that a token needs no scope that could also erase people."""
+    return "privacy_officer" in desk.caller.roles
+
+
+def withheld(desk: Desk) -> str:
+    """The same whether or not there are such entries, since that would tell of the caller's own case."""
+    return "nobody sees entries about their own case" if sees_people(desk) else _OFFICERS_ONLY
+
+
+def read_audit(desk: Desk, q: str, person: str, limit: int, offset: int) -> list[AuditEntry]:
+    c, restricted = audit.c, not sees_people(desk)
+    if restricted and (person or is_pseudonym(q)):
+        raise HTTPException(403, _OFFICERS_ONLY)
+    query = sa.select(audit).where(~_ABOUT_PEOPLE if restricted else c.subject.not_in(map(pseudonym, desk.caller.own)))
+    of_action = c.action.startswith(q, autoescape=True)
+    if q:
+        query = query.where((c.actor == q) | (c.subject == q) | of_action)
+    if person:
+        query = query.where(c.subject.in_(_subjects(desk, person)))
+    with desk.runtime.database.read() as connection:
+        rows = connection.execute(query.order_by(c.id.desc()).limit(limit).offset(offset)).all()
+        nothing_shown = restricted and q and not rows and not offset
+        if nothing_shown and connection.scalar(sa.select(sa.exists().where(of_action, _ABOUT_PEOPLE))):
+            raise HTTPException(403, _OFFICERS_ONLY)
+    return [
+        AuditEntry.model_validate(
+            {**row._mapping, "at": datetime.fromtimestamp(row.at, UTC), "detail": msgspec.json.decode(row.detail)}
+        )
+        for row in rows
+    ]
+
+
+def _subjects(desk: Desk, text: str) -> list[str]:
+    """Return each pseudonym that someone has had, even if they are erased. A look-up by account is audited."""
+    by_account = not is_pseudonym(text)
+    person = desk.runtime.identities.person(text) if by_account else parse_subject(text)
+    theirs = set(desk.ids_of(person))
+    erasures = sa.select(audit.c.detail).filter_by(action="person.erased")
+    with desk.runtime.database.read() as connection:
+        for detail in connection.scalars(erasures.where(audit.c.subject.in_(list(map(pseudonym, theirs))))):
+            theirs.update(map(parse_pseudonym, msgspec.json.decode(detail).get("same_as", ())))
+        known = connection.scalar(sa.select(sa.exists().where(people.c.id.in_(theirs))))
+    if by_account:
+        if not known or person in desk.caller.own:
+            raise HTTPException(404, "no event has named that account")
+        desk.audit_look("person.looked_up", person, searched="audit log")
+    return [spell(kind, one) for one in theirs for kind in ("person", "flow")]
