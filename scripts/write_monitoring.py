@@ -69,6 +69,8 @@ DASHBOARDS = {
         Panel("Findings an hour", "sum(increase(@findings_total[1h]))"),
         Panel("Events a second", f"sum(rate(@events_counted_total{WINDOW}))"),
         Panel("Age of each source's last date", "time() - max by (source) (@source_last_day_timestamp_seconds)", "s"),
+        Panel("Events with a wrong clock", "max by (source, direction) (@wrong_clock_events)"),
+        Panel("Set aside: events and days", "max by (stage) (@set_aside)"),
         Panel("Incidents closed, 30 days", "max by (resolution) (@incidents_closed)"),
         Panel("Hostile flows an hour", "sum(increase(@hostile_flows_total[1h]))"),
     ),

@@ -8,8 +8,9 @@ import polars as pl
 from pydantic import BaseModel
 
 from feditd.stream.behaviours import BEHAVIOURS
+from feditd.stream.damage import unpack_readable
 from feditd.stream.days import to_date
-from feditd.stream.records import decode_day, hot_key, key_frame, unpack_days
+from feditd.stream.records import decode_day, hot_key
 from feditd.stream.shard import Shard
 
 DAYS_SHOWN = 56
@@ -38,7 +39,7 @@ def view_day(shard: Shard, person: int, day: int, also: Collection[str] = ()) ->
     hot = zip(span, shard.state.read(shard.number, "days", [hot_key((person, on)) for on in span]), strict=True)
     records = {(person, on): decode_day(data) for on, data in hot if data}
     records = shard.archive.between([person], span[0], day) | records
-    cells = unpack_days(key_frame(records), list(records.values())).cells
+    cells = unpack_readable(records)[0].cells
 
     by_day: dict[int, list[int]] = {}
     by_hour: dict[int, list[int]] = {}

@@ -15,6 +15,7 @@ from feditd.site import Site
 from feditd.storage.database import in_chunks, insert, update_each
 from feditd.stream.behaviours import BEHAVIOURS, NUMBER
 from feditd.stream.days import to_date
+from feditd.stream.wrong_clocks import AHEAD_DAYS, BEHIND_DAYS
 
 Row = dict[str, Any]
 
@@ -74,20 +75,32 @@ def _assessed(counted: Sequence[Any], lists: dict[str, float], reviewed_at: floa
     values: Row = {"findings": len(counted), "watchlists": lists, "rank": 0, "severity": "low"}
     if not counted:
         return values
-    last = counted[-1]
-    points = points_on(last.day, [(f.day, f.severity) for f in counted]) * max(lists.values(), default=1)
+    pressing = [f for f in counted if f.updated_at > reviewed_at] or counted
+    # Findings with a wrong date lead only where nothing else waits for review.
+    dated = _plausibly_dated(counted)
+    leading = [f for f in pressing if f in dated]
+    if not leading:
+        dated = leading = list(pressing)
+    last = dated[-1]
+    points = points_on(last.day, [(f.day, f.severity) for f in dated]) * max(lists.values(), default=1)
     # News fades from when it arrived, and history from when it happened.
     since = min((last.day + 1) * 86_400, last.raised_at) if last.backfill else last.raised_at
-    pressing = [f for f in counted if f.updated_at > reviewed_at] or counted
     words = {words_for(reason["behaviour"]) for f in counted for reason in f.reasons}
     words |= {rule["title"] for f in counted for rule in f.rules} | {f.title for f in counted} | set(lists)
     return values | {
         "rank": to_rank(points, since),
         "severity": worst(f.severity for f in pressing),
-        "title": max(pressing, key=lambda f: (POINTS[f.severity], f.day)).title,
+        "title": max(leading, key=lambda f: (POINTS[f.severity], f.day)).title,
         "words": " ".join(sorted(words)).lower(),
         "last_day": last.day,
     }
+
+
+def _plausibly_dated(counted: Sequence[Any]) -> list[Any]:
+    """Leave out findings that were raised before their day, or live and far longer after it than the others."""
+    delays = [(f, delay) for f in counted if (delay := f.raised_at // 86_400 - f.day) >= -AHEAD_DAYS]
+    shortest = min((delay for _, delay in delays), default=0)
+    return [f for f, delay in delays if f.backfill or delay <= shortest + BEHIND_DAYS]
 
 
 def words_for(behaviour: str) -> str:

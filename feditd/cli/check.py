@@ -44,6 +44,8 @@ def _describe(found: Mapping[str, Any]) -> Iterator[str]:
     for name, source in found["sources"].items():
         yield f"\n{name}: {source['events']:,} events of {_people(source['users'])}"
         yield from (f"{count:>12,}  {action}" for action, count in source["actions"].items())
+        if source["future"]:
+            yield f"{source['future']:>12,}  dated in the future: a clock or a time format is wrong"
         reasons = list(source["ignored"].items())
         yield from (f"{count:>12,}  ignored: {reason}" for reason, count in reasons[:_REASONS_SHOWN])
         if rest := reasons[_REASONS_SHOWN:]:

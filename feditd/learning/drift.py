@@ -4,12 +4,14 @@ import itertools
 import math
 from datetime import date
 
+import msgspec
 import numpy as np
 import polars as pl
 import sqlalchemy as sa
 from pydantic import BaseModel
 
 from feditd.alerts.scores import scores
+from feditd.stream.archive import Checkpoint, shards
 from feditd.stream.days import to_date
 
 EDGES = (0.00001, 0.0001, 0.001, 0.01, 0.1, 0.5, 0.9)
@@ -39,6 +41,7 @@ class Drift(BaseModel):
 
 def measure_drift(connection: sa.Connection, today: int) -> Drift | None:
     """Compare whole dates up to `today` that one model scored, or return `None` while there are too few of them."""
+    today = min(today, max(_plausible_dates(connection), default=today))
     latest = connection.scalar(sa.select(sa.func.max(scores.c.day)).where(scores.c.day <= today))
     if latest is None:
         return None
@@ -61,6 +64,14 @@ def measure_drift(connection: sa.Connection, today: int) -> Drift | None:
         reference=reference,
         edges=list(EDGES),
     )
+
+
+def _plausible_dates(connection: sa.Connection) -> list[int]:
+    """Each source's latest, as of the last checkpoints: a command that measures drift has no hot state."""
+    stored = (
+        msgspec.msgpack.decode(data, type=Checkpoint) for data in connection.scalars(sa.select(shards.c.checkpoint))
+    )
+    return [day for checkpoint in stored for day in (checkpoint.progress.last_heard or {}).values()]
 
 
 def _counts(connection: sa.Connection, first: int, last: int) -> pl.DataFrame:

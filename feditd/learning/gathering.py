@@ -15,7 +15,7 @@ from feditd.stream.days import KEY, Days
 from feditd.stream.identity import shard_of
 from feditd.stream.peers import Peers
 from feditd.stream.records import Owed, key_frame
-from feditd.stream.shard import Shard, read_peers, require_state
+from feditd.stream.shard import Shard, latest_date, read_peers, require_state
 
 SHORTEST_WINDOW, LONGEST_WINDOW = 28, 182  # in dates
 MOST_DAYS = 20_000
@@ -39,7 +39,7 @@ def gather_site(
     """
     tokens = require_state(shards)
     peers = read_peers(shards, tokens)
-    today = latest_date(peers, now)
+    today = latest_date(shards, now)
     with shards[0].archive.database.read() as connection:
         labels = current_labels(connection)
         lately = sa.select(sa.func.count()).where(scores.c.day.between(today - SHORTEST_WINDOW + 1, today))
@@ -58,15 +58,10 @@ def gather_site(
         for some in in_chunks(
             [span for span in spans if shard_of(span[0], len(shards)) == shard.number], _PEOPLE_AT_ONCE
         ):
-            days, baselines = shard.affected({person: Owed(first, last) for person, first, last in some})
+            days, baselines, _ = shard.affected({person: Owed(first, last) for person, first, last in some})
             parts.append(labelled_examples(days.only(wanted), baselines, peers, labels, cuts, seed))
     read_peers(shards, tokens)
     return Examples.concat(parts or [labelled_examples(Days(), Baselines(), peers, labels, cuts, seed)])
-
-
-def latest_date(peers: Peers, now: float) -> int:
-    """The latest date with any event, leaving out the future, so that replayed history counts as recent too."""
-    return int(peers.dates[peers.dates <= now // 86_400 + 1].max(initial=0))
 
 
 def window(days_in_shortest: int, most_days: int) -> int:

@@ -12,12 +12,12 @@ from feditd.detector.gate import Verdict, judge
 from feditd.detector.scorer import Scorer
 from feditd.errors import InputError
 from feditd.learning.catalogue import Entry, Shadow
-from feditd.learning.gathering import gather_site, latest_date
+from feditd.learning.gathering import gather_site
 from feditd.learning.lessons import learn
 from feditd.learning.registry import Registry
 from feditd.learning.schedule import Job, Training, next_job, record_training
 from feditd.site import Site
-from feditd.stream.shard import Shard, read_peers
+from feditd.stream.shard import Shard, latest_date
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ class Trainer:
         return job
 
     def today(self) -> int:
-        return latest_date(read_peers(self._shards), self._registry.clock())
+        return latest_date(self._shards, self._registry.clock())
 
     def gather(self) -> Examples:
         return gather_site(self._shards, self._registry.clock())

@@ -1,7 +1,9 @@
 """The federation role: it answers each of the site's coordinators in the background."""
 
 import logging
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import cached_property, partial
 from threading import Event
 from typing import TYPE_CHECKING
@@ -14,7 +16,7 @@ from feditd.federation.invitations import Invitation
 from feditd.federation.links import Answer
 from feditd.federation.seat import Seat
 from feditd.service import metrics
-from feditd.service.roles import Pulse, Role, repeat
+from feditd.service.roles import Pulse, Role, repeat, run_jobs
 from feditd.service.runtime import Runtime
 from feditd.storage.rounds import memberships
 
@@ -36,8 +38,10 @@ def federation_roles(runtime: Runtime) -> dict[str, Role]:
     threads = ThreadPoolExecutor(thread_name_prefix="federation")
 
     def reconnect(stopping: Event) -> None:
-        for task in [task for task, connection in connections.items() if connection.done()]:
-            connections.pop(task).result()
+        ended = [connections.pop(task) for task, connection in list(connections.items()) if connection.done()]
+        run_jobs([*(connection.result for connection in ended), partial(connect, stopping)])
+
+    def connect(stopping: Event) -> None:
         with runtime.database.read() as connection:
             joined = set(connection.scalars(sa.select(memberships.c.task)))
         for task in joined - connections.keys():
@@ -65,20 +69,21 @@ class Federating:
             return
         from feditd.federation.flower.supernode import SeatTakenError, SuperNode
 
-        def beat() -> bool:
-            self._report("")
+        def follow() -> None:
             self.follow_adoptions()
+            self._report("")
+
+        def beat() -> bool:
+            self._attempt(follow)
             return self._seat.invitation() == invitation
 
+        def stay() -> None:
+            with suppress(SeatTakenError):  # another replica speaks for the site
+                SuperNode(invitation, self._seat.key, stopping).serve(partial(self.connect, invitation), beat)
+
         try:
-            self.follow_adoptions()
-            SuperNode(invitation, self._seat.key, stopping).serve(partial(self.connect, invitation), beat)
-        except SeatTakenError:
-            pass  # another replica speaks for the site
-        except FeditdError as error:
-            self._report(str(error))
-        except Exception as error:
-            self._report(f"failed with {type(error).__name__}; see the service's log", error)
+            self._attempt(self.follow_adoptions)
+            self._attempt(stay)
         finally:
             metrics.CONNECTED.labels(self._task).set(0)
 
@@ -111,6 +116,14 @@ class Federating:
         if entry and entry.outcome != "opened":
             metrics.ROUNDS.labels(self._task, entry.outcome).inc()
             log.info("federation of %s, round %d: %s", self._task, entry.round, entry.outcome)
+
+    def _attempt(self, job: Callable[[], None]) -> None:
+        try:
+            job()
+        except FeditdError as error:
+            self._report(str(error))
+        except Exception as error:
+            self._report(f"failed with {type(error).__name__}; see the service's log", error)
 
     def _report(self, fault: str, cause: Exception | None = None) -> None:
         if fault != self._fault:

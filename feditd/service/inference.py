@@ -1,30 +1,32 @@
 """The inference worker: scores the days that are owed a score, and records findings."""
 
+import math
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 
 import numpy as np
-import polars as pl
 import sqlalchemy as sa
 
 from feditd.alerts.findings import findings
-from feditd.alerts.labels import hand_over_labels, labels, malicious_days
+from feditd.alerts.labels import hand_over_labels, labels
 from feditd.alerts.policy import Policy
-from feditd.alerts.scores import record_scores, rescore_outdated, rescores, scores
-from feditd.detector.explaining import explain
+from feditd.alerts.scores import rescore_outdated, rescores, scores
 from feditd.detector.scorer import Scorer
 from feditd.learning.registry import active_version
 from feditd.service import metrics
+from feditd.service.roles import run_jobs
 from feditd.service.runtime import Runtime
 from feditd.service.scheduling import Scheduler, Work, postpone_flood
+from feditd.service.scoring import Scoring
 from feditd.service.status import CHECKED, digest_of
 from feditd.service.swapping import ActiveScorer
+from feditd.service.unscored import begin_retries, end_retries, set_faults_aside
 from feditd.storage.database import in_chunks, read_setting, settings, upsert
-from feditd.stream.baselines import Baselines
-from feditd.stream.days import Days
-from feditd.stream.deviations import compare
-from feditd.stream.shard import read_peers, require_state
+from feditd.stream.narrowing import fault_of
+from feditd.stream.set_aside import RETRY_EVERY_S, forget_set_aside, set_aside, set_days_aside
+from feditd.stream.shard import read_peers
 
 _CHECK_WHEN_IDLE_S, _CHECK_WHEN_BUSY_S = 1, 60
 
@@ -40,6 +42,7 @@ class Inference:
         self._scheduler = Scheduler(runtime)
         self._checked: dict[int, str] = {}  # dates whose stored scores are known to have used this snapshot
         self._checked_at = 0.0
+        self._retried_at = -math.inf
         self._forgotten: set[int] = set()
         self._scored_at: dict[int, float] = {}
 
@@ -47,42 +50,35 @@ class Inference:
         """Do one round, and return the number of people that it took."""
         if self._scheduler.resting:
             return 0
+        taken: list[Work] = []
+        run_jobs([partial(self._do_round, taken), lambda: self._check_if_due(busy=bool(taken))])
+        return sum(len(work.owed) for work in taken)
+
+    def _do_round(self, taken: list[Work]) -> None:
         self._active.refresh()
         started = time.monotonic()
-        if taken := self._scheduler.take():
-            self._score(taken)
+        taken += self._scheduler.take()
+        if taken:
+            scoring = Scoring(self._runtime, self._active.scorer, self._policy)
+            if fault_of(partial(self._score, scoring, taken)):
+                self._score(scoring, taken, set_faults_aside(scoring, taken))
             elapsed = time.monotonic() - started
             metrics.SCORING_SECONDS.observe(elapsed)
             self._scheduler.learn(taken, elapsed)
-        if self._runtime.clock() - self._checked_at > (_CHECK_WHEN_BUSY_S if taken else _CHECK_WHEN_IDLE_S):
-            self._check_snapshots()
-            self._forget_departed()
-            self._checked_at = self._runtime.clock()
-        return sum(len(work.owed) for work in taken)
 
-    def _score(self, taken: list[Work]) -> None:
-        runtime, scorer, began = self._runtime, self._active.scorer, time.time()
-        departed = runtime.people.departed()
-        tokens = require_state(runtime.shards)
-        found = [work.shard.affected({p: span for p, span in work.owed.items() if p not in departed}) for work in taken]
-        peers = read_peers(runtime.shards, tokens)
-        with runtime.database.read() as connection:
-            malicious = malicious_days(connection)
-        malicious = malicious.filter(pl.col("person").is_in([person for work in taken for person in work.owed]))
-        baselines = Baselines.concat([theirs for _, theirs in found]).without(malicious)
-        deviations = compare(Days.concat([days for days, _ in found]), baselines, peers)
-        snapshots = peers.digests()
-        scored = deviations.days.with_columns(
-            scorer.judge(deviations),
-            threshold=scorer.threshold,
-            model=pl.lit(scorer.model.version),
-            snapshot=pl.col("day").replace_strict(snapshots, return_dtype=pl.String),
-        )
+    def _check_if_due(self, *, busy: bool) -> None:
+        if self._runtime.clock() - self._checked_at > (_CHECK_WHEN_BUSY_S if busy else _CHECK_WHEN_IDLE_S):
+            self._checked_at = self._runtime.clock()
+            run_jobs([self._check_snapshots, self._forget_departed, self._retry_set_aside])
+
+    def _score(self, scoring: Scoring, taken: list[Work], unreadable: Collection[int] = ()) -> None:
+        runtime, began = self._runtime, time.time()
+        inputs, damaged = scoring.read(taken, lambda person: person not in unreadable)
+        scored, deviations = scoring.judge(inputs)
         if later := postpone_flood(taken, Counter(scored.filter("flagged")["person"])):
             rows = np.flatnonzero(~scored["person"].is_in(list(later)).to_numpy())
             scored, deviations = scored[rows], deviations.take(rows)
-        flagged = deviations.take(np.flatnonzero(scored["flagged"].to_numpy()))
-        reasons = explain(scorer, flagged)
+        reasons = scoring.explain(scored, deviations)
 
         with runtime.database.write() as connection:
             if active_version(connection, hold=True) != self._active.version:
@@ -90,9 +86,11 @@ class Inference:
             for work in taken:
                 self._scheduler.leases.release(connection, work.lease)
                 connection.execute(sa.delete(rescores).where(rescores.c.id.in_(list(work.requests))))
-            record_scores(connection, scored)
-            raised = self._policy.record_days(connection, scored, deviations, reasons, runtime.clock())
-            if outdated := [day for day in scored["day"].unique() if self._checked.get(day) != snapshots[day]]:
+            set_days_aside(connection, "scoring", damaged, runtime.clock())
+            end_retries(connection, {person for work in taken for person in work.requests.values()})
+            raised = scoring.record(connection, scored, deviations, reasons)
+            snapshots = scored["day", "snapshot"].unique().iter_rows()
+            if outdated := [day for day, snapshot in snapshots if self._checked.get(day) != snapshot]:
                 connection.execute(sa.delete(settings).filter_by(name=CHECKED))
         for work in taken:
             for table, entries in work.entries.items():
@@ -107,6 +105,12 @@ class Inference:
             # Whoever had another event during their last round is still owed since before it.
             metrics.FINDING_DELAY.observe(now - max(span.since, self._scored_at.get(person, 0)))
             self._scored_at[person] = began
+
+    def _retry_set_aside(self) -> None:
+        if (now := self._runtime.clock()) - self._retried_at >= RETRY_EVERY_S:
+            with self._runtime.database.write() as connection:
+                begin_retries(connection)
+            self._retried_at = now
 
     def _check_snapshots(self) -> None:
         """A late event can change the peers' snapshot of later dates, and with it other people's scores."""
@@ -133,4 +137,9 @@ class Inference:
                         hand_over_labels(connection, person, heir, seals)
                 for table in (scores, findings, labels):
                     connection.execute(sa.delete(table).where(table.c.person.in_(people)))
+                forget_set_aside(connection, [person for person in people if person not in heirs])
+                # A merged person's events are still to be counted, but their days are their heir's now.
+                connection.execute(
+                    sa.delete(set_aside).where(set_aside.c.person.in_(heirs), set_aside.c.acts.is_(None))
+                )
         self._forgotten.update(departed)

@@ -10,13 +10,12 @@ from functools import partial
 
 from feditd.errors import FeditdError, UnavailableError
 from feditd.learning.drift import measure_drift
-from feditd.learning.gathering import latest_date
 from feditd.learning.schedule import next_job
 from feditd.service import metrics
-from feditd.service.roles import Pulse, Role, repeat
+from feditd.service.roles import Pulse, Role, repeat, run_jobs
 from feditd.service.runtime import Runtime, Stores
 from feditd.site import Site
-from feditd.stream.shard import read_peers
+from feditd.stream.shard import latest_date
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +25,8 @@ _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 30, 3600
 
 
 def trainer_role(runtime: Runtime) -> Role:
-    return lambda pulse: repeat(pulse, partial(_Overseer(runtime).step, pulse), _LOOK_EVERY_S)
+    overseer = _Overseer(runtime)
+    return lambda pulse: repeat(pulse, partial(overseer.step, pulse), _LOOK_EVERY_S)
 
 
 class _Overseer:
@@ -41,12 +41,13 @@ class _Overseer:
     def step(self, pulse: Pulse) -> None:
         runtime = self._runtime
         try:
-            today = latest_date(read_peers(runtime.shards), runtime.clock())
+            today = latest_date(runtime.shards, runtime.clock())
         except UnavailableError:  # the sequencer reports that
             return
-        if time.monotonic() >= self._drift_due:
-            self._measure_drift(today)
-            self._drift_due = time.monotonic() + _DRIFT_EVERY_S
+        run_jobs([partial(self._measure_drift, today), partial(self._do_next_job, pulse, today)])
+
+    def _do_next_job(self, pulse: Pulse, today: int) -> None:
+        runtime = self._runtime
         job = next_job(runtime.registry, runtime.site.learning, today)
         if job is None or time.monotonic() < self._resting_until or not self._leases.acquire(_LEASE, _LEASE_S):
             return
@@ -79,10 +80,13 @@ class _Overseer:
         return child.exitcode
 
     def _measure_drift(self, today: int) -> None:
+        if time.monotonic() < self._drift_due:
+            return
         with self._runtime.database.read() as connection:
             drift = measure_drift(connection, today)
         metrics.DRIFT.set(drift.psi if drift else float("nan"))
         metrics.DRIFTED.set(bool(drift and drift.drifted))
+        self._drift_due = time.monotonic() + _DRIFT_EVERY_S
 
 
 def _work(site: Site, stores: Stores, log_level: int) -> None:

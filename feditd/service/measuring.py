@@ -23,9 +23,13 @@ from feditd.federation.office import Office
 from feditd.learning.catalogue import State
 from feditd.service import metrics
 from feditd.service.runtime import Runtime
+from feditd.service.set_aside import read_set_aside
+from feditd.service.sources import read_wrong_clocks
 from feditd.service.status import read_status
 from feditd.storage.rounds import read_overviews
 from feditd.stream.days import to_day
+from feditd.stream.set_aside import STAGES
+from feditd.stream.wrong_clocks import Direction
 
 log = logging.getLogger(__name__)
 
@@ -86,11 +90,15 @@ def measuring(runtime: Runtime) -> Iterator[None]:
 def _pipeline(runtime: Runtime) -> Readings:
     status = read_status(runtime)
     waiting = {"intake": status.records_waiting, "sequencer": status.frames_waiting, "scorer": status.people_waiting}
-    sources = status.sources.items()
+    sources, aside = status.sources.items(), read_set_aside(runtime)
+    clocks = {(name, direction): 0 for name in status.sources for direction in get_args(Direction)}
+    clocks |= {(clock.source, clock.direction): clock.events for clock in read_wrong_clocks(runtime)}
     return [
         metrics.LAG.reading(waiting),
         metrics.SOURCE_SILENT.reading({name: source.silent for name, source in sources}),
         metrics.SOURCE_HEARD.reading({name: to_day(source.last_heard) * 86_400 for name, source in sources}),
+        metrics.WRONG_CLOCK.reading(clocks),
+        metrics.SET_ASIDE.reading({stage: sum(one.count for one in aside if one.stage == stage) for stage in STAGES}),
     ]
 
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Literal
+from typing import Any, Literal
 
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 from prometheus_client.core import GaugeMetricFamily
@@ -24,11 +24,11 @@ class Metric:
     meaning: str
     labels: tuple[str, ...] = ()
 
-    def reading(self, values: float | Mapping[str, float]) -> GaugeMetricFamily:
-        """For a gauge that is read at each scrape: its value, or a value for each value of its label."""
+    def reading(self, values: float | Mapping[Any, float]) -> GaugeMetricFamily:
+        """For a gauge that is read at each scrape: its value, or a value for each value of its labels."""
         family = GaugeMetricFamily(self.name, self.meaning, labels=self.labels)
         for label, value in values.items() if isinstance(values, Mapping) else [("", values)]:
-            family.add_metric([label], value)
+            family.add_metric([label] if isinstance(label, str) else label, value)
         return family
 
 
@@ -74,7 +74,9 @@ LINES = _counter(
 )
 INTAKE_BATCH = _histogram("intake_batch_events", "api, intake, follow", "Events in a batch that was taken in.", _SIZES)
 EVENTS_COUNTED = _counter("events_counted", "sequencer", "Events added to a day.")
-EVENTS_DROPPED = _counter("events_dropped", "sequencer", "Events not counted: repeats, and those of erased people.")
+EVENTS_DROPPED = _counter(
+    "events_dropped", "sequencer", "Events not counted: repeats, those of erased people, and those set aside."
+)
 FLOW_LINES = _counter(
     "flow_lines",
     "api, flows",
@@ -130,8 +132,19 @@ BYTES_SENT = _counter("federation_sent_bytes", "federation", "Bytes of updates a
 
 MEASURED = _site("measured", "1 if this part of the site could be read just now: pipeline or database.", "part")
 LAG = _site("lag", "Work that waits for a stage: records for intake, frames for sequencer, people for scorer.", "stage")
-SOURCE_SILENT = _site("source_silent", "1 for a kind of log that has stopped while others go on.", "source")
-SOURCE_HEARD = _site("source_last_day_timestamp_seconds", "The start of a source's latest date with events.", "source")
+SOURCE_SILENT = _site(
+    "source_silent", "1 for a kind of log that has had no plausible date for over three dates.", "source"
+)
+SOURCE_HEARD = _site("source_last_day_timestamp_seconds", "The start of a source's latest plausible date.", "source")
+WRONG_CLOCK = _site(
+    "wrong_clock_events",
+    "Events dated ahead or behind, until their source has had none for a day.",
+    "source",
+    "direction",
+)
+SET_ASIDE = _site(
+    "set_aside", "What a stage always fails on: events for counting, days for closing and scoring.", "stage"
+)
 INCIDENTS = _site("incidents_open", "Open incidents that have a finding to look at.", "severity")
 CLOSED = _site("incidents_closed", "Incidents that analysts closed in the last 30 days.", "resolution")
 PRECISION = _site("analyst_precision", "The confirmed share of those closed as confirmed or benign; NaN without any.")

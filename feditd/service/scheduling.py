@@ -4,6 +4,7 @@ import itertools
 import math
 import time
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,6 +53,13 @@ class Work:
         reach = min(span.last + HORIZON_DAYS, max(span.last, self.closed_through))
         return min(reach - span.first + 1, _LONGEST_HISTORY_DAYS)
 
+    def drop(self, people: Collection[int]) -> None:
+        """They stay owed."""
+        self.owed = {person: span for person, span in self.owed.items() if person not in people}
+        self.requests = {request: person for request, person in self.requests.items() if person not in people}
+        for table, entries in self.entries.items():
+            self.entries[table] = {name: data for name, data in entries.items() if int(name) not in people}
+
     def take(self, table: Table, entries: dict[str, bytes], most_days: float) -> None:
         for name, data in entries.items():
             if self.days >= most_days:
@@ -67,10 +75,7 @@ def postpone_flood(taken: list[Work], flagged: Counter[int]) -> set[int]:
     ahead = itertools.accumulate((flagged[person] for person in ranked), initial=0)
     later = {person for person, days in zip(ranked, ahead, strict=False) if days >= _EXPLAINED_AT_ONCE}
     for work in taken if later else ():
-        work.owed = {person: span for person, span in work.owed.items() if person not in later}
-        work.requests = {request: person for request, person in work.requests.items() if person not in later}
-        for table, entries in work.entries.items():
-            work.entries[table] = {name: data for name, data in entries.items() if int(name) not in later}
+        work.drop(later)
     return later
 
 

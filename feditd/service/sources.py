@@ -1,12 +1,14 @@
-"""Whether each kind of log is reporting."""
+"""Whether each kind of log is reporting, and with the right date."""
 
-from datetime import date
+from datetime import UTC, date, datetime
 
 from pydantic import BaseModel
 
 from feditd.service.runtime import Runtime
 from feditd.stream.days import to_date
-from feditd.stream.peers import Peers
+from feditd.stream.peers import SILENT_AFTER_DAYS, Peers
+from feditd.stream.shard import last_heard
+from feditd.stream.wrong_clocks import Direction, unmended
 
 
 class Source(BaseModel):
@@ -14,6 +16,33 @@ class Source(BaseModel):
     silent: bool
 
 
-def read_sources(runtime: Runtime, peers: Peers) -> dict[str, Source]:
-    silent = peers.silent(int(runtime.clock() // 86_400) + 1)
-    return {name: Source(last_heard=to_date(day), silent=name in silent) for name, day in peers.last_heard().items()}
+class Clock(BaseModel):
+    """Events of one source whose dates cannot be true."""
+
+    source: str
+    direction: Direction
+    events: int
+    claimed: date  # by the last of them
+    last_at: datetime
+
+
+def read_sources(runtime: Runtime, peers: Peers | None = None) -> dict[str, Source]:
+    now = runtime.clock()
+    return {
+        name: Source(last_heard=to_date(day), silent=now // 86_400 - day > SILENT_AFTER_DAYS)
+        for name, day in last_heard(runtime.shards, now).items()
+    }
+
+
+def read_wrong_clocks(runtime: Runtime) -> list[Clock]:
+    noted = (clock for shard in runtime.shards for clock in shard.require_progress().wrong_clocks)
+    return [
+        Clock(
+            source=clock.source,
+            direction=clock.direction,
+            events=clock.events,
+            claimed=to_date(clock.day),
+            last_at=datetime.fromtimestamp(clock.seen_at, UTC),
+        )
+        for clock in unmended(noted, runtime.clock())
+    ]

@@ -3,7 +3,7 @@
 import logging
 
 from feditd.detector.scorer import Scorer
-from feditd.errors import InputError
+from feditd.errors import FeditdError, UnavailableError
 from feditd.service import metrics
 from feditd.service.runtime import Runtime
 
@@ -28,8 +28,10 @@ class ActiveScorer:
         while version in earlier and version != self.scorer.model.version:
             try:
                 self.scorer = Scorer(registry.load(version), self._runtime.site.model)
-            except InputError as error:
-                log.error("model %s cannot be used: %s", version, error)
+            except (UnavailableError, MemoryError):
+                raise
+            except Exception as error:
+                log.error("model %s cannot be used: %s", version, error, exc_info=not isinstance(error, FeditdError))
                 version = earlier.pop(version)
         self.version = active
         log.info("scoring with model %s", self.scorer.model.version)

@@ -76,15 +76,11 @@ class Peers:
             for at, (day, start) in enumerate(zip(self.dates.tolist(), starts, strict=True))
         }
 
-    def last_heard(self) -> dict[str, int]:
-        """Return the latest date on which each source delivered anything."""
+    def last_heard(self, until: int) -> dict[str, int]:
+        """Return the latest date, up to `until`, on which each source delivered anything."""
         heard = np.diff(self._running, axis=0)[:, 1 : 1 + len(BEHAVIOURS)] @ self._in_source > 0
+        heard &= (self.dates <= until)[:, None]
         return {source: int(self.dates[on][-1]) for source, on in zip(SOURCES, heard.T, strict=True) if on.any()}
-
-    def silent(self, today: int) -> set[str]:
-        """Return the sources that once reported, but had stopped by the latest date up to `today` with any event."""
-        past = self.dates[self.dates <= today][-1:]
-        return {source for source, day in self.last_heard().items() if (past - day > SILENT_AFTER_DAYS).any()}
 
     def _between(self, first: NDArray[np.integer], last: NDArray[np.integer]) -> NDArray[np.int64]:
         start, end = np.searchsorted(self.dates, first), np.searchsorted(self.dates, last, side="right")

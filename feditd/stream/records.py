@@ -9,14 +9,17 @@ import polars as pl
 
 from feditd.errors import InputError
 from feditd.storage.seals import Seal
+from feditd.stream.behaviours import BEHAVIOURS
 from feditd.stream.days import CELL, KEY, MARK, Days
 from feditd.stream.evidence import Evidence
 from feditd.stream.packing import pack, unpack
 from feditd.stream.peers import Tally
+from feditd.stream.wrong_clocks import WrongClock
 
 FORMAT_VERSION = 1  # of everything here; each shard's progress carries it
 
 DayKey = tuple[int, int]  # person and day
+LAST_DAY = 1 << 20  # later than any event
 
 encode = msgspec.msgpack.encode
 
@@ -28,6 +31,16 @@ class DayRecord(msgspec.Struct, array_like=True, gc=False):
     revision: int = 0  # the shard's, when the day last changed
 
 
+class UnreadableRecord(DayRecord):
+    """Stands for bytes that are no record. It always counts as changed, so that each checkpoint notices it."""
+
+    revision: int = 1 << 63
+
+
+class DamagedDayError(ValueError):
+    """A stored day holds what no version of it could."""
+
+
 class Progress(msgspec.Struct, frozen=True):
     revision: int = 0  # rises with every commit
     offset: int = -1  # of the last frame counted
@@ -37,6 +50,8 @@ class Progress(msgspec.Struct, frozen=True):
     watermark: int = 0  # event time, as wall-clock seconds since 1970
     closed_through: int = -1  # days up to this one are in the archive, unless a late event has reopened them
     behind_until: float = 0  # a moment in the near future, for as long as frames have to wait to be counted
+    last_heard: dict[str, int] | None = None  # each source's latest plausible date; none until read from the tallies
+    wrong_clocks: tuple[WrongClock, ...] = ()
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self) -> None:
@@ -69,12 +84,28 @@ class Position(msgspec.Struct, array_like=True):
     expires: float | None  # for an origin that is never used again, such as a request
 
 
-decode_day = msgspec.msgpack.Decoder(DayRecord).decode
+_decode_day = msgspec.msgpack.Decoder(DayRecord).decode
 decode_progress = msgspec.msgpack.Decoder(Progress).decode
-decode_owed = msgspec.msgpack.Decoder(Owed).decode
+_decode_owed = msgspec.msgpack.Decoder(Owed).decode
 decode_position = msgspec.msgpack.Decoder(Position).decode
 decode_open = msgspec.msgpack.Decoder(list[int]).decode
 _decode_evidence = msgspec.msgpack.Decoder(list[Evidence]).decode
+
+
+def decode_day(data: bytes) -> DayRecord:
+    """Never raises, so that one day cannot keep its neighbours from being read. `unpack_days` does."""
+    try:
+        return _decode_day(data)
+    except msgspec.DecodeError:
+        return UnreadableRecord()
+
+
+def decode_owed(data: bytes) -> Owed:
+    """If it cannot be read, all the person's days are owed."""
+    try:
+        return _decode_owed(data)
+    except msgspec.DecodeError:
+        return Owed(0, LAST_DAY)
 
 
 def hot_key(key: DayKey) -> str:
@@ -96,7 +127,14 @@ def person_frame(people: Iterable[int]) -> pl.DataFrame:
 
 
 def unpack_days(keys: pl.DataFrame, records: Sequence[DayRecord]) -> Days:
-    return Days(unpack(keys, [r.cells for r in records], CELL), unpack(keys, [r.marks for r in records], MARK))
+    """Raises `DamagedDayError`."""
+    for record in records:
+        if type(record) is UnreadableRecord or len(record.cells) % CELL.itemsize or len(record.marks) % MARK.itemsize:
+            raise DamagedDayError("a stored day cannot be read")
+    cells, marks = unpack(keys, [r.cells for r in records], CELL), unpack(keys, [r.marks for r in records], MARK)
+    if (cells["hour"] >= 24).any() or any((rows["behaviour"] >= len(BEHAVIOURS)).any() for rows in (cells, marks)):
+        raise DamagedDayError("a stored day has an unknown hour or behaviour")
+    return Days(cells, marks)
 
 
 def pack_days(keys: pl.DataFrame, days: Days) -> list[DayRecord]:

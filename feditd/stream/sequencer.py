@@ -2,22 +2,35 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import msgspec
 import polars as pl
+import sqlalchemy as sa
 
 from feditd.errors import StaleOwnerError
+from feditd.storage.seals import Seal
+from feditd.stream.archive import Checkpoint
 from feditd.stream.checkpoints import Draft, rebuild
 from feditd.stream.closing import in_parts, retire
+from feditd.stream.damage import ReadableArchive
 from feditd.stream.departures import Departures
 from feditd.stream.folding import fold
 from feditd.stream.frames import Frame
+from feditd.stream.narrowing import fault_of, halves, narrow
 from feditd.stream.people import People
 from feditd.stream.records import DayKey, Position, Progress, decode_position, encode
+from feditd.stream.set_aside import RETRY_EVERY_S, set_days_aside
 from feditd.stream.shard import PROGRESS, Shard
 from feditd.stream.state import Writes
+from feditd.stream.unclosed import Unclosed
+from feditd.stream.uncounted import NOBODY, Uncounted, fold_what_can_be
+from feditd.stream.wrong_clocks import Dated, latest_of, unmended
 
 _DAY_S = 86_400
 PASSING_ORIGIN_S = _DAY_S
@@ -26,6 +39,7 @@ _CLOSE_AT_MOST_EVERY_S = 20
 _QUIET_AFTER_S = 60
 _FEW_DAYS = 2000  # so many are archived sooner than a finding is expected
 _CLOSED_IN_A_TICK = 0.02  # of those left, so that a shard of any size is done in a few minutes
+_RETRIED_IN_A_TICK = 10  # days
 _BEHIND_AFTER_S, _LONGEST_BEHIND_S = 0.5, 3
 
 
@@ -44,6 +58,9 @@ class Sequencer:
         self._archiver = ThreadPoolExecutor(1, "archiver")
         self._storing: Future[Draft] | None = None
         self._closed: list[list[DayKey]] = []  # archived, and yet to leave hot state
+        self._uncounted, self._unclosed = Uncounted(shard), Unclosed(shard, shards, clock)
+        self._retries: list[list[sa.Row[Any]]] = []  # the events that were set aside, by person and day
+        self._retried_at = -math.inf
         self._claim()
 
     @property
@@ -61,6 +78,7 @@ class Sequencer:
 
         1. Drop acts at or below their origin's highest position, and those of erased people.
         2. Work out the new days, evidence, tallies and scoring owed, dropping repeated ids.
+           Acts on which that raises are set aside in the database.
         3. Write those, the new positions and `offset` in one transaction, which is refused under a stale token.
         """
         acts, positions = self._beyond_positions(frames)
@@ -73,21 +91,27 @@ class Sequencer:
             seals = self._people.seals(acts["person"].unique().to_list())
             acts = acts.filter(pl.col("person").is_in(list(seals)))
             since = min(frame.taken_at for frame in frames)
-            writes, counted = fold(self._shard, acts, progress, seals, since)
-            now, watermark = time.time(), max(progress.watermark, self._event_time(acts))
+            writes, counted, kept = self._fold(acts, progress, seals, since, self._clock())
+            positions |= kept
+            now = time.time()
             behind_until = now + min(now - since - _BEHIND_AFTER_S, _LONGEST_BEHIND_S)
-            progress = msgspec.structs.replace(progress, watermark=watermark, behind_until=behind_until)
+            progress = msgspec.structs.replace(self._note_dates(acts, progress), behind_until=behind_until)
         self._commit({**writes, "positions": positions}, progress)
-        self._heard_at = self._clock()
         return counted
 
     def tick(self) -> None:
-        """Do what is due by the clock: close days, take a checkpoint, let people go. Call it every second or so.
+        """Do what is due by the clock: close days, take a checkpoint, let people go, try again what was set aside.
 
-        A call does only a part of a large job, so that no event waits long for it.
+        Call it every second or so. A call does only a part of a large job, so that no event waits long for it.
+        A job that fails keeps no other from running.
         """
         if self._shard.progress() != self._progress:
             raise StaleOwnerError(f"shard {self._shard.number} has another owner, or its state was lost")
+        with ExitStack() as jobs:  # which runs every one, last first, and then raises
+            for job in (self._retry_some, self._close_some, self._archive):
+                jobs.callback(job)
+
+    def _archive(self) -> None:
         now, progress = self._clock(), self._progress
         # While nothing arrives, event time is taken to go on at the speed of the clock.
         quiet_s = int(now - self._heard_at) if now - self._heard_at > _QUIET_AFTER_S else 0
@@ -98,14 +122,39 @@ class Sequencer:
         if self._departures.waiting():
             self.checkpoint(through)
             self._token, checkpoint = self._shard.archive.claim(self._shard.number)
-            self._departures.settle(self._token, checkpoint)
-            self._claim()
+            try:
+                self._departures.settle(self._token, checkpoint)
+            finally:
+                self._claim()
         elif (closes or overdue) and not (self._storing or self._closed):
             self._begin_checkpoint(through)
         if self._storing and self._storing.done():
             self._end_checkpoint()
+
+    def _close_some(self) -> None:
+        def close(keys: Sequence[DayKey]) -> None:
+            self._commit(retire(self._shard, keys, self._progress), self._progress)
+
         for _ in range(math.ceil(len(self._closed) * _CLOSED_IN_A_TICK)):
-            self._commit(retire(self._shard, self._closed.pop(), self._progress), self._progress)
+            faults = narrow(self._closed.pop(), close, halves, lambda: close([]))
+            self._unclosed.keep({keys[0]: fault for keys, fault in faults})
+
+    def _retry_some(self) -> None:
+        if not self._retries and self._clock() - self._retried_at >= RETRY_EVERY_S:
+            by_day: dict[DayKey, list[sa.Row[Any]]] = {}
+            for row in self._uncounted.rows():
+                by_day.setdefault((row.person, row.day), []).append(row)
+            self._retries, self._retried_at = list(by_day.values()), self._clock()
+        for _ in range(min(len(self._retries), _RETRIED_IN_A_TICK)):
+            fault_of(partial(self._retry, self._retries.pop()))  # rows that cannot be read stay as they are
+
+    def _retry(self, rows: Sequence[sa.Row[Any]]) -> None:
+        person, ids = rows[0].person, [row.id for row in rows]
+        seals = self._people.seals([person])
+        if seals and (parts := self._uncounted.acts(ids, seals[person])):
+            progress = msgspec.structs.replace(self._progress, revision=self._progress.revision + 1)
+            writes, _, kept = self._fold(pl.concat(parts), progress, seals, time.time(), rows[0].since)
+            self._commit({**writes, "positions": {**dict.fromkeys(ids), **kept}}, progress)
 
     def checkpoint(self, close_through: int = -1) -> None:
         """Return once the archive has all that was counted."""
@@ -114,7 +163,9 @@ class Sequencer:
         self._end_checkpoint()
 
     def _begin_checkpoint(self, close_through: int) -> None:
-        draft = Draft.read(self._shard, self._progress, close_through, self._clock())
+        progress = msgspec.structs.replace(self._progress, revision=self._progress.revision + 1)
+        self._unclosed.release(progress.revision, lambda days: self._commit({"days": days}, progress))
+        draft = self._unclosed.without_damaged(Draft.read(self._shard, self._progress, close_through, self._clock()))
         self._commit({"positions": dict.fromkeys(draft.expired)}, self._progress)
         self._storing = self._archiver.submit(draft.store, self._shard.archive, self._shard.number, self._token)
         if len(draft.changed) <= _FEW_DAYS:
@@ -125,19 +176,37 @@ class Sequencer:
             draft, self._storing = self._storing.result(), None
             self._commit({}, self._progress.past(draft.checkpoint.progress))
             self._closed, self._checkpointed_at = in_parts(draft.closed), self._clock()
+            self._uncounted.purge(draft.checkpoint)
 
     def _claim(self) -> None:
-        shard, self._closed = self._shard, []
+        shard = self._shard
         self._token, checkpoint = shard.archive.claim(shard.number)
         shard.state.claim(shard.number, self._token)
         progress, archived = shard.progress(), checkpoint.progress
         if progress and checkpoint.copies(progress):
             progress = progress.past(archived)  # and what was counted while it was being stored is kept
         if progress is None or progress.checkpoint != archived.checkpoint:
-            rebuild(shard, self._token, checkpoint)
+            self._rebuild(checkpoint)
             progress = archived
         # Revisions never repeat, even where a rebuild has gone back to an earlier one.
-        self._commit({}, msgspec.structs.replace(progress, revision=self._token << 32))
+        revision, last_heard = self._token << 32, shard.last_heard(self._clock())
+        self._commit({}, msgspec.structs.replace(progress, revision=revision, last_heard=last_heard))
+
+    def _rebuild(self, checkpoint: Checkpoint) -> None:
+        self._closed, self._retries, self._retried_at = [], [], -math.inf
+        if fault_of(partial(rebuild, self._shard, self._token, checkpoint)):
+            archive = ReadableArchive(self._shard.archive.database, self._clock)
+            rebuild(replace(self._shard, archive=archive), self._token, checkpoint)
+            with archive.database.write() as connection:
+                set_days_aside(connection, "scoring", archive.damaged, self._clock())
+
+    def _fold(
+        self, acts: pl.DataFrame, progress: Progress, seals: Mapping[int, Seal], taken_at: float, failing_since: float
+    ) -> tuple[Writes, int, dict[str, bytes]]:
+        """Return what `fold` does, and the positions that name the acts which were set aside."""
+        seals = {NOBODY[0]: Seal(bytes(32)), **seals}
+        folded, failed = fold_what_can_be(acts, lambda some: fold(self._shard, some, progress, seals, taken_at))
+        return *folded, self._uncounted.keep(failed, seals, progress.revision, failing_since)
 
     def _commit(self, writes: Writes, progress: Progress) -> None:
         self._shard.state.commit(self._shard.number, self._token, {**writes, "progress": {PROGRESS: encode(progress)}})
@@ -159,8 +228,15 @@ class Sequencer:
                     positions[frame.origin] = Position(acts["position"][-1], expires)
         return pl.concat(fresh, rechunk=True) if fresh else None, {name: encode(at) for name, at in positions.items()}
 
-    def _event_time(self, acts: pl.DataFrame) -> int:
-        """The middle of the acts' times, leaving out any from the future, so that no wrong clock closes days."""
-        times = acts["day"].cast(pl.Int64) * _DAY_S + acts["second"]
-        middle = times.filter(times <= self._clock() + _DAY_S).median()
-        return int(middle) if isinstance(middle, float) else 0
+    def _note_dates(self, acts: pl.DataFrame, progress: Progress) -> Progress:
+        """Only plausible dates move event time on, end a quiet spell, or show that a source is reporting."""
+        now = self._clock()
+        dated = Dated(acts, progress.watermark, now)
+        if dated.plausible.height:
+            self._heard_at = now
+        return msgspec.structs.replace(
+            progress,
+            watermark=dated.watermark,
+            last_heard=latest_of(progress.last_heard or {}, dated.last_heard()),
+            wrong_clocks=unmended([*progress.wrong_clocks, *dated.wrong_clocks()], now),
+        )

@@ -7,8 +7,10 @@ from typing import Literal
 from feditd.errors import UnavailableError
 from feditd.stream.archive import Archive
 from feditd.stream.baselines import LATE_DAYS, Baselines
+from feditd.stream.damage import unpack_readable
 from feditd.stream.days import Days
-from feditd.stream.peers import HORIZON_DAYS, Peers, add_tallies
+from feditd.stream.narrowing import halves, narrow
+from feditd.stream.peers import HORIZON_DAYS, Peers, Tally, add_tallies
 from feditd.stream.records import (
     DayKey,
     DayRecord,
@@ -20,10 +22,10 @@ from feditd.stream.records import (
     hot_key,
     key_frame,
     person_frame,
-    unpack_days,
     unpack_tallies,
 )
 from feditd.stream.state import State
+from feditd.stream.wrong_clocks import AHEAD_DAYS, latest_of
 
 PROGRESS = "progress"
 
@@ -38,6 +40,19 @@ class Shard:
         """Return `None` if the hot state is lost and not yet rebuilt."""
         (found,) = self.state.read(self.number, "progress", [PROGRESS])
         return decode_progress(found) if found else None
+
+    def require_progress(self) -> Progress:
+        if (progress := self.progress()) is None:
+            raise UnavailableError(f"shard {self.number} is waiting for a sequencer to build its state")
+        return progress
+
+    def tallies(self) -> dict[int, Tally]:
+        return unpack_tallies(self.state.read_all(self.number, "tallies").items())
+
+    def last_heard(self, now: float) -> dict[str, int]:
+        """Return each source's latest date that was plausible when it was counted."""
+        known = self.require_progress().last_heard
+        return Peers(self.tallies()).last_heard(int(now // 86_400) + AHEAD_DAYS) if known is None else known
 
     def people_owed(self) -> int:
         return self.state.count(self.number, "owed_soon") + self.state.count(self.number, "owed")
@@ -54,14 +69,15 @@ class Shard:
         opened = zip(people, self.state.read(self.number, "open", list(map(str, people))), strict=True)
         return [(person, day) for person, days in opened if days for day in decode_open(days)]
 
-    def affected(self, owed: Mapping[int, Owed]) -> tuple[Days, Baselines]:
+    def affected(self, owed: Mapping[int, Owed]) -> tuple[Days, Baselines, dict[DayKey, str]]:
         """Return the days whose scores the changes in `owed` may alter, and baselines that reach back from them.
 
+        Days that cannot be read are left out of both, and come third, each with its fault.
         Hot state is read before the archive. A day leaves the one only after it is in the other, so none is missed.
         """
-        names, keys = list(map(str, owed)), self.open_days(owed)
+        keys = self.open_days(owed)
         records = {key: decode_day(data) for key, data in zip(keys, self.fetch("days", keys), strict=True) if data}
-        baselines = Baselines.unpack(person_frame(owed), self.state.read(self.number, "baselines", names))
+        baselines, unread = self._baselines(list(owed))
 
         # Hot state is enough unless a closed day is among those to score. Only an old one needs its past read too.
         late = {
@@ -69,10 +85,22 @@ class Shard:
             for person, newest in baselines.newest().iter_rows()
             if (age := newest - owed[person].first) >= 0
         }
+        late |= {person: (owed[person].first - HORIZON_DAYS, owed[person].last + HORIZON_DAYS) for person in unread}
         records = self._archived(late) | records
-        days = unpack_days(key_frame(records), list(records.values()))
+        days, damaged = unpack_readable(records)
         wanted = ((p, day) for p, day in records if owed[p].first <= day <= owed[p].last + HORIZON_DAYS)
-        return days.only(key_frame(wanted)), baselines.updated(Baselines.of(days))
+        return days.only(key_frame(wanted)), baselines.updated(Baselines.of(days)), damaged
+
+    def _baselines(self, people: list[int]) -> tuple[Baselines, list[int]]:
+        """Return those that can be read, and the people whose past must come from the archive instead."""
+        packed = dict(zip(people, self.state.read(self.number, "baselines", list(map(str, people))), strict=True))
+        parts = [Baselines()]
+
+        def unpack(some: Sequence[int]) -> None:
+            parts.append(Baselines.unpack(person_frame(some), [packed[person] for person in some]))
+
+        unread = [person for some, _ in narrow(people, unpack, halves) for person in some]
+        return Baselines.concat(parts), unread
 
     def _archived(self, spans: Mapping[int, tuple[int, int]]) -> dict[DayKey, DayRecord]:
         """Return each person's days from their first date on, up to their last at least. Like spans share a query."""
@@ -91,7 +119,7 @@ def read_peers(shards: Sequence[Shard], since: list[int] | None = None) -> Peers
     Pass what `require_state` returned earlier as `since` to have that hold for all that was read since then.
     """
     tokens = since or require_state(shards)
-    parts = [unpack_tallies(shard.state.read_all(shard.number, "tallies").items()) for shard in shards]
+    parts = [shard.tallies() for shard in shards]
     if require_state(shards) != tokens:
         raise UnavailableError("a shard changed hands while it was being read")
     return Peers(add_tallies(*parts))
@@ -99,9 +127,13 @@ def read_peers(shards: Sequence[Shard], since: list[int] | None = None) -> Peers
 
 def require_state(shards: Sequence[Shard]) -> list[int]:
     """Return the tokens of the shards' owners. Raises `UnavailableError` while any shard's state is lost."""
-    tokens = []
-    for shard in shards:
-        if (progress := shard.progress()) is None:
-            raise UnavailableError(f"shard {shard.number} is waiting for a sequencer to build its state")
-        tokens.append(progress.revision >> 32)
-    return tokens
+    return [shard.require_progress().revision >> 32 for shard in shards]
+
+
+def last_heard(shards: Sequence[Shard], now: float) -> dict[str, int]:
+    return latest_of(*(shard.last_heard(now) for shard in shards))
+
+
+def latest_date(shards: Sequence[Shard], now: float) -> int:
+    """The site's latest date with a plausible event, so that replayed history counts as recent too."""
+    return max(last_heard(shards, now).values(), default=0)

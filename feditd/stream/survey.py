@@ -1,5 +1,6 @@
 """What some logs hold, for `feditd check`."""
 
+import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -12,6 +13,7 @@ from feditd.stream.behaviours import BEHAVIOURS, SOURCES
 from feditd.stream.corpus import Corpus
 from feditd.stream.events import Batch
 from feditd.stream.reading.files import Logs
+from feditd.stream.wrong_clocks import AHEAD_DAYS
 
 _REASONS_KEPT = 200
 _ACCOUNTS_LISTED = 50
@@ -22,6 +24,7 @@ class _Source:
     actions: Counter[str] = field(default_factory=Counter)
     accounts: set[str] = field(default_factory=set)
     ignored: Counter[str] = field(default_factory=Counter)
+    future: int = 0
 
 
 class Survey:
@@ -36,6 +39,7 @@ class Survey:
         source = self._sources[format]
         source.actions.update(dict(batch.events["action"].value_counts().iter_rows()))
         source.accounts.update(batch.events["user"].unique())
+        source.future += int((batch.events["time"] > time.time() + AHEAD_DAYS * 86_400).sum())
         for reason, count in batch.ignored["reason"].value_counts(sort=True).iter_rows():
             has_room = reason in source.ignored or len(source.ignored) < _REASONS_KEPT
             source.ignored[reason if has_room else "other"] += count
@@ -70,6 +74,7 @@ class Survey:
                     "users": len(set(map(corpus.identities.name, source.accounts))),
                     "actions": _by_count(source.actions),
                     "ignored": _by_count(source.ignored),
+                    "future": source.future,
                 }
                 for name, source in sorted(self._sources.items())
             },

@@ -159,6 +159,8 @@ tests:
       - { series: 'feditd_events_dropped_total{job="feditd"}', values: 0x180 }
       - { series: 'feditd_scoring_seconds_count{job="feditd"}', values: 0+600x180 }
       - { series: 'feditd_source_silent{job="feditd", source="mail"}', values: 1x60 }
+      - { series: 'feditd_wrong_clock_events{job="feditd", source="web", direction="ahead"}', values: 0x20 7x40 }
+      - { series: 'feditd_set_aside{job="feditd", stage="scoring"}', values: 0x20 1x40 }
       - { series: 'feditd_lines_total{job="feditd", instance="a", outcome="rejected"}', values: 0+60x60 }
       - { series: 'feditd_feed_delay_seconds{job="feditd", feed="siem"}', values: 0+60x60 }
       - { series: 'feditd_feed_refused{job="feditd", feed="siem"}', values: 0x20 1x40 }
@@ -170,6 +172,8 @@ tests:
         eval_time: 40m
         exp_samples:
           - { labels: '{alertname="FeditdSourceSilent"}', value: 1 }
+          - { labels: '{alertname="FeditdWrongClock"}', value: 1 }
+          - { labels: '{alertname="FeditdDataSetAside", stage="scoring"}', value: 1 }
           - { labels: '{alertname="FeditdLinesRejected"}', value: 1 }
           - { labels: '{alertname="FeditdFeedBehind"}', value: 1 }
           - { labels: '{alertname="FeditdFeedRefused"}', value: 1 }

@@ -1,4 +1,4 @@
-"""Whether the site sees what it should: sources, rejected lines, people still learning, feeds."""
+"""Whether the site sees what it should: sources, clocks, rejected lines, people still learning, feeds."""
 
 from datetime import UTC, datetime
 from typing import Annotated
@@ -12,7 +12,10 @@ from feditd.alerts.scores import scores
 from feditd.service.access import Desk, needs
 from feditd.service.api.fields import Name
 from feditd.service.rejects import rejects
+from feditd.service.set_aside import SetAside, read_set_aside
+from feditd.service.sources import Clock, read_wrong_clocks
 from feditd.service.status import Status, read_status
+from feditd.stream.shard import latest_date
 
 router = APIRouter(tags=["health"])
 
@@ -33,7 +36,9 @@ class Health(BaseModel):
     people: int  # active in the last two weeks of data
     learning: int
     unmatched: int | None  # of those, how many the directory does not list; none without a directory
+    wrong_clocks: list[Clock]
     rejected: list[Rejected]
+    set_aside: list[SetAside]
     feeds: list[Backlog]
 
 
@@ -47,9 +52,11 @@ def get_health(desk: Operator) -> Health:
     runtime, c, r = desk.runtime, scores.c, rejects.c
     causes = sa.select(r.origin, r.cause, sa.func.sum(r["count"]).label("lines"), sa.func.max(r.at))
     causes = causes.group_by(r.origin, r.cause).order_by(sa.desc("lines")).limit(50)
+    latest = latest_date(runtime.shards, desk.now)
+    recent = sa.select(c.person, sa.func.count().filter(~c.learning)).where(
+        c.day > latest - _ACTIVE_DAYS, c.day <= latest
+    )
     with runtime.database.read() as connection:
-        latest = connection.scalar(sa.select(sa.func.max(c.day)).where(c.day <= desk.now // 86_400 + 1)) or 0
-        recent = sa.select(c.person, sa.func.count().filter(~c.learning)).where(c.day > latest - _ACTIVE_DAYS)
         learned = dict(connection.execute(recent.group_by(c.person)).all())
         rejected = connection.execute(causes).all()
         waiting = {feed.destination: feed for feed in backlog(connection)}
@@ -62,6 +69,8 @@ def get_health(desk: Operator) -> Health:
         people=len(learned),
         learning=sum(not days for days in learned.values()),
         unmatched=None if listed is None else len(learned.keys() - listed),
+        wrong_clocks=read_wrong_clocks(runtime),
+        set_aside=read_set_aside(runtime),
         rejected=[
             Rejected(origin=origin, cause=cause, lines=lines, last_at=datetime.fromtimestamp(at, UTC))
             for origin, cause, lines, at in rejected

@@ -56,6 +56,10 @@ groups:
         for: 15m
         labels: { severity: warning }
         annotations: { summary: "Events wait over five minutes for their score." }
+      - alert: FeditdDataSetAside
+        expr: max by (job, stage) (feditd_set_aside{job="feditd"}) > 0
+        labels: { severity: critical }
+        annotations: { summary: "Some data is set aside, since {{ $labels.stage }} always fails on it." }
   - name: feditd-sources
     rules:
       - alert: FeditdNoEvents
@@ -67,7 +71,11 @@ groups:
         expr: max by (job, source) (feditd_source_silent{job="feditd"}) == 1
         for: 15m
         labels: { severity: warning }
-        annotations: { summary: "The source {{ $labels.source }} has stopped while others go on." }
+        annotations: { summary: "The source {{ $labels.source }} has had no event for over three dates." }
+      - alert: FeditdWrongClock
+        expr: max by (job, source, direction) (feditd_wrong_clock_events{job="feditd"}) > 0
+        labels: { severity: warning }
+        annotations: { summary: "A clock of the source {{ $labels.source }} is {{ $labels.direction }}." }
       - alert: FeditdLinesRejected
         expr: >-
           sum by (job) (rate(feditd_lines_total{job="feditd", outcome="rejected"}[15m]))

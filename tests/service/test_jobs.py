@@ -1,0 +1,81 @@
+"""No job of a role stops its others."""
+
+from contextlib import closing
+from threading import Event
+from unittest import mock
+
+import pytest
+
+from feditd.alerts.scores import scores
+from feditd.service import federating, inference, learning
+from feditd.service.roles import Pulse
+from feditd.stream.departures import Departures
+from tests.harness import SteppedSite
+from tests.logs import office_weeks
+
+
+@pytest.fixture
+def site(tmp_path, starter):
+    with closing(SteppedSite(tmp_path, starter)) as site:
+        site.send([*office_weeks("ana", 1), *office_weeks("bo", 1)])
+        yield site
+
+
+def broken(owner, name):
+    return mock.patch.object(owner, name, side_effect=RuntimeError)
+
+
+def erase(site, account):
+    with site.runtime.database.write() as connection:
+        site.runtime.people.erase(connection, site.person(account))
+
+
+def test_the_scorer_forgets_the_erased_while_rounds_and_snapshot_checks_fail(site):
+    site.settle()
+    erase(site, "ana")
+    site.now += 100
+
+    with broken(site.inference._scheduler, "take"), broken(inference, "digest_of"), pytest.raises(RuntimeError):
+        site.inference.step()
+    assert {row.person for row in site.rows(scores)} == {site.person("bo")}
+
+
+def test_the_scorer_goes_on_with_its_model_whatever_loading_another_raises(site):
+    registry = site.runtime.registry
+    with (
+        mock.patch.object(registry, "active_version", return_value="new"),
+        mock.patch.object(registry, "entries", return_value=[mock.Mock(version="new", rival=None)]),
+        broken(registry, "load"),
+    ):
+        site.inference._active.refresh()
+
+    assert (site.inference._active.scorer, site.inference._active.version) == (site.scorer, "new")
+
+
+def test_the_sequencer_closes_days_while_a_departure_fails(site):
+    erase(site, "ana")
+
+    with broken(Departures, "settle"), pytest.raises(RuntimeError):
+        site.wait(30 * 86_400)
+    assert site.runtime.state.count(0, "days") == 0
+
+
+def test_the_trainer_looks_for_work_while_drift_cannot_be_measured(site):
+    with (
+        broken(learning, "measure_drift"),
+        mock.patch.object(learning, "next_job", return_value=None) as next_job,
+        pytest.raises(RuntimeError),
+    ):
+        learning._Overseer(site.runtime).step(Pulse("trainer", Event()))
+    next_job.assert_called_once()
+
+
+def test_a_site_stays_in_its_federation_while_adoptions_cannot_be_followed(site):
+    member = federating.Federating(site.runtime, "days")
+    member._seat = mock.Mock(**{"invitation.return_value.relay": None})
+
+    with broken(member, "follow_adoptions"), mock.patch("feditd.federation.flower.supernode.SuperNode") as node:
+        member.serve(Event())
+        _, beat = node.return_value.serve.call_args.args
+        assert beat()
+    assert "RuntimeError" in member._seat.report.call_args.args[0]
