@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from feditd.site.feeds import Secret
+from feditd.site.feeds import ClientCertificate, Secret
 from feditd.site.section import Section, SitePath
 
 
@@ -19,16 +19,13 @@ class SaslSettings(Section):
     password: Secret
 
 
-class KafkaSettings(Section):
+class KafkaSettings(ClientCertificate):
     topics: tuple[str, ...] = Field(default=("feditd.events",), min_length=1)
     prefix: str = Field(default="feditd", pattern=r"^[A-Za-z0-9._-]{1,100}$")
     shards: int = Field(default=4, ge=1, le=256)
     retention_hours: int = Field(default=72, ge=1)
-    tls: bool | None = None  # unless it is given, any of the keys below turns it on
+    tls: bool | None = None  # unless it is given, a certificate or a login turns it on
     ca_file: SitePath | None = None  # else the system's authorities
-    certificate_file: SitePath | None = None
-    key_file: SitePath | None = None  # else the key is in the certificate's file
-    key_password: Secret | None = None
     sasl: SaslSettings | None = None
 
     @property
@@ -37,8 +34,6 @@ class KafkaSettings(Section):
 
     @model_validator(mode="after")
     def _nothing_is_ignored(self) -> Self:
-        if (self.key_file or self.key_password) and not self.certificate_file:
-            raise ValueError("a key needs its certificate_file")
         if (self.ca_file or self.certificate_file) and not self.uses_tls:
             raise ValueError("certificates are given, but tls is false")
         return self

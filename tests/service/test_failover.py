@@ -61,9 +61,9 @@ def test_a_site_migrates_counts_and_scores_behind_pgbouncer(tmp_path, pgbouncer,
     assert [process.wait() for process in [subprocess.Popen(migrate) for _ in range(2)]] == [0, 0]
 
     with closing(SteppedSite(tmp_path, starter, database=url)) as site:
-        history = list(office_weeks("ana"))
-        for part in range(8):  # psycopg would prepare a statement at its sixth use
-            site.send(history[part::8], live=False)
+        for number in range(8):  # psycopg would prepare a statement at its sixth use
+            assert site.runtime.database.fixed(f"setting {number}", b"1") == b"1"
+        site.send(office_weeks("ana"), live=False)
         site.wait()
         site.send(night_leak("ana"))
 
