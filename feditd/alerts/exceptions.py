@@ -32,9 +32,13 @@ def exceptions_of(connection: sa.Connection, people: Sequence[int]) -> dict[int,
     return found
 
 
-def excepted_signs(theirs: Sequence[sa.Row[Any]], raised_at: float) -> set[str]:
-    """Return what was expected of a person when a finding was first raised, so a rescore never changes that."""
-    return {exception.sign for exception in theirs if exception.created_at <= raised_at < exception.expires_at}
+def signs_at(theirs: Sequence[sa.Row[Any]], time: float) -> set[str]:
+    """Return what was expected of a person at that time."""
+    return {exception.sign for exception in theirs if exception.created_at <= time < exception.expires_at}
+
+
+def rule_sign(name: str) -> str:
+    return f"rule:{name}"
 
 
 def explained(reasons: Sequence[dict[str, Any]], signs: set[str]) -> bool:

@@ -38,6 +38,10 @@ findings = sa.Table(
     sa.Column("raised_at", sa.Double, nullable=False),
     sa.Column("updated_at", sa.Double, nullable=False, index=True),
     sa.Column("raised_on", sa.JSON, nullable=False),  # the score and the model's inputs when it was first raised
+    sa.Column("details", sa.JSON, nullable=False, server_default="{}"),  # each behaviour's unusual events and top size
+    sa.Column("lapsed", sa.JSON, nullable=False, server_default="[]"),  # signs that went on after their exception
+    sa.Column("known", sa.JSON(none_as_null=True)),  # see novelty.py; null stands for all that this row holds
+    sa.Column("reviewed", sa.JSON(none_as_null=True)),  # `seen` when its incident was last closed
 )
 
 COUNTED = (findings.c.status == "raised") & ~findings.c.dismissed  # towards an incident's risk
@@ -60,6 +64,7 @@ class Finding(BaseModel):
     model: str
     reasons: list[Reason]
     rules: list[RuleHit]
+    since_verdict: dict[str, int]  # how many events of each behaviour came after its incident was last closed
     learning: bool  # the person had too little history for a baseline of their own
     backfill: bool
     revision: int  # rises with each change that is announced
@@ -71,4 +76,6 @@ class Finding(BaseModel):
         times = {name: datetime.fromtimestamp(row[name], UTC) for name in ("raised_at", "updated_at")}
         subject = spell(row["kind"], row["person"])
         named = {"subject": subject, "person": subject if row["kind"] == "person" else None}
-        return Finding.model_validate({**row, **times, **named, "day": to_date(row["day"])})
+        reviewed = row["reviewed"] or row["seen"]
+        since = {name: added for name, count in row["seen"].items() if (added := count - reviewed.get(name, 0)) > 0}
+        return Finding.model_validate({**row, **times, **named, "day": to_date(row["day"]), "since_verdict": since})

@@ -44,6 +44,8 @@ history = sa.Table(
     sa.Column("what", sa.String, nullable=False),
     sa.Column("text", sa.LargeBinary),  # whatever someone typed, sealed with the person's key
 )
+# The module with the whole table imports this one.
+_findings = sa.table("findings", *map(sa.column, ("person", "incident", "seen", "known", "reviewed")))
 
 
 def spell(kind: str, subject: int) -> str:
@@ -58,5 +60,9 @@ def add_history(
 
 
 def close(connection: sa.Connection, incident: int, resolution: str, now: float) -> None:
+    """The verdict covers the findings as they stand, and later evidence is compared with that."""
     closed = {"status": "closed", "resolution": resolution, "closed_at": now, "reviewed_at": now}
     connection.execute(sa.update(incidents).filter_by(id=incident).values(closed))
+    theirs = _findings.c.person == sa.select(incidents.c.person).filter_by(id=incident).scalar_subquery()
+    judged = sa.update(_findings).where(theirs, _findings.c.incident == incident)
+    connection.execute(judged.values(known=sa.null(), reviewed=_findings.c.seen))

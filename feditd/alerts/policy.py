@@ -1,18 +1,22 @@
 """The alert policy: from scores and rules to findings, and from those to incidents and the feeds."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
 
-from feditd.alerts.exceptions import FLOWS, excepted_signs, exceptions_of, explained
+from feditd.alerts.exceptions import FLOWS, exceptions_of, explained, rule_sign, signs_at
 from feditd.alerts.finding_ids import finding_id
 from feditd.alerts.findings import findings
 from feditd.alerts.merging import Row, open_incidents, reassess, words_for
 from feditd.alerts.notices import Notice, announce
-from feditd.alerts.risk import POINTS, SEVERITIES, model_severity, worst
+from feditd.alerts.novelty import is_new, snapshot, with_expected
+from feditd.alerts.risk import SEVERITIES, model_severity, worst
 from feditd.alerts.rules import Rule, Rules, rule_reasons
-from feditd.detector.reasons import Reason
+from feditd.detector.reasons import Reason, seen_today
 from feditd.site import Site
 from feditd.storage.database import in_chunks, update_each
 from feditd.stream.behaviours import BEHAVIOURS
@@ -20,6 +24,20 @@ from feditd.stream.days import KEY, to_date
 from feditd.stream.deviations import Deviations
 
 _ENDINGS = ("logoff", "drive_removed")  # they tell when something ended, which makes a poor title
+# So much of a behaviour is always a reason, though it may add nothing to a score that is already at its highest.
+_BULK_EVENTS, _BULK_TIMES_USUAL = 50, 10
+
+
+@dataclass(frozen=True)
+class _Update:
+    before: Row | None
+    row: Row
+    is_new: bool  # it holds evidence that nobody has been shown
+    overturns: bool  # and that came after a verdict
+
+    @property
+    def is_revision(self) -> bool:
+        return self.before is None or self.overturns or _gist(self.row) != _gist(self.before)
 
 
 class Policy:
@@ -27,6 +45,7 @@ class Policy:
         """Raises `InputError` if one of the site's rules cannot run."""
         self._site = site
         self._rules = Rules(site.rules)
+        self._behaviours = {rule_sign(rule.hit.name): rule.behaviours for rule in self._rules.rules}
         self._destinations = destinations
 
     def record_days(
@@ -52,65 +71,104 @@ class Policy:
         for day in scored.join(wanted, on=[*KEY], how="semi").sort(*KEY).iter_rows(named=True):
             key = day["person"], day["day"]
             row = {name: day[name] for name in (*KEY, "score", "threshold", "model", "learning")}
-            row |= {"kind": "person", "backfill": not day["live"]}
+            shown = seen[inputs[key].pop("row")]
+            row |= {"kind": "person", "backfill": not day["live"]} | _counted(shown)
             if key in why or key in hits:
-                row |= _described(day, inputs[key], seen[inputs[key].pop("row")], why.get(key, []), hits.get(key, []))
+                row |= _described(day, inputs[key], shown, why.get(key, []), hits.get(key, []))
             changes.append((stored.get(key), row))
         return self.record(connection, changes, now)
 
     def record(self, connection: sa.Connection, changes: Sequence[tuple[Row | None, Row]], now: float) -> int:
         """Store findings, each given as it was and as it is now; one that comes without `reasons` is cleared.
 
-        A change of status, of severity or of what is named is announced, unless the whole day was backfilled.
+        A change of status, of severity or of what is named is announced, and so is new evidence after a verdict,
+        unless the whole day was backfilled.
         """
-        expected = exceptions_of(connection, [change["person"] for _, change in changes if "reasons" in change])
-        pairs, news = [], []
-        for before, change in changes:
-            row = (before or _first(change, now)) | {k: v for k, v in change.items() if k != "raised_on"}
-            if "reasons" in change:
-                row |= _judged(row, excepted_signs(expected.get(row["person"], []), row["raised_at"]))
-            else:
-                row["status"] = "cleared"
-            pairs.append((before, row))
-            if row["status"] == "raised" and _is_new(before, row):
-                news.append((before, row))
-        numbers = open_incidents(connection, [row for _, row in news], now)
-        for _, row in news:
-            row |= {"incident": numbers[row["person"]], "dismissed": False}
-        revised = [row for before, row in pairs if before is None or _gist(row) != _gist(before)]
+        exceptions = exceptions_of(connection, [change["person"] for _, change in changes])
+        updates = [
+            self._update(before, change, exceptions.get(change["person"], []), now) for before, change in changes
+        ]
+        news = [update.row for update in updates if update.is_new]
+        numbers = open_incidents(connection, news, now)
+        for row in news:
+            row |= {"incident": numbers[row["person"]], "dismissed": False, "updated_at": now}
+        revised = [update.row for update in updates if update.is_revision]
         for row in revised:
             row |= {"revision": row["revision"] + 1, "updated_at": now}
-        _store(connection, pairs)
-        reassess(connection, self._site, {row["person"] for row in revised}, now)
+        _store(connection, updates)
+        reassess(connection, self._site, {row["person"] for row in (*news, *revised)}, now)
         announce(connection, self._destinations, [_notice(r) for r in revised if not r["backfill"] and r["incident"]])
-        return sum(before is None for before, _ in news)
+        return sum(update.is_new and update.before is None for update in updates)
+
+    def _update(self, before: Row | None, change: Row, exceptions: Sequence[sa.Row[Any]], now: float) -> _Update:
+        row = (before or _first(change, now)) | {k: v for k, v in change.items() if k != "raised_on"}
+        # An exception covers a finding that was raised under it, until its sign goes on after its end.
+        covered, in_force = signs_at(exceptions, row["raised_at"]) - {*row["lapsed"]}, signs_at(exceptions, now)
+        lapsing = {sign for sign in covered - in_force if before and self._went_on(sign, before, row)}
+        row["lapsed"] = sorted({*row["lapsed"], *lapsing})
+        row |= _judged(row, covered - lapsing) if "reasons" in change else {"status": "cleared"}
+        new, by_verdict = row["status"] == "raised", False
+        if before and before["incident"]:
+            known = before["known"] or snapshot(before, by_verdict=before["reviewed"] is not None)
+            row["known"], by_verdict = with_expected(known, row, self._expected(row, in_force)), known["by_verdict"]
+            new = new and (is_new(row["known"], row) or bool(lapsing & _signs(row)))
+        if new:
+            row["known"] = snapshot(row, by_verdict=False)
+        return _Update(before, row, is_new=new, overturns=new and by_verdict)
+
+    def _went_on(self, sign: str, before: Row, row: Row) -> bool:
+        names = self._behaviours.get(sign, {sign}) or row["seen"]  # a rule may name no behaviour
+        return any(row["seen"].get(name, 0) > before["seen"].get(name, 0) for name in names)
+
+    def _expected(self, row: Row, signs: set[str]) -> set[str]:
+        """An excepted rule covers its behaviours too, unless they are reasons of the model's."""
+        weighed = {reason["behaviour"] for reason in row["reasons"] if reason["weight"]}
+        return signs | ({name for sign in signs for name in self._behaviours.get(sign, ())} - weighed)
 
 
-def _store(connection: sa.Connection, pairs: Sequence[tuple[Row | None, Row]]) -> None:
-    """Only what changed is written, so that an analyst's dismissal meanwhile stands."""
-    if new := [row for before, row in pairs if before is None]:
+def _store(connection: sa.Connection, updates: Sequence[_Update]) -> None:
+    """Only what changed is written, so that an analyst's dismissal meanwhile stands, unless there is new evidence."""
+    if new := [update.row for update in updates if update.before is None]:
         connection.execute(sa.insert(findings), new)
     changed = {
-        row["id"]: {name: value for name, value in row.items() if value != before[name]}
-        for before, row in pairs
-        if before is not None
+        update.row["id"]: {name: value for name, value in update.row.items() if value != update.before[name]}
+        | ({"dismissed": False} if update.is_new else {})
+        for update in updates
+        if update.before is not None
     }
     update_each(connection, findings.c.id, changed)
 
 
+def _counted(seen: list[Row]) -> Row:
+    by_name = _by_name(seen)
+    details = {
+        # The size comes in eighths of a doubling.
+        name: {"unusual": max(row["off_hours"], row["first_time"]), "size": round(2 ** (row["size"] / 8))}
+        for name, row in by_name.items()
+    }
+    return {"seen": {name: row["count"] for name, row in by_name.items()}, "details": details}
+
+
 def _described(day: Row, inputs: Row, seen: list[Row], reasons: list[Reason], rules: list[Rule]) -> Row:
-    by_name = {BEHAVIOURS[row["behaviour"]].name: row for row in seen}
+    by_name, reasons = _by_name(seen), [*reasons, *rule_reasons(seen, reasons, rules)]
+    named = {reason.behaviour for reason in reasons if reason.count}
+    for name, row in by_name.items():
+        if name not in named and row["count"] >= max(_BULK_EVENTS, _BULK_TIMES_USUAL * math.expm1(row["usual"])):
+            reasons.append(seen_today(row, 0))
     return {
-        "reasons": [reason.model_dump() for reason in (*reasons, *rule_reasons(seen, reasons, rules))],
+        "reasons": [reason.model_dump() for reason in reasons],
         "rules": [rule.hit.model_dump() for rule in rules],
-        "seen": {name: row["count"] for name, row in by_name.items()},
         "raised_on": {"score": day["score"], "model": day["model"], "day": inputs, "behaviours": by_name},
     }
 
 
+def _by_name(seen: list[Row]) -> dict[str, Row]:
+    return {BEHAVIOURS[row["behaviour"]].name: row for row in seen}
+
+
 def _judged(row: Row, signs: set[str]) -> Row:
     """Give the status, severity and title of a flagged day, leaving out the `signs` that an exception covers."""
-    rules = [rule for rule in row["rules"] if f"rule:{rule['name']}" not in signs]
+    rules = [rule for rule in row["rules"] if rule_sign(rule["name"]) not in signs]
     severities = [rule["severity"] for rule in rules]
     if row["score"] >= row["threshold"] and not explained(row["reasons"], signs):
         agreed = "high" in severities
@@ -124,15 +182,6 @@ def _judged(row: Row, signs: set[str]) -> Row:
         title = f"Hostile network flows: {title}" if row["reasons"] else "Hostile network flows"
     status = "raised" if severities else "excepted"
     return {"status": status, "severity": worst(severities), "title": title[0].upper() + title[1:]}
-
-
-def _is_new(before: Row | None, row: Row) -> bool:
-    """Another score for the same acts is not new, and neither are more of them, unless they make the day graver."""
-    if before is None or before["incident"] is None or before["status"] == "excepted":
-        return True
-    fresh = {reason["behaviour"] for reason in row["reasons"] if reason["count"]} - before["seen"].keys()
-    graver = POINTS[row["severity"]] > POINTS[before["severity"]] and row["seen"] != before["seen"]
-    return bool(fresh or graver or _rule_names(row) - _rule_names(before))
 
 
 def _notice(row: Row) -> Notice:
@@ -163,7 +212,8 @@ def _stored(connection: sa.Connection, scored: pl.DataFrame) -> dict[tuple[int, 
 
 def _first(change: Row, now: float) -> Row:
     fixed = {"id": finding_id(change["person"], change["day"]), "raised_at": now, "raised_on": change["raised_on"]}
-    return fixed | {"revision": 0, "incident": None, "dismissed": False}
+    unjudged = {"incident": None, "dismissed": False, "known": None, "reviewed": None}
+    return fixed | unjudged | {"revision": 0, "details": {}, "lapsed": []}
 
 
 def _gist(row: Row) -> tuple[object, ...]:
@@ -173,3 +223,8 @@ def _gist(row: Row) -> tuple[object, ...]:
 
 def _rule_names(row: Row) -> set[str]:
     return {rule["name"] for rule in row["rules"]}
+
+
+def _signs(row: Row) -> set[str]:
+    """What an exception could name of a finding."""
+    return {FLOWS, *(reason["behaviour"] for reason in row["reasons"]), *map(rule_sign, _rule_names(row))}
