@@ -1,7 +1,7 @@
 """The alert policy: from scores and rules to findings, and from those to incidents and the feeds."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -99,6 +99,11 @@ class Policy:
         reassess(connection, self._site, {row["person"] for row in (*news, *revised)}, now)
         announce(connection, self._destinations, [_notice(r) for r in revised if not r["backfill"] and r["incident"]])
         return sum(update.is_new and update.before is None for update in updates)
+
+    def withdraw(self, connection: sa.Connection, people: Collection[int], now: float) -> None:
+        """Clear people's findings before a merge deletes them, so that the feeds hear that they no longer hold."""
+        theirs = connection.execute(sa.select(findings).where(findings.c.person.in_(people))).mappings()
+        self.record(connection, [(dict(row), {"person": row["person"]}) for row in theirs], now)
 
     def _update(self, before: Row | None, change: Row, exceptions: Sequence[sa.Row[Any]], now: float) -> _Update:
         row = (before or _first(change, now)) | {k: v for k, v in change.items() if k != "raised_on"}

@@ -82,6 +82,16 @@ def test_a_closed_incident_reopens_only_for_something_new(office, later, status)
     assert analyst.read(f"incidents/{number}")["incident"]["status"] == status
 
 
+def test_the_feeds_hear_that_a_withdrawn_finding_is_cleared(office):
+    office.flag("ana")
+    office.flag("bo")
+    with office.runtime.database.write() as connection:
+        Policy(office.site, ["test"]).withdraw(connection, [office.person("ana")], office.now)
+
+    sent = [json.loads(row.body) for row in office.rows(outbox)]
+    assert [(one["id"], one["status"]) for one in sent[2:]] == [(sent[0]["id"], "cleared")]
+
+
 def test_a_critical_finding_that_was_dealt_with_does_not_colour_the_next(office):
     analyst, number = office.hire("sam"), office.flag("ana", severity="critical")
     close(analyst, number, "confirmed")

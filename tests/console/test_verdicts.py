@@ -15,6 +15,7 @@ from feditd.alerts.policy import Policy
 from feditd.alerts.scores import request_rescore
 from feditd.storage.database import Database, alembic_config
 from tests.console.office import DAY_S, WHY
+from tests.harness import Cluster, signed_in
 from tests.logs import event, night_leak, office_weeks
 
 
@@ -87,6 +88,26 @@ def test_bulk_reads_after_a_verdict_reopen_and_an_ordinary_afternoon_or_a_rescor
     assert incident["risk"] >= 50
     assert "3,004 since the last verdict" in closed.get(f"/incidents/{incident['id']}").text
     assert "Read files 3,007 times" in " ".join(json.loads(office.rows(outbox)[-1].body)["reasons"])
+
+
+def test_bulk_reads_after_a_verdict_reopen_in_a_cluster(tmp_path, kafka, redis, postgres):
+    cluster = Cluster(tmp_path, kafka, redis, postgres)
+    with cluster.service() as service:
+        service.wait_until_ready()
+        with signed_in(service, cluster.database, "sam", "analyst") as analyst:
+
+            def after(events, **query):
+                service.send(events, **query)
+                service.settle()
+                return analyst.get("/incidents", params={"view": "all"}).json()["incidents"]
+
+            after(history(), backfill=True)
+            (incident,) = after(morning())
+            analyst.post(f"/incidents/{incident['id']}/close", json={"resolution": "benign", **WHY}).raise_for_status()
+            assert [one["status"] for one in after(afternoon())] == ["closed"]
+
+            assert [(one["status"], one["risk"] >= 50) for one in after(reads(3000))] == [("open", True)]
+            assert any(b"Read files 3,007 times" in record for record in cluster.records("findings"))
 
 
 def test_one_far_larger_upload_after_a_verdict_reopens(office, closed):
