@@ -74,6 +74,20 @@ def test_a_search_tells_nobody_of_their_own_case(office):
     assert "their own case" in officer.get("audit").headers["feditd-withheld"]
 
 
+def test_an_officer_who_is_an_analyst_too_ties_no_account_to_a_pseudonym(open_office):
+    office = open_office(feeds={"siem": {"kind": "syslog", "host": "siem.example"}})
+    office.flag("ana")
+    both = office.hire("sam", "analyst", "privacy_officer")
+
+    for account in ("ana", "nobody"):
+        assert both.get("audit", params={"person": account}).status_code == 403
+        assert both.post("holds", json={"person": account, **WHY}).status_code == 403
+        assert both.post("watchlists", json={"watchlist": "leavers", "person": account, "days": 1}).status_code == 403
+    assert both.put("identity-destination", json={"destination": "siem", **WHY}).status_code == 403
+    both.do("POST", "holds", person=office.pseudonym("ana"), **WHY)
+    assert [entry["action"] for entry in both.read("audit", person=office.pseudonym("ana"))] == ["hold.placed"]
+
+
 def test_a_token_gets_what_its_owners_role_may_see(office):
     office.hire("sam").do("POST", f"incidents/{office.flag('ana')}/notes", text="seen")
     officer = office.hire("kim", "privacy_officer")

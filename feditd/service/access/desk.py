@@ -59,6 +59,7 @@ class Desk:
         """Find someone by their pseudonym or, for a privacy officer, by their account, which is audited."""
         if is_pseudonym(text) or "privacy:manage" not in self.caller.permissions:
             return self.person(text)
+        self.caller.require_names()
         person = self.runtime.identities.person(text)
         seal = self._seal(person, "no event has named that account")
         with self.runtime.database.write() as connection:

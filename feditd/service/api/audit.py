@@ -94,12 +94,16 @@ def read_audit(desk: Desk, q: str, person: str, limit: int, offset: int) -> list
 def _subjects(desk: Desk, text: str) -> list[str]:
     """Return each pseudonym that someone has had, even if they are erased. A look-up by account is audited."""
     by_account = not is_pseudonym(text)
+    if by_account:
+        desk.caller.require_names()
     person = desk.runtime.identities.person(text) if by_account else parse_subject(text)
     theirs = set(desk.ids_of(person))
-    erasures = sa.select(audit.c.detail).filter_by(action="person.erased")
+    c, spelled = audit.c, pseudonym(person)
+    erasure = sa.select(c.subject, c.detail).filter_by(action="person.erased")
     with desk.runtime.database.read() as connection:
-        for detail in connection.scalars(erasures.where(audit.c.subject.in_(list(map(pseudonym, theirs))))):
-            theirs.update(map(parse_pseudonym, msgspec.json.decode(detail).get("same_as", ())))
+        for subject, detail in connection.execute(erasure.where((c.subject == spelled) | c.detail.contains(spelled))):
+            ids = set(map(parse_pseudonym, [subject, *msgspec.json.decode(detail).get("same_as", ())]))
+            theirs |= ids if person in ids else set()  # the reference, which is typed, may mention anyone
         known = connection.scalar(sa.select(sa.exists().where(people.c.id.in_(theirs))))
     if by_account:
         if not known or person in desk.caller.own:

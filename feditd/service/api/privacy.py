@@ -108,15 +108,15 @@ def erase(desk: Officer, given: Erasure) -> None:
             raise HTTPException(409, "they are under a legal hold")
         desk.runtime.people.erase(connection, person)
         forget_people(connection, theirs)
-        # After this, only these entries tell a search of the audit log which pseudonyms were one person.
-        for one in theirs:
-            same = {"same_as": [pseudonym(other) for other in theirs if other != one]} if theirs[1:] else {}
-            desk.audit(connection, "person.erased", pseudonym(one), reference=given.reference, **same)
+        # From now on, only this entry tells a search of the audit log which pseudonyms were one person.
+        same = {"same_as": [pseudonym(other) for other in theirs[1:]]} if theirs[1:] else {}
+        desk.audit(connection, "person.erased", pseudonym(person), reference=given.reference, **same)
 
 
 @router.put("/identity-destination", status_code=204)
 def allow_destination(desk: Officer, given: Allowing) -> None:
     """Let one of the SOC's feeds receive accounts, in place of any other."""
+    desk.caller.require_names()
     with desk.runtime.database.write() as connection:
         allow_identities(connection, desk.runtime.site, given.destination, desk.caller.name, given.reason, desk.now)
         desk.audit(connection, "identities.allowed", given.destination, reason=given.reason)
