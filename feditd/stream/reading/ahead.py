@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -16,7 +17,7 @@ def one_ahead(items: Iterable[Item]) -> Iterator[Item]:
     def make() -> Item | None:
         return next(source, None)
 
-    with ThreadPoolExecutor(1) as thread:
+    with _threads(1) as thread:
         following = thread.submit(make)
         while (item := following.result()) is not None:
             following = thread.submit(make)
@@ -26,9 +27,27 @@ def one_ahead(items: Iterable[Item]) -> Iterator[Item]:
 def two_at_once(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `map`, but in two threads, and so with twice the memory."""
     running: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(2) as threads:
+    with _threads(2) as threads:
         for item in items:
             running.append(threads.submit(work, item))
             if len(running) > 1:
                 yield running.popleft().result()
         yield from (future.result() for future in running)
+
+
+@contextmanager
+def _threads(count: int) -> Iterator[ThreadPoolExecutor]:
+    """A pool that is waited for at the end, unless the generator that uses it was abandoned.
+
+    The garbage collector closes a generator in any thread, whatever locks that holds, so waiting could deadlock.
+    The threads of a pool that nobody refers to end by themselves.
+    """
+    pool, abandoned = ThreadPoolExecutor(count), False
+    try:
+        yield pool
+    except GeneratorExit:
+        abandoned = True
+        raise
+    finally:
+        if not abandoned:
+            pool.shutdown()
