@@ -15,27 +15,31 @@ MAX_JSON_BYTES = 64 << 10
 
 
 async def read_body(request: Request) -> bytes:
-    too_large = HTTPException(413, f"a request may hold at most {MAX_BODY_BYTES:,} bytes; send smaller batches")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        raise too_large
+    """Return the body as it was sent. Raises `HTTPException` for one that is too large."""
+    require_fitting(int(request.headers.get("content-length", 0)))
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > MAX_BODY_BYTES:
-            raise too_large
-    encoding = request.headers.get("content-encoding", "identity").lower()
-    if encoding not in ("identity", "gzip"):
+        require_fitting(len(body))
+    return bytes(body)
+
+
+def require_fitting(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        raise HTTPException(413, f"a request may hold at most {MAX_BODY_BYTES:,} bytes; send smaller batches")
+
+
+def unpack(body: bytes, encoding: str, limit: int) -> bytes:
+    """Undo the content encoding, and stop just past `limit` bytes."""
+    if encoding.lower() == "identity":
+        return body[: limit + 1]
+    if encoding.lower() != "gzip":
         raise HTTPException(415, "the content encoding must be gzip or none")
-    if encoding == "identity":
-        return bytes(body)
     try:
         with gzip.GzipFile(fileobj=io.BytesIO(body)) as packed:
-            plain = packed.read(MAX_BODY_BYTES + 1)
+            return packed.read(limit + 1)
     except (OSError, EOFError, zlib.error):
         raise InputError("the body is not gzip") from None
-    if len(plain) > MAX_BODY_BYTES:
-        raise too_large
-    return plain
 
 
 class SmallBodies:

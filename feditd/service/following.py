@@ -22,8 +22,10 @@ from feditd.stream.events import LINES, MAX_LINE_CHARS, Batch
 from feditd.stream.reading.delimited import MAX_TITLE_LINES
 from feditd.stream.reading.lines import blocks
 from feditd.stream.reading.parser import Parser
+from feditd.stream.reading.rejections import gather
 
 _CHUNK_BYTES = 4 << 20
+_CHUNK_LINES = 1 << 18
 _FINISHED_AFTER_S = 60  # a last line without its line break counts once the file has been still this long
 _BACKFILL_OLDER_THAN_S = 86_400
 _COMPRESSED = {".gz", ".bz2", ".xz", ".zst", ".zip"}
@@ -92,8 +94,9 @@ class Follower:
                 self._read_to_end[path] = stamp
             return False
 
-        lines = self._lines(chunk).with_columns(pl.col("line") + cursor.lines)
-        batch = self._parse(self._lines(b"".join(head)).head(cursor.lines), lines, status.st_mtime)
+        lines = pl.concat([LINES.to_frame(), *self._blocks(chunk)]).with_columns(pl.col("line") + cursor.lines)
+        start = next(self._blocks(b"".join(head)), LINES.to_frame())
+        batch = self._parse(start.head(cursor.lines), lines, status.st_mtime)
         live = batch.events["time"] > self._since - _BACKFILL_OLDER_THAN_S
         receive(self._runtime, self._sink, batch, str(path), origin, live=live)
         # After a crash just here the lines are sent again, and their positions drop them.
@@ -107,14 +110,14 @@ class Follower:
             stored = read_setting(connection, origin)
         return msgspec.json.decode(stored, type=Cursor) if stored else None
 
-    def _lines(self, data: bytes) -> pl.DataFrame:
-        return pl.concat([LINES.to_frame(), *blocks(io.BytesIO(data), self._runtime.site.encoding)])
+    def _blocks(self, data: bytes) -> Iterator[pl.DataFrame]:
+        return blocks(io.BytesIO(data), self._runtime.site.encoding)
 
     def _parse(self, head: pl.DataFrame, lines: pl.DataFrame, written: float) -> Batch:
         """The file's `head` is read again each time, for its header."""
         parser = Parser(self._runtime.site, stream=True, written=written)
         try:
-            batch = Batch.join(list(parser.read([pl.concat([head, lines])])))
+            batch = Batch.join(gather(parser.read([pl.concat([head, lines])])))
         except InputError:
             return parser.read_records(lines)
         new = pl.col("line") > head.height
@@ -140,6 +143,9 @@ def _whole_lines(file: IO[bytes], offset: int, finished: bool) -> tuple[bytes, i
     """Return a chunk from `offset` that ends with a line, and where the next begins. An endless line is cut short."""
     file.seek(offset)
     chunk = file.read(_CHUNK_BYTES) + (rest := file.readline(_CHUNK_BYTES))
+    if chunk.count(b"\n") > _CHUNK_LINES:
+        chunk = b"".join(itertools.islice(io.BytesIO(chunk), _CHUNK_LINES))
+        return chunk, offset + len(chunk)
     while len(rest) == _CHUNK_BYTES and not rest.endswith(b"\n"):
         rest = file.readline(_CHUNK_BYTES)
     if finished or rest.endswith(b"\n"):

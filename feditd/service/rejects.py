@@ -1,7 +1,7 @@
-"""Lines that could not be read: kept sealed, with their reason, for a short while."""
+"""Lines that could not be read: all are counted, and some are kept sealed, with their reason, for a short while."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import msgspec
 import polars as pl
@@ -9,6 +9,8 @@ import sqlalchemy as sa
 
 from feditd.service.runtime import Runtime
 from feditd.storage.database import Serial, metadata
+from feditd.stream.account_words import account_words
+from feditd.stream.reading.rejections import KEPT_OF_A_CAUSE, causes
 
 rejects = sa.Table(
     "rejects",
@@ -18,30 +20,61 @@ rejects = sa.Table(
     sa.Column("origin", sa.String, nullable=False),
     sa.Column("cause", sa.String, nullable=False),  # the reason without anything quoted from the line
     sa.Column("count", sa.Integer, nullable=False),
-    sa.Column("lines", sa.LargeBinary, nullable=False),
+    sa.Column("lines", sa.LargeBinary, nullable=False),  # empty where they are only counted
 )
-_LETTER_CHARS = 150_000  # so that a dead letter fits a Kafka record; the database has the whole line
+_HOUR_S = 3600
+_LINE_CHARS = 32_768
+_HOURLY_BYTES = 1 << 20
+_HOURLY_BYTES_OF_A_CAUSE = 256 << 10  # from one origin, so that a flood leaves room for other faults
+_SIZE = sa.func.length(rejects.c.lines)
+
+Line = dict[str, Any]  # `line`, `text` and `reason`
 
 
 def keep_rejected(runtime: Runtime, origin: str, rejected: pl.DataFrame) -> None:
-    """Store rejected lines durably. In a cluster, each also goes to the dead-letter topic."""
+    """Count rejected lines durably, and store those that the hour has room for, unless they name an erased person.
+
+    In a cluster, each stored line also goes to the dead-letter topic.
+    """
     if rejected.is_empty():
         return
     seal, now = runtime.keys.seal("rejects"), runtime.clock()
-    rejected = rejected.with_columns(cause=pl.Series([_cause(reason) for reason in rejected["reason"]]))
-    rows = [
-        {"cause": cause, "count": part.height, "lines": seal.seal(msgspec.json.encode(part.to_dicts()))}
-        for (cause,), part in rejected.partition_by("cause", as_dict=True, include_key=False).items()
-    ]
-    with runtime.database.write() as connection:
-        forget_rejected(connection, runtime)
-        connection.execute(sa.insert(rejects).values(at=now, origin=origin), rows)
-    if runtime.broker:
-        letters = (
-            {"origin": origin, "line": line, "reason": cause, "sealed": seal.seal(text[:_LETTER_CHARS].encode())}
-            for line, text, _, cause in rejected.iter_rows()
-        )
+    this_hour = rejects.c.at >= now - now % _HOUR_S
+    letters = []
+    rejected = rejected.with_columns(causes(rejected))
+    for cause, count in rejected["cause"].value_counts().sort("cause").iter_rows():
+        alike = this_hour & (rejects.c.origin == origin) & (rejects.c.cause == cause)
+        first = rejected[(rejected["cause"] == cause).arg_true().head(KEPT_OF_A_CAUSE)]
+        kept = _of_present_people(runtime, _fitting(runtime, first, this_hour, alike))
+        with runtime.database.write() as connection:
+            forget_rejected(connection, runtime)
+            new = sa.insert(rejects).values(at=now, origin=origin, cause=cause)
+            if kept:
+                connection.execute(new.values(count=len(kept), lines=_sealed(runtime, kept)))
+            if rest := count - len(kept):
+                tally = sa.select(sa.func.max(rejects.c.id)).where(alike, _SIZE == 0, rejects.c["count"] < 1 << 30)
+                more = sa.update(rejects).filter_by(id=connection.scalar(tally))
+                if not connection.execute(more.values(at=now, count=rejects.c["count"] + rest)).rowcount:
+                    connection.execute(new.values(count=rest, lines=b""))
+        letters += [
+            {"origin": origin, "line": line["line"], "reason": cause, "sealed": seal.seal(line["text"].encode())}
+            for line in kept
+        ]
+    if runtime.broker and letters:
         runtime.broker.send(runtime.broker.rejected, [(None, None, msgspec.json.encode(letter)) for letter in letters])
+
+
+def _fitting(
+    runtime: Runtime, rejected: pl.DataFrame, this_hour: sa.ColumnElement[bool], alike: sa.ColumnElement[bool]
+) -> list[Line]:
+    stored = sa.select(sa.func.sum(_SIZE), *(sa.func.sum(part).filter(alike) for part in (_SIZE, rejects.c["count"])))
+    with runtime.database.read() as connection:
+        sums = connection.execute(stored.where(this_hour, _SIZE > 0)).one()
+    size, size_alike, lines_alike = (int(total or 0) for total in sums)
+    room = min(_HOURLY_BYTES - size, _HOURLY_BYTES_OF_A_CAUSE - size_alike)
+    lines = rejected.drop_nulls("text").head(max(KEPT_OF_A_CAUSE - lines_alike, 0))
+    lines = lines.select("line", pl.col("text").str.head(_LINE_CHARS), "reason")
+    return lines.filter(pl.struct(pl.all()).struct.json_encode().str.len_bytes().cum_sum() <= room).to_dicts()
 
 
 def forget_rejected(connection: sa.Connection, runtime: Runtime) -> None:
@@ -49,13 +82,41 @@ def forget_rejected(connection: sa.Connection, runtime: Runtime) -> None:
     connection.execute(sa.delete(rejects).where(rejects.c.at < oldest))
 
 
-def read_rejected(runtime: Runtime) -> Iterator[dict[str, object]]:
+def forget_erased_rejects(runtime: Runtime) -> None:
+    """Delete the kept lines that name an erased person. They are still counted."""
+    for row, lines in _kept(runtime):
+        if len(others := _of_present_people(runtime, lines)) < len(lines):
+            with runtime.database.write() as connection:
+                connection.execute(sa.update(rejects).filter_by(id=row.id).values(lines=_sealed(runtime, others)))
+
+
+def read_rejected(runtime: Runtime) -> Iterator[Line]:
     """Yield the kept lines unsealed, oldest first, each with its `origin`, `line`, `text` and `reason`."""
-    seal = runtime.keys.seal("rejects")
-    with runtime.database.read() as connection:
-        for row in connection.execute(sa.select(rejects).order_by("id").execution_options(yield_per=16)):
-            yield from ({"origin": row.origin, **line} for line in msgspec.json.decode(seal.open(row.lines)))
+    for row, lines in _kept(runtime):
+        yield from ({"origin": row.origin, **line} for line in _of_present_people(runtime, lines))
 
 
-def _cause(reason: str) -> str:
-    return re.sub(r"^([^';]+ )?'.*'|(?<=\(byte )\d+", lambda found: f"{found[1] or ''}…", reason)
+def _kept(runtime: Runtime) -> Iterator[tuple[sa.Row[Any], list[Line]]]:
+    """No connection is held between rows, so that abandoning this leaves the garbage collector none to give back."""
+    seal, last = runtime.keys.seal("rejects"), 0
+    while True:
+        with runtime.database.read() as connection:
+            row = connection.execute(
+                sa.select(rejects).where(rejects.c.id > last, _SIZE > 0).order_by("id").limit(1)
+            ).first()
+        if row is None:
+            return
+        yield row, msgspec.json.decode(seal.open(row.lines))
+        last = row.id
+
+
+def _sealed(runtime: Runtime, lines: Sequence[Line]) -> bytes:
+    return runtime.keys.seal("rejects").seal(msgspec.json.encode(lines)) if lines else b""
+
+
+def _of_present_people(runtime: Runtime, lines: list[Line]) -> list[Line]:
+    """Nobody knows whose a rejected line is, so it is left out if any word in it is an erased person's account."""
+    if not lines or None not in runtime.people.departed().values():
+        return lines
+    erased = runtime.people.erased_accounts({word for line in lines for word in account_words(line["text"])})
+    return [line for line in lines if account_words(line["text"]).isdisjoint(erased)] if erased else lines

@@ -35,16 +35,24 @@ IGNORED = pl.Schema({"line": pl.Int64, "reason": pl.String})
 
 MAX_LINE_CHARS = 1 << 20
 MAX_COLLECTION_CHARS = 128 << 20  # one JSON object or line that holds many records
+MAX_BATCH_LINES = 1 << 21  # more than 16 MiB of the shortest events
+MAX_EVENTS_IN_A_LINE = 1_000_000  # or in a Kafka record; an event's position has 20 bits for its place among them
 MAX_FIELD_CHARS = {"user": 256, "id": 1024, "host": 1024, "address": 1024, "category": 1024, "target": 65_536}
 
 
 @dataclass(frozen=True)
 class Batch:
-    """What became of some lines. Each line that is neither blank nor a header is in one of the three."""
+    """What became of some lines. Each line that is neither blank nor a header is in one of the three.
+
+    Of many rejected lines, the later ones may have no `text`.
+    """
 
     events: pl.DataFrame = field(default_factory=EVENT.to_frame)
     rejected: pl.DataFrame = field(default_factory=REJECTED.to_frame)
     ignored: pl.DataFrame = field(default_factory=IGNORED.to_frame)
+
+    def __len__(self) -> int:
+        return self.events.height + self.rejected.height + self.ignored.height
 
     @staticmethod
     def join(batches: "list[Batch]") -> "Batch":

@@ -100,3 +100,13 @@ def test_chunks_and_endless_lines_keep_their_place(following, monkeypatch):
 
     assert following.count() == 80
     assert [line["line"] for line in read_rejected(following.site.runtime)] == [41]
+
+
+def test_a_flood_of_short_lines_is_taken_some_at_a_time(following, monkeypatch):
+    monkeypatch.setattr("feditd.service.following._CHUNK_LINES", 100)
+    following.append(logons(0) + b"x\n" * 250 + logons(1))
+
+    following.follower.step()
+    assert len(list(read_rejected(following.site.runtime))) == 99
+    assert following.count() == 2
+    assert [line["line"] for line in read_rejected(following.site.runtime)] == [*range(2, 252)]

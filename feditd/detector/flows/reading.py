@@ -16,6 +16,8 @@ from feditd.stream.reading import documents, json_lines
 from feditd.stream.reading.delimited import Header, Rows, find_header, is_blank
 from feditd.stream.reading.lines import blocks
 from feditd.stream.reading.parser import UnknownFormatError, peek, within_limit
+from feditd.stream.reading.pieces import in_pieces
+from feditd.stream.reading.rejections import gather
 
 _MOST_LAYOUTS = 16
 _TOTALS = r'(?i)^"?(?:grand )?(?:totals?|sum):?"?[,;\t|]'
@@ -43,7 +45,7 @@ class FlowBatch:
     def join(batches: Sequence["FlowBatch"]) -> "FlowBatch":
         return FlowBatch(
             stack([batch.flows for batch in batches]),
-            pl.concat([REJECTED.to_frame(), *(batch.rejected for batch in batches)]).sort("line"),
+            pl.concat([REJECTED.to_frame(), *(batch.rejected for batch in batches)]).sort("line", maintain_order=True),
             sum(batch.ignored for batch in batches),
         )
 
@@ -68,19 +70,28 @@ class FlowParser:
         if start.is_empty():
             return
         if documents.is_document(start["text"]):
-            yield from map(self.read_records, documents.objects(source))
+            yield from self._read_blocks(documents.objects(source))
         elif table := self._recognise(start):
-            yield from (self._read_rows(*table, block, last=False) for block in source)
+            pieces = (piece for block in source for piece in table[2].pieces(block))
+            yield from (self._read_rows(*table, piece, last=False) for piece in pieces)
             if table[2].waiting:
                 yield self._read_rows(*table, LINES.to_frame(), last=True)
         else:
-            yield from map(self.read_records, source)
+            yield from self._read_blocks(source)
 
     def read_body(self, body: bytes) -> FlowBatch:
-        return FlowBatch.join(list(self.read(blocks(io.BytesIO(body)))))
+        return FlowBatch.join(gather(self.read(blocks(io.BytesIO(body))), limited=True))
 
     def read_records(self, lines: pl.DataFrame) -> FlowBatch:
-        """Read JSON objects that each stand alone, as in a Kafka topic."""
+        """Read JSON objects that each stand alone, as in a Kafka topic. Lines with a `reason` are rejected for it."""
+        if "reason" in lines.columns:
+            return FlowBatch(rejected=lines)
+        return FlowBatch.join(gather(self._read_blocks([lines])))
+
+    def _read_blocks(self, source: Iterable[pl.DataFrame]) -> Iterator[FlowBatch]:
+        return (self._read_piece(piece) for block in source for piece in in_pieces(block))
+
+    def _read_piece(self, lines: pl.DataFrame) -> FlowBatch:
         tidy = _TEXT.str.strip_chars(" \t\r\n\ufeff").str.replace_all("\n", " ", literal=True)
         lines = lines.filter(~is_blank(_TEXT)).with_columns(tidy.str.replace_all(_NOT_FINITE, '${1}"${2}"'))
         # The objects of an array may share a line, so they are told apart by their place.

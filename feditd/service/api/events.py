@@ -2,24 +2,25 @@
 
 from typing import Annotated
 
+import polars as pl
 from fastapi import APIRouter, Header, Request
-from fastapi.concurrency import run_in_threadpool
 
+from feditd.service import metrics
 from feditd.service.access import needs
+from feditd.service.api.posts import Posts
 from feditd.service.api.receipts import Receipt, origin_of, receipt
-from feditd.service.bodies import read_body
 from feditd.service.receiving import Sink, receive
 from feditd.service.runtime import Runtime
+from feditd.stream.events import Batch
 from feditd.stream.reading.parser import Parser
+from feditd.stream.reading.pieces import in_pieces
+
+_EVENTS_AT_ONCE = 300_000
 
 
 def events_router(runtime: Runtime, sink: Sink) -> APIRouter:
     router = APIRouter(tags=["intake"], dependencies=[needs("events:write")])
-
-    def take(body: bytes, format: str | None, key: str | None, backfill: bool) -> Receipt:
-        batch = Parser(runtime.site, format).read_body(body)
-        receive(runtime, sink, batch, "http", origin_of(body, key), live=not backfill)
-        return receipt(batch.events.height, batch.ignored.height, batch.rejected)
+    posts = Posts(runtime, metrics.LINES.labels("rejected").inc)
 
     @router.post("/events")
     async def post_events(
@@ -29,6 +30,23 @@ def events_router(runtime: Runtime, sink: Sink) -> APIRouter:
         idempotency_key: Annotated[str | None, Header()] = None,
     ) -> Receipt:
         """Take JSON Lines, a JSON array, or CSV with its header. The answer comes once the events are durable."""
-        return await run_in_threadpool(take, await read_body(request), format, idempotency_key, backfill)
+
+        def take(batch: Batch, body: bytes) -> Receipt:
+            origin = origin_of(body, idempotency_key)
+            for part in _parts(batch):
+                receive(runtime, sink, part, "http", origin, live=not backfill)
+            return receipt(batch.events.height, batch.ignored.height, batch.rejected)
+
+        return await posts.take(request, lambda body: Parser(runtime.site, format).read_body(body), take)
 
     return router
+
+
+def _parts(batch: Batch) -> list[Batch]:
+    """Counting an event takes far more memory than holding it. Those of one line share a part, for their positions."""
+    if batch.events.height <= _EVENTS_AT_ONCE:
+        return [batch]
+    line = pl.col("line")
+    weights = batch.events.select(pl.len().over(line) * line.is_first_distinct()).to_series()
+    first, *others = in_pieces(batch.events, weights)
+    return [Batch(first, batch.rejected, batch.ignored), *map(Batch, others)]

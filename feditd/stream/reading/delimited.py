@@ -8,10 +8,12 @@ from dataclasses import dataclass
 import polars as pl
 
 from feditd.stream.events import MAX_LINE_CHARS, reject
+from feditd.stream.reading.pieces import in_pieces
 
 SEPARATORS = ",;\t|"
 MAX_TITLE_LINES = 50
 MAX_LINES_IN_A_ROW = 50
+_CELLS_AS_DEAR_AS_A_LINE = 32
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,11 @@ class Rows:
     def waiting(self) -> bool:
         """Whether lines are held back for the next block."""
         return self._unfinished is not None
+
+    def pieces(self, lines: pl.DataFrame) -> list[pl.DataFrame]:
+        """Cut a block into the slices to `split` one at a time."""
+        cells = lines["text"].str.count_matches(self._header.separator, literal=True)
+        return in_pieces(lines, 1 + cells // _CELLS_AS_DEAR_AS_A_LINE)
 
     def split(self, lines: pl.DataFrame, *, last: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
         """Return the rows as `line`, `text` and each field under its name with a leading dot, and the lines rejected.

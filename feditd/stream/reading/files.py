@@ -14,8 +14,9 @@ from feditd.stream.events import Batch
 from feditd.stream.formats import cert
 from feditd.stream.reading.ahead import one_ahead
 from feditd.stream.reading.delimited import find_header
-from feditd.stream.reading.lines import BLOCK_CHARS, file_blocks
+from feditd.stream.reading.lines import file_blocks
 from feditd.stream.reading.parser import Parser, UnknownFormatError
+from feditd.stream.reading.pieces import BLOCK_CHARS
 
 _LOG_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".log"}
 

@@ -16,7 +16,6 @@ from feditd.stream.formats import Format
 
 Found = list[tuple[Format, pl.DataFrame]]
 
-_FIELD_DEPTH = 8  # no format reads a field that lies deeper
 _COLUMN_COSTS_CHARS = 25
 _NOTHING = pl.Schema({"nothing": pl.String})  # Polars counts rows only if it has a column
 _validate = msgspec.json.Decoder(msgspec.Raw).decode
@@ -196,8 +195,8 @@ def _respell(text: str, formats: Sequence[Format]) -> tuple[Format, str]:
         value = msgspec.json.decode(text)
         if not isinstance(value, dict):
             raise ValueError("is not a JSON object")
-        record = {name.lower(): member for name, member in _members(value, "", 1) if member is not None}
-        format = _format_with(frozenset(record), tuple(formats))
+        record = dict(_members(value, "", known_names(tuple(formats))))
+        format = format_with(frozenset(record), tuple(formats))
         if isinstance(format, str):
             raise ValueError(format)
         return format, msgspec.json.encode({name: record.get(name.lower()) for name in format.fields}).decode()
@@ -208,7 +207,14 @@ def _respell(text: str, formats: Sequence[Format]) -> tuple[Format, str]:
 
 
 @lru_cache(64)
-def _format_with(names: frozenset[str], formats: tuple[Format, ...]) -> Format | str:
+def known_names(formats: tuple[Format, ...]) -> frozenset[str]:
+    """The fields that some format reads and the objects that they lie in, in lower case."""
+    paths = (name.lower().split(".") for format in formats for name in format.fields)
+    return frozenset(".".join(path[: depth + 1]) for path in paths for depth in range(len(path)))
+
+
+@lru_cache(256)
+def format_with(names: frozenset[str], formats: tuple[Format, ...]) -> Format | str:
     """Return the format of records with these fields, or why they have none."""
     found = next((format for format in formats if format.matches(names)), None)
     return found or f"is in no known format; {nearest(formats, names) or 'map it under [formats] in the site file'}"
@@ -224,8 +230,9 @@ def nearest(formats: Sequence[Format], names: Collection[str]) -> str | None:
     return f"as {format.name!r} it lacks {', '.join(format.lacks(names))}" if format and shared(format) > 1 else None
 
 
-def _members(value: dict[str, Any], above: str, depth: int) -> Iterator[tuple[str, Any]]:
+def _members(value: dict[str, Any], above: str, known: frozenset[str]) -> Iterator[tuple[str, Any]]:
     for key, member in value.items():
-        yield above + key, member
-        if isinstance(member, dict) and depth < _FIELD_DEPTH:
-            yield from _members(member, f"{above}{key}.", depth + 1)
+        if member is not None and (name := above + key.lower()) in known:
+            yield name, member
+            if isinstance(member, dict):
+                yield from _members(member, f"{name}.", known)

@@ -1,7 +1,6 @@
 """Numbered lines, a block at a time, in bounded memory."""
 
 import io
-import itertools
 import re
 from collections.abc import Generator, Iterator
 from pathlib import Path
@@ -13,9 +12,9 @@ from xopen import xopen
 from feditd.errors import InputError
 from feditd.stream.events import MAX_COLLECTION_CHARS, MAX_LINE_CHARS
 from feditd.stream.reading.envelopes import COLLECTION
+from feditd.stream.reading.pieces import BLOCK_CHARS, BLOCK_LINES
 
-BLOCK_CHARS = 16 << 20
-_PIECE_CHARS = 256 << 10  # small enough for the cache, which makes reading three times as fast
+_READ_CHARS = 256 << 10  # small enough for the cache, which makes reading three times as fast
 _OPENING_CHARS = 2048
 
 
@@ -23,15 +22,24 @@ def blocks(stream: IO[bytes], encoding: str = "utf-8-sig", block_chars: int = BL
     """Yield frames of `line` (from 1) and `text`. A line past the limit is cut short, but still past the limit."""
     first = 1
     with io.TextIOWrapper(stream, encoding, errors="replace") as text:
-        pieces = _pieces(text, min(block_chars, _PIECE_CHARS))
-        while block := list(itertools.islice(pieces, max(block_chars // _PIECE_CHARS, 1))):
-            lines = pl.concat(block).str.strip_suffix("\n").str.split("\n").explode()
+        reads = _whole_lines(text, min(block_chars, _READ_CHARS))
+        while (lines := _next_block(reads, block_chars)) is not None:
             yield pl.DataFrame([pl.int_range(first, first + len(lines), eager=True).alias("line"), lines])
             first += len(lines)
 
 
-def _pieces(text: IO[str], chars: int) -> Iterator[pl.Series]:
-    """Yield whole lines, about `chars` at a time."""
+def _next_block(reads: Iterator[pl.Series], block_chars: int) -> pl.Series | None:
+    block, size, count = [], 0, 0
+    for text in reads:
+        block.append(text.str.strip_suffix("\n").str.split("\n").explode())
+        size, count = size + text.str.len_bytes().item(), count + len(block[-1])
+        if size >= block_chars or count >= BLOCK_LINES:
+            break
+    return pl.concat(block, rechunk=True) if block else None
+
+
+def _whole_lines(text: IO[str], chars: int) -> Iterator[pl.Series]:
+    """Yield whole lines as one text, about `chars` at a time."""
     while piece := text.read(chars):
         piece += (rest := text.readline(_OPENING_CHARS))
         if not rest.endswith("\n"):

@@ -1,5 +1,6 @@
 """One source's lines in, events out, whatever the format."""
 
+import copy
 import io
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,7 +12,7 @@ import polars as pl
 from feditd.errors import InputError
 from feditd.site import Site
 from feditd.stream.accounts import Accounts
-from feditd.stream.events import LINES, MAX_COLLECTION_CHARS, MAX_LINE_CHARS, Batch, reject
+from feditd.stream.events import LINES, MAX_COLLECTION_CHARS, MAX_EVENTS_IN_A_LINE, MAX_LINE_CHARS, Batch, reject
 from feditd.stream.formats import Format, formats_named
 from feditd.stream.formats.windows import RENDERED
 from feditd.stream.reading import documents, json_lines
@@ -19,9 +20,13 @@ from feditd.stream.reading.delimited import MAX_TITLE_LINES, Rows, find_header, 
 from feditd.stream.reading.envelopes import COLLECTION, unwrap
 from feditd.stream.reading.lines import blocks
 from feditd.stream.reading.mapping import to_events
+from feditd.stream.reading.nesting import items
+from feditd.stream.reading.pieces import in_blocks, in_pieces
+from feditd.stream.reading.rejections import TooManyLinesError, gather
 from feditd.stream.reading.times import Times
 
 _MAX_ENVELOPES = 3
+_SAMPLE_LINES = 4000
 _JSON = r'^[\s\x{feff}]*(?:\[\s*)?\{\s*"'
 _EXPORTED = "auditdata"  # the column of Microsoft 365's CSV export that holds the whole record, as JSON
 
@@ -53,36 +58,66 @@ class Parser:
         self.recognised: set[str] = set()
 
     def read(self, source: Iterable[pl.DataFrame]) -> Iterator[Batch]:
-        """Read a file or a request body, given as blocks of lines. Raises `UnknownFormatError`."""
+        """Read a file or a request body, given as blocks of lines, a piece at a time. Raises `UnknownFormatError`."""
         start, source = peek(source)
         if start.is_empty():
             return
         if documents.is_document(start["text"]):
-            yield from map(self.read_records, documents.objects(source))
+            yield from self._read_blocks(documents.objects(source))
         elif documents.is_rendered(start["text"]):
-            yield from map(self.read_records, documents.rendered_events(source))
+            yield from self._read_blocks(documents.rendered_events(source))
         elif table := self._recognise(start):
-            for block in source:
-                lines, too_long = within_limit(block)
-                yield Batch.join([self._read_rows(*table, lines, last=False), too_long])
-            if table[1].waiting:
-                yield self._read_rows(*table, LINES.to_frame(), last=True)
+            yield from self._read_table(*table, source)
         else:
-            yield from map(self.read_records, source)
+            yield from self._read_blocks(source)
 
     def read_body(self, body: bytes) -> Batch:
         """Read a whole UTF-8 request body. If it is one JSON array, its items count as lines."""
         # A table is a file of its own, but records that a shipper happened to send together say nothing of each other.
         self._stream |= body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"[", b"{"))
         try:
-            items = msgspec.json.decode(body, type=list[msgspec.Raw])
+            batches = self._read_blocks(in_blocks(enumerate(items(body), 1)))
         except (msgspec.MsgspecError, RecursionError):
-            return Batch.join(list(self.read(blocks(io.BytesIO(body)))))
-        texts = [str(item, "utf-8", "replace") for item in items]
-        return self.read_records(pl.DataFrame({"line": range(1, len(texts) + 1), "text": texts}, LINES))
+            batches = self.read(blocks(io.BytesIO(body)))
+        batch = Batch.join(gather(batches, limited=True))
+        if (batch.events["line"].rle().struct.field("len") > MAX_EVENTS_IN_A_LINE).any():
+            raise TooManyLinesError(f"{MAX_EVENTS_IN_A_LINE:,} events in one line")
+        return batch
 
-    def read_records(self, lines: pl.DataFrame, envelopes: int = 0) -> Batch:
-        """Read lines that each stand alone, as in a Kafka topic. Several may have the same number."""
+    def read_records(self, lines: pl.DataFrame) -> Batch:
+        """Read lines that each stand alone, as in a Kafka topic. Lines with a `reason` are rejected for it."""
+        if "reason" in lines.columns:
+            return Batch(rejected=lines)
+        return Batch.join(gather(self._read_blocks([lines])))
+
+    def _read_blocks(self, source: Iterable[pl.DataFrame], envelopes: int = 0) -> Iterator[Batch]:
+        """Read lines that each stand alone. Several may have the same number."""
+        for block in source:
+            pieces = in_pieces(block)
+            if len(pieces) > 1:
+                self._learn_dates(block, lambda parser, sample: parser._read_piece(sample, envelopes))
+            for piece in pieces:
+                yield from self._read_piece(piece, envelopes)
+
+    def _read_table(self, format: Format | None, rows: Rows, source: Iterable[pl.DataFrame]) -> Iterator[Batch]:
+        for block in source:
+            pieces = rows.pieces(block)
+            if len(pieces) > 1 and block.height > _SAMPLE_LINES:
+                self._learn_dates(block, lambda parser, sample: parser._read_table(format, copy.copy(rows), [sample]))
+            for piece in pieces:
+                yield from self._read_rows(format, rows, piece)
+        if rows.waiting:
+            yield from self._read_rows(format, rows, LINES.to_frame(), last=True)
+
+    def _learn_dates(self, block: pl.DataFrame, read: Callable[["Parser", pl.DataFrame], Iterator[Batch]]) -> None:
+        """Read a sample of a whole block first, since its first piece may hold no date that shows the date order."""
+        if not self._stream:
+            unwatched = copy.copy(self)
+            unwatched._watch = None
+            for _ in read(unwatched, block.reverse().gather_every(block.height // _SAMPLE_LINES + 1).reverse()):
+                pass
+
+    def _read_piece(self, lines: pl.DataFrame, envelopes: int) -> Iterator[Batch]:
         numbers, text = lines["line"], lines["text"]
         if not (text.str.starts_with("{") & text.str.ends_with("}")).all():
             kept = ~lines.select(is_blank(pl.col("text"))).to_series()
@@ -91,30 +126,39 @@ class Parser:
             # Line breaks only lay out JSON and a Windows event, but they separate other lines of text.
             is_one = text.str.contains(rf"^[{{\[]|^.*\n{RENDERED}")
             whole = pl.when(is_one).then(text.str.replace_all("\n", "\r", literal=True))
-            parts = pl.DataFrame([numbers, text]).with_columns(whole.otherwise("text").str.split("\n"))
-            return self.read_records(parts.explode("text"), envelopes)
+            joined = pl.DataFrame([numbers, text]).with_columns(whole.otherwise("text"))
+            parts = in_pieces(joined, joined["text"].str.count_matches("\n", literal=True) + 1)
+            split = (part.with_columns(pl.col("text").str.split("\n")).explode("text") for part in parts)
+            yield from self._read_blocks(split, envelopes)
+            return
         places = pl.DataFrame({"line": pl.int_range(len(text), eager=True), "text": text})
-        batch = self._read_distinct(places, envelopes)
-        outcomes = (batch.events, batch.rejected, batch.ignored)
-        return Batch(*(part.with_columns(numbers.gather(part["line"])) if part.height else part for part in outcomes))
+        for batch in self._read_distinct(places, envelopes):
+            parts = [batch.events, batch.rejected, batch.ignored]
+            yield Batch(*(part.with_columns(numbers.gather(part["line"])) if part.height else part for part in parts))
 
-    def _read_distinct(self, lines: pl.DataFrame, envelopes: int) -> Batch:
+    def _read_distinct(self, lines: pl.DataFrame, envelopes: int) -> Iterator[Batch]:
+        """Yield one batch in the order of the lines, unless envelopes hold so much that some of it must go first."""
         lines, too_long = within_limit(lines, collections=True)
-        found, rest = json_lines.read_exact(lines, self._formats)
-        batches = [too_long]
+        long = lines["text"].str.len_bytes() > MAX_LINE_CHARS
+        found, rest = json_lines.read_exact(lines.filter(~long), self._formats)
+        rest, batches = pl.concat([rest, lines.filter(long)]), [too_long]
         if rest.height and envelopes < _MAX_ENVELOPES:
-            inner, rest = unwrap(rest, self._formats)
-            batches += [self.read_records(inner, envelopes + 1)] if inner.height else []
+            inner, rest = unwrap(rest.sort("line"), self._formats)
+            for batch in self._read_blocks(inner, envelopes + 1):
+                yield from batches[1:]
+                batches[1:] = [batch]
         if rest.height:
+            rest, too_long = within_limit(rest)
             matched, rest = self._match_patterns(rest)
             is_json = rest["text"].str.contains(r'^[{\["]|^[^ ]*$')
             respelt, rejected = json_lines.read_respelt(rest.filter(is_json), self._formats)
             found += matched + respelt
             batches += [
+                too_long,
                 Batch(rejected=rejected),
                 Batch(rejected=reject(rest.filter(~is_json), "is in no known format")),
             ]
-        return Batch.join([*batches, *itertools.starmap(self._map, found)])
+        yield Batch.join([*batches, *itertools.starmap(self._map, found)])
 
     def _match_patterns(self, lines: pl.DataFrame) -> tuple[json_lines.Found, pl.DataFrame]:
         found = []
@@ -151,12 +195,16 @@ class Parser:
             return f"has no known header; {json_lines.nearest(tables, near.names)}"
         return "is in no known format; map it under [formats] in the site file"
 
-    def _read_rows(self, format: Format | None, rows: Rows, lines: pl.DataFrame, *, last: bool) -> Batch:
+    def _read_rows(
+        self, format: Format | None, rows: Rows, lines: pl.DataFrame, *, last: bool = False
+    ) -> Iterator[Batch]:
+        lines, too_long = within_limit(lines)
         records, rejected = rows.split(lines, last=last)
         if format:
-            return Batch.join([self._map(format, records), Batch(rejected=rejected)])
-        inner = records.select("line", text=pl.coalesce(f".{_EXPORTED}", "text"))
-        return Batch.join([self.read_records(inner, 1), Batch(rejected=rejected)])
+            yield Batch.join([self._map(format, records), Batch(rejected=rejected), too_long])
+        else:
+            yield from self._read_blocks([records.select("line", text=pl.coalesce(f".{_EXPORTED}", "text"))], 1)
+            yield Batch.join([Batch(rejected=rejected), too_long])
 
     def _map(self, format: Format, records: pl.DataFrame) -> Batch:
         if format not in self._times:

@@ -1,0 +1,37 @@
+"""Input in pieces of bounded size. A line costs some hundred bytes while it is read, however short it is."""
+
+from collections.abc import Iterable, Iterator
+
+import polars as pl
+
+from feditd.stream.events import LINES
+
+BLOCK_CHARS = 16 << 20
+BLOCK_LINES = 1 << 20  # held at once, as text
+PIECE_LINES = 1 << 16  # read at once
+
+
+def in_pieces(lines: pl.DataFrame, weights: pl.Series | None = None) -> list[pl.DataFrame]:
+    """Cut `lines` into slices that are read one at a time. `weights` says for how many lines each one counts."""
+    if weights is None:
+        return list(lines.iter_slices(PIECE_LINES))
+    lengths = (weights.cum_sum() // PIECE_LINES).rle().struct.field("len")
+    return [lines[end - length : end] for length, end in zip(lengths, lengths.cum_sum(), strict=True)]
+
+
+def in_blocks(records: Iterable[tuple[int, str]]) -> Iterator[pl.DataFrame]:
+    """Gather numbered texts into frames of `line` and `text`."""
+    records = iter(records)
+    while (block := _next_block(records)).height:
+        yield block
+
+
+def _next_block(records: Iterator[tuple[int, str]]) -> pl.DataFrame:
+    numbers, texts, chars = [], [], 0
+    for number, text in records:
+        numbers.append(number)
+        texts.append(text)
+        chars += len(text)
+        if chars >= BLOCK_CHARS or len(texts) >= BLOCK_LINES // 4:
+            break
+    return pl.DataFrame({"line": numbers, "text": texts}, LINES)
