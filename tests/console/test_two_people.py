@@ -122,3 +122,23 @@ def test_an_officer_who_becomes_an_analyst_does_not_see_those_whom_they_looked_u
     assert [incident["id"] for incident in kim.listed()] == [other]
     assert (kim.get(f"incidents/{known}").status_code, kim.read("watchlists")) == (404, [])
     assert len(office.hire("sam").listed()) == 2
+
+
+@pytest.mark.parametrize("roles_now", [[ANALYST, OFFICER], [OFFICER]])
+def test_whoever_has_seen_cases_ties_no_account_to_a_pseudonym(office, roles_now):
+    office.flag("ana")
+    person, sam = office.pseudonym("ana"), office.hire("sam")
+    change_account(office.runtime, "cli", "sam", roles=roles_now)
+
+    for client in (sam, office.token(sam, "privacy:manage", "watchlists:manage", "audit:read")):
+        for account in ("ana", "nobody"):
+            answers = [
+                client.post("watchlists", json={"watchlist": "leavers", "person": account, "days": 1}),
+                client.post("holds", json={"person": account, **WHY}),
+                client.post("erasures", json={"person": account, "reference": "1"}),
+                client.get("audit", params={"person": account}),
+                client.put("identity-destination", json={"destination": "soc", **WHY}),
+            ]
+            assert [answer.status_code for answer in answers] == [403] * 5
+    sam.do("POST", "watchlists", watchlist="leavers", person=person, days=1)
+    assert "Pseudonym or account" not in sam.get("/watchlists").text
