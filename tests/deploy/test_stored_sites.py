@@ -40,6 +40,9 @@ class Stored:
         written = json.loads((self.folder / "answers.json").read_text())
         self.now, self.token, self.people, self.answers = map(written.get, ("now", "token", "people", "answers"))
         self.present = [account for account in self.people if account != "eve"]  # who was erased
+        for entry in self.answers["privacy_officer"]["watchlists"]:
+            if entry["added_by"] == "directory":
+                entry["expires_at"] = None  # 0.1.0 told it, and with it the leaving date
 
     def check_answers(self, site):
         clients = {caller: site.sign_in(caller) for caller in self.answers.keys() - {"token"}}
@@ -118,6 +121,21 @@ def test_an_embedded_site_answers_as_it_did_and_raises_only_what_is_new(embedded
     site.send(night_leak("cy@branch.example", "2026-03-04"))
     (raised,) = (row for row in site.findings() if row.id not in before[0])
     assert (raised.person, raised.learning) == (site.person("cy@branch.example"), False)
+
+
+def test_people_of_an_embedded_site_keep_their_history_when_their_domain_becomes_internal(embedded):
+    stored, site = embedded
+    before = site.sign_in("analyst").read("scores", person=site.pseudonym("cy@branch.example"))
+
+    site.restart(stored.site.model_copy(update={"internal_domains": ("corp.example", "branch.example")}))
+    site.send(night_leak("cy@branch.example", "2026-03-04"))
+    site.wait(3600)
+    site.settle()
+
+    *earlier, leak = site.sign_in("analyst").read("scores", person=site.pseudonym("cy"))
+    assert [one["day"] for one in earlier] == [one["day"] for one in before]
+    assert (leak["day"], leak["learning"]) == ("2026-03-04", False)
+    assert site.incident_of("cy")
 
 
 def test_what_an_embedded_site_had_begun_can_be_finished(embedded):
