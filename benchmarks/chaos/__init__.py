@@ -1,1 +1,1 @@
-"""Breaks a running site on purpose, and checks that it ends with the scores and findings of an undisturbed scan."""
+"""Breaks a running site on purpose, and checks that it ends with exact counts and the scores of a scan."""

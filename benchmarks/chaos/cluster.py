@@ -11,7 +11,7 @@ import httpx
 import sqlalchemy as sa
 
 from benchmarks.chaos import sabotage
-from benchmarks.chaos.story import Story
+from benchmarks.chaos.story import Story, open_runtime
 from feditd.service.broker import Broker
 from feditd.site.runtime import KafkaSettings
 from feditd.storage.database import Database, settings
@@ -30,17 +30,20 @@ class LoadedCluster:
         self._followed = folder / "followed.log"
         site_text = f'follow = ["{self._followed}"]\n{self.story.site_file.read_text()}'
         self.cluster = Cluster(folder, **servers, site_text=site_text)
+        self.frames = f"{self.cluster.prefix}.frames"
         self.roles = {}
         self._posts = []
 
     def __enter__(self):
         with ExitStack() as stack:
-            self._broker = stack.enter_context(closing(Broker(self.servers["kafka"].servers, KafkaSettings())))
+            self.broker = stack.enter_context(closing(Broker(self.servers["kafka"].servers, KafkaSettings())))
             self._poster = stack.enter_context(ThreadPoolExecutor(1))
             for roles in self._processes:
                 self.roles |= dict.fromkeys(roles, stack.enter_context(self.service(*roles)))
             self.api = self.roles["api"]
             self.recover()
+            stores = {"redis": self.servers["redis"].url, "database": self.cluster.database}
+            self.runtime = stack.enter_context(open_runtime(self.api, self.cluster.site_file, **stores))
             self._cleanup = stack.pop_all()
         return self
 
@@ -59,7 +62,10 @@ class LoadedCluster:
 
     def produce(self, records):
         # One partition gets nearly nothing, and so is idle or far behind the other.
-        self._broker.send(self.cluster.topic, [(int(self.rng.random() < 0.01), None, record) for record in records])
+        self.broker.send(self.cluster.topic, [(int(self.rng.random() < 0.01), None, record) for record in records])
+
+    def status(self):
+        return self.api.api.get("/status").json()
 
     def wait_until_done(self):
         """Wait until all that was sent is scored, and its findings are delivered."""
@@ -91,7 +97,8 @@ class LoadedCluster:
         return wait_for(lambda: self.api.metric(f'feditd_lag{{stage="{stage}"}}'), 60, f"the lag of {stage} to show")
 
     def check(self):
-        wrong = self.story.check(self.api, self.cluster.database)
+        self.runtime.close()  # its connections may be to servers that have gone since; it opens new ones
+        wrong = self.story.check(self.api, self.runtime)
         published = {json.loads(record)["finding_info"]["uid"] for record in self.cluster.records("findings")}
         listed = self.api.api.get("/findings", params={"limit": 10_000}).json()
         return wrong | {"findings_not_published": len({one["id"] for one in listed} - published)}
@@ -111,7 +118,7 @@ class LoadedCluster:
     def _is_done(self):
         if self._followed.exists() and self._followed_bytes() < self._followed.stat().st_size:
             return False
-        status = self.api.api.get("/status").json()
+        status = self.status()
         return status.get("settled") and not status["messages_waiting"]
 
     def _followed_bytes(self):

@@ -1,4 +1,4 @@
-"""The faults of the embedded service: kills, a full disk and a corrupt model file."""
+"""The faults of the embedded service: kills, a full disk, a flood of bad lines and a corrupt model file."""
 
 import random
 import resource
@@ -9,22 +9,21 @@ from contextlib import suppress
 
 import httpx
 
-from benchmarks.chaos.story import Story
+from benchmarks.chaos.data_faults import post_bad_lines
+from benchmarks.chaos.story import Story, open_runtime
 from feditd.detector.model import Model
 from tests.harness import Service
 from tests.servers import wait_for
 
 
-def embedded_chaos(folder, seed, people, kills):
-    """Return how the site differs from a scan, and the seconds to recover from each fault."""
+def embedded_chaos(folder, seed, people, plan):
+    """Return how the site differs from the events sent, and the seconds to recover from each fault of `plan`."""
     story, rng, recoveries = Story(seed, people, folder), random.Random(seed), []
-    plan = ["kill"] * kills
-    plan.insert(kills // 2, "full disk")
     with Service(folder, "--site", story.site_file) as service:
         service.wait_until_ready()
         for fault, records in zip(plan, story.parts(len(plan)), strict=True):
             request = {"content": b"\n".join(records), "headers": {"Idempotency-Key": secrets.token_hex()}}
-            acknowledged = _kill(service, request, rng) if fault == "kill" else _fill_the_disk(service, request)
+            acknowledged = _kill(service, request, rng) if fault == "kill" else EMBEDDED_FAULTS[fault](service, request)
             began = time.monotonic()
             service.wait_until_ready()
             if not acknowledged:
@@ -37,7 +36,8 @@ def embedded_chaos(folder, seed, people, kills):
         _start_on_a_corrupt_model(folder, story.site_file)
         service.start()
         service.wait_until_ready()
-        return story.check(service), recoveries
+        with open_runtime(service, story.site_file) as runtime:
+            return story.check(service, runtime), recoveries
 
 
 def _kill(service, request, rng):
@@ -60,6 +60,15 @@ def _fill_the_disk(service, request):
     service.wait_for_metric('feditd_role_up{role="sequencer"}', 0)
     resource.prlimit(service.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     return False
+
+
+def _flood(service, request):
+    post_bad_lines(service, [request["content"]])
+    return True
+
+
+# Each returns whether the request was acknowledged.
+EMBEDDED_FAULTS = {"full disk": _fill_the_disk, "flood": _flood}
 
 
 def _start_on_a_corrupt_model(folder, site_file):

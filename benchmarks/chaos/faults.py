@@ -1,24 +1,24 @@
-"""The faults of a cluster. Each is given records to send around it, and checks what the site says while it lasts."""
+"""The faults of a cluster's processes and servers.
 
-import json
-import signal
+Each fault is given records to send around it, and checks what the site says while it lasts.
+"""
+
 import time
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing
 
 import psutil
 import redis
 import sqlalchemy as sa
 
-from benchmarks.chaos.cluster import LoadedCluster
-from benchmarks.chaos.sabotage import POISON, SLOW_FILE
+from benchmarks.chaos.outages import paused, stopped
+from benchmarks.chaos.sabotage import SLOW_FILE
 from feditd.detector.model import Model
 from feditd.learning.registry import Registry, Shadow, models
 from feditd.storage.database import Database
-from tests.logs import event, jsonl
 from tests.servers import wait_for
 
 ROLES = ("api", "intake", "sequencer", "scorer", "feed", "follow", "trainer", "housekeeping")
-_STAGES = ("intake", "sequencer", "scorer")
+STAGES = ("intake", "sequencer", "scorer")
 # The roles that must report each server's absence.
 _NEEDED_BY = {"kafka": ("intake", "sequencer"), "redis": ("sequencer", "scorer"), "postgres": ROLES}
 _FLOOD_EVENTS, _FLOOD_WAVES = 50_000, 6
@@ -36,10 +36,10 @@ def kill(site, records, *roles):
 
 def stop(site, records, role):
     """With nobody to take over, the work waits and the metrics show it."""
-    with _paused(site.roles[role].process):
+    with paused(site.roles[role].process):
         site.send(records)
         site.wait_for_lag(role)
-        assert not site.api.api.get("/status").json()["settled"]
+        assert not site.status()["settled"]
 
 
 def pause(site, records, role):
@@ -51,7 +51,7 @@ def pause(site, records, role):
         second.wait_until_ready()
         site.send(records[::3])
         time.sleep(site.rng.random())
-        with _paused(site.roles[role].process):
+        with paused(site.roles[role].process):
             began = time.monotonic()
             site.send(records[1::3])
             site.wait_until_done()
@@ -63,16 +63,16 @@ def pause(site, records, role):
 
 def restart(site, records, name):
     """The server is killed. Redis comes back empty."""
-    _during(site, records, name, _stopped(site.servers[name]))
+    _during(site, records, name, stopped(site.servers[name]))
 
 
 def stall(site, records, name):
-    _during(site, records, name, _paused(site.servers[name].process))
+    _during(site, records, name, paused(site.servers[name].process))
 
 
-def fill(site, records, name):
+def fill(site, records):
     """Redis has no memory left, and refuses to write."""
-    with closing(redis.Redis.from_url(site.servers[name].url)) as client:
+    with closing(redis.Redis.from_url(site.servers["redis"].url)) as client:
         client.config_set("maxmemory", 1)
         try:
             site.send(records)
@@ -82,16 +82,21 @@ def fill(site, records, name):
             client.config_set("maxmemory", 0)
 
 
-def poison(site, records):
-    """A record that raises every time is set aside alone, and the records around it count."""
-    intake, rejected, half = site.roles["intake"], 'feditd_lines_total{outcome="rejected"}', len(records) // 2
-    before = intake.metric(rejected)
-    site.produce([*records[:half], jsonl([event(POISON, "2025-03-03 09:00")]), *records[half:]])
-    wait_for(lambda: intake.metric(rejected) > before)
-    # Dead letters are written at least once.
-    letters = {(one["origin"], one["line"]): one for one in map(json.loads, site.cluster.records("rejected"))}
-    reasons = [letter["reason"] for letter in letters.values()]
-    assert reasons == ["cannot be processed (ZeroDivisionError)"], reasons
+def fail_over(site, records):
+    """The replica takes over while events flow. Open connections stay on the old primary, which is now read-only."""
+    site.send(records[::2])
+    time.sleep(site.rng.random() * 0.6)
+    site.servers["redis"].fail_over()
+    site.send(records[1::2])
+
+
+def fail_over_lagging(site, records):
+    """The replica that takes over lacks events that were counted and scored already."""
+    site.servers["redis"].stop_replicating()
+    site.send(records[::2])
+    site.wait_until_done()
+    site.servers["redis"].fail_over(lagging=True)
+    site.send(records[1::2])
 
 
 def corrupt(site, records):
@@ -125,43 +130,17 @@ def slow(site, records):
     sizes, waiting = [], []
     for _ in range(_FLOOD_WAVES):
         site.produce(site.story.flood(_FLOOD_EVENTS))
-        wait_for(lambda: not any(map(site.api.api.get("/status").json().get, ("records_waiting", "frames_waiting"))))
+        wait_for(lambda: not any(map(site.status().get, ("records_waiting", "frames_waiting"))))
         waiting.append(site.wait_for_lag("scorer"))
-        sizes.append(
-            {stage: psutil.Process(site.roles[stage].process.pid).memory_info().rss >> 20 for stage in _STAGES}
-        )
+        sizes.append({stage: psutil.Process(site.roles[stage].process.pid).memory_info().rss >> 20 for stage in STAGES})
     assert site.roles["scorer"].readiness()["ready"]
     switch.unlink()
     # The first waves bring each process to its working size.
-    growth_mb = {stage: sizes[-1][stage] - sizes[1][stage] for stage in _STAGES}
+    growth_mb = {stage: sizes[-1][stage] - sizes[1][stage] for stage in STAGES}
     print(f"most waiting for the scorer: {max(waiting):.0f}; growth in MB: {growth_mb}", flush=True)
     assert max(growth_mb.values()) < _MOST_GROWTH_MB, sizes
     # A person is listed at most twice: as pressing, and as routine.
     assert max(waiting) <= 2 * site.story.events["user"].n_unique(), waiting
-
-
-FAULTS = {fault.__name__: fault for fault in (kill, stop, pause, restart, stall, fill, poison, corrupt, slow)}
-EVERY_FAULT = [
-    *(f"stop {stage}" for stage in _STAGES),
-    *(f"pause {stage}" for stage in _STAGES),
-    *(f"{fault} {server}" for fault in ("restart", "stall") for server in _NEEDED_BY),
-    "fill redis",
-    "poison",
-    "corrupt",
-    "slow",
-]
-
-
-def cluster_chaos(folder, servers, processes, seed, people, plan):
-    """Return how the site differs from a scan, and the seconds to recover from each fault of `plan`."""
-    recoveries = []
-    with LoadedCluster(folder, servers, processes, seed, people) as site:
-        for fault, records in zip(plan, site.story.parts(len(plan)), strict=True):
-            name, *arguments = fault.split()
-            taking_over_s = FAULTS[name](site, records, *arguments) or 0
-            recoveries.append((fault, max(taking_over_s, site.recover())))
-            print(f"{fault}: recovered in {recoveries[-1][1]:.0f} s", flush=True)
-        return site.check(), recoveries
 
 
 def _during(site, records, name, outage):
@@ -174,30 +153,3 @@ def _during(site, records, name, outage):
         print(f"/readyz showed that {name} was gone within {time.monotonic() - began:.0f} s", flush=True)
         site.api.wait_for_metric('feditd_measured{part="pipeline"}', 0)
         site.api.wait_for_metric('feditd_measured{part="database"}', name != "postgres")
-
-
-@contextmanager
-def _paused(process):
-    parent = psutil.Process(process.pid)
-    parent.suspend()
-    family = [parent, *parent.children(recursive=True)]
-    try:
-        _signal(family, signal.SIGSTOP)
-        yield
-    finally:
-        _signal(family, signal.SIGCONT)
-
-
-def _signal(family, number):
-    for member in family:
-        with suppress(psutil.NoSuchProcess):
-            member.send_signal(number)
-
-
-@contextmanager
-def _stopped(server):
-    server.stop()
-    try:
-        yield
-    finally:
-        server.start()

@@ -1,44 +1,78 @@
-"""`feditd` with the two faults that cannot be caused from outside: a record that raises, and a slow scorer."""
+"""`feditd` with the faults that cannot be caused from outside: data that raises, a slow scorer, and old frames."""
 
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
+from kafka import KafkaProducer
+
 POISON = "a-record-that-raises"
-SLOW_FILE = "slow-scorer"  # in the data folder; the scorer is slow while it exists
+# These are in the data folder. A stage raises on the person whose id is in its file, and the scorer is slow while
+# that file exists.
+POISON_FILES, SLOW_FILE = {"sequencer": "poison-sequencer", "scorer": "poison-scorer"}, "slow-scorer"
+FRAME_AGE_MS = 7 * 86_400_000  # over twice the default of `kafka.retention_hours`
 _SLOW_ROUND_S = 10
 
 
-def _poison_the_parser():
+def _precede(owner, name, hook):
+    real = getattr(owner, name)
+
+    def hooked(*arguments):
+        hook(*arguments)
+        return real(*arguments)
+
+    setattr(owner, name, hooked)
+
+
+def _raise_on(people, switch):
+    with suppress(FileNotFoundError):
+        if int(switch.read_text()) in people:
+            raise ZeroDivisionError
+
+
+def _poison_intake():
     from feditd.stream.reading.parser import Parser
 
-    read = Parser.read_records
-
-    def read_or_raise(self, lines):
+    def poison(_, lines):
         if lines["text"].str.contains(POISON, literal=True).any():
             raise ZeroDivisionError
-        return read(self, lines)
 
-    Parser.read_records = read_or_raise
+    _precede(Parser, "read_records", poison)
 
 
-def _slow_the_scorer(switch):
+def _poison_the_sequencer(data):
+    from feditd.stream import sequencer
+
+    _precede(sequencer, "fold", lambda _, acts, *rest: _raise_on(acts["person"], data / POISON_FILES["sequencer"]))
+
+
+def _poison_and_slow_the_scorer(data):
     from feditd.detector.scorer import Scorer
 
-    score = Scorer.score
+    _precede(Scorer, "judge", lambda _, deviations: _raise_on(deviations.days["person"], data / POISON_FILES["scorer"]))
+    _precede(Scorer, "score", lambda *_: (data / SLOW_FILE).exists() and time.sleep(_SLOW_ROUND_S))
 
-    def score_slowly(self, deviations):
-        if switch.exists():
-            time.sleep(_SLOW_ROUND_S)
-        return score(self, deviations)
 
-    Scorer.score = score_slowly
+def _backdate_frames():
+    """Retention goes by a record's timestamp, so every frame is due for deletion as soon as it is written."""
+    send = KafkaProducer.send
+
+    def send_backdated(self, topic, *arguments, **options):
+        if topic.endswith(".frames"):
+            options["timestamp_ms"] = int(time.time() * 1000) - FRAME_AGE_MS
+        return send(self, topic, *arguments, **options)
+
+    KafkaProducer.send = send_backdated
 
 
 if __name__ == "__main__":
     from feditd.cli import main
 
-    _poison_the_parser()
+    data = Path(sys.argv[sys.argv.index("--data") + 1])
+    _poison_intake()
+    _poison_the_sequencer(data)
+    _backdate_frames()
     if "--role=scorer" in sys.argv:
-        _slow_the_scorer(Path(sys.argv[sys.argv.index("--data") + 1], SLOW_FILE))
+        _poison_and_slow_the_scorer(data)
     main()

@@ -1,20 +1,41 @@
 """A short, seeded share of `make chaos`."""
 
+from contextlib import closing
+
+import polars as pl
+
+from benchmarks.chaos.counts import compare_counts
 from benchmarks.chaos.embedded import embedded_chaos
-from benchmarks.chaos.faults import cluster_chaos
+from benchmarks.chaos.runs import FEW_PROCESSES, cluster_chaos
+from benchmarks.chaos.story import Story
+from tests.harness import SteppedSite
 
 
 def test_a_cluster_ends_as_if_no_role_had_been_killed_and_no_store_restarted(tmp_path, kafka, redis, postgres):
     servers = {"kafka": kafka, "redis": redis, "postgres": postgres}
-    processes = [["api", "feed", "follow", "trainer", "housekeeping"], ["intake"], ["sequencer"], ["scorer"]]
-    plan = ["poison", "kill scorer sequencer intake api", "restart redis", "restart postgres"]
+    plan = ["poison intake", "kill scorer sequencer intake api", "restart redis", "restart postgres"]
 
-    wrong, _ = cluster_chaos(tmp_path, servers, processes, seed=2, people=12, plan=plan)
+    wrong, _ = cluster_chaos(tmp_path, servers, FEW_PROCESSES, seed=2, people=12, plan=plan)
 
     assert not any(wrong.values()), wrong
 
 
 def test_the_embedded_service_ends_as_if_never_killed_and_its_disk_never_full(tmp_path):
-    wrong, _ = embedded_chaos(tmp_path, seed=2, people=12, kills=1)
+    wrong, _ = embedded_chaos(tmp_path, seed=2, people=12, plan=["full disk", "kill"])
 
     assert not any(wrong.values()), wrong
+
+
+def test_the_counts_show_one_event_without_an_id_that_is_dropped_or_doubled(tmp_path):
+    story = Story(2, 3, tmp_path)
+    assert len(story.records) > story.events.height > story.events["id"].null_count()  # some have ids, and repeat
+    one = story.events.filter(pl.col("id").is_null(), action="logoff").tail(1)
+    with closing(SteppedSite(tmp_path / "data", site=story.site)) as site:
+        site.send(story.events.filter(pl.col("line") != one["line"].item()))
+        site.wait(3600)  # so that most days are only in the archive
+        found = [compare_counts(site.runtime, story.events)]
+        for _ in range(2):
+            site.send(one)
+            found.append(compare_counts(site.runtime, story.events))
+
+    assert [(one["counts_missing"], one["counts_extra"]) for one in found] == [(1, 0), (0, 0), (0, 1)]
