@@ -1,6 +1,7 @@
 """What the trainer has to do next. Cheap to ask, and does not import torch."""
 
 import secrets
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -33,21 +34,30 @@ class Job:
     version: str  # the candidate; or, to train, the model to start from
     training: Training | None = None
 
+    @property
+    def name(self) -> str:
+        return f"{self.kind} {self.version}"
 
-def next_job(registry: Registry, rules: LearningSettings, today: int) -> Job | None:
-    """`today` is the site's latest date, which is not yet whole."""
+
+def next_job(registry: Registry, rules: LearningSettings, today: int, failed: Collection[str] = ()) -> Job | None:
+    """`today` is the site's latest date, which is not yet whole. Jobs whose names are in `failed` are passed over."""
+    return next((job for job in _jobs_due(registry, rules, today) if job.name not in failed), None)
+
+
+def _jobs_due(registry: Registry, rules: LearningSettings, today: int) -> Iterator[Job]:
     entries = registry.entries()
     if not any(entry.state == "active" for entry in entries):
-        return None
+        return
     for entry in reversed(entries):
         if entry.state == "waiting" or (entry.state == "shadow" and not entry.promotable):
-            return Job("gate", entry.version)
-        if entry.state == "shadow" and entry.shadow:
+            yield Job("gate", entry.version)
+        elif entry.state == "shadow" and entry.shadow:
             if entry.shadow.dates >= rules.shadow_days and rules.promote == "automatic":
-                return Job("promote", entry.version)
-            if entry.shadow.dates < min(today - 1 - entry.shadow.after, rules.shadow_days):
-                return Job("shadow", entry.version)
-    return _training_due(registry, rules, entries)
+                yield Job("promote", entry.version)
+            elif entry.shadow.dates < min(today - 1 - entry.shadow.after, rules.shadow_days):
+                yield Job("shadow", entry.version)
+    if training := _training_due(registry, rules, entries):
+        yield training
 
 
 def request_training(connection: sa.Connection, actor: str, now: float) -> None:

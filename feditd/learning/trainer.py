@@ -34,20 +34,33 @@ class Trainer:
 
     def step(self) -> Job | None:
         """Do the next job, if there is one. Blocks for up to minutes. Raises `UnavailableError`."""
-        job = next_job(self._registry, self._site.learning, self.today())
-        if job is None:
-            return None
+        if job := next_job(self._registry, self._site.learning, self.today()):
+            self._do(job)
+        return job
+
+    def work(self) -> None:
+        """Do every job that is due, passing over any that fails. Then raise the first failure."""
+        failed: dict[str, BaseException] = {}
+        while job := next_job(self._registry, self._site.learning, self.today(), failed):
+            try:
+                self._do(job)
+            except (Exception, pl.exceptions.PanicException) as error:
+                failed[job.name] = error
+        if failed:
+            raise next(iter(failed.values()))
+
+    def _do(self, job: Job) -> None:
         current = self._current()
         if job.training:
             self._train(job.version, current, job.training)
-            return job
+            return
         entry = self._registry.entry(job.version)
         try:
             candidate = Scorer(self._registry.load(job.version), self._site.model)
         except InputError as error:
             log.warning("model %s is refused: %s", job.version, error)
             self._registry.refuse(job.version, str(error))
-            return job
+            return
         if job.kind == "promote":
             self._promote(job.version)
         elif job.kind == "shadow":
@@ -59,7 +72,6 @@ class Trainer:
                 judge(candidate, current, self.gather().where(JUDGED_ONLY)),
                 Shadow(after=self.today()),
             )
-        return job
 
     def today(self) -> int:
         return latest_date(self._shards, self._registry.clock())

@@ -104,9 +104,7 @@ def _work(site: Site, stores: Stores, log_level: int) -> None:
     torch.set_num_threads(1)
     try:
         runtime = Runtime(site, stores)
-        trainer = Trainer(runtime.shards, runtime.registry, site)
-        while trainer.step():
-            pass
+        Trainer(runtime.shards, runtime.registry, site).work()
     except FeditdError as error:
         log.error("the trainer failed: %s", error)
         raise SystemExit(1) from None

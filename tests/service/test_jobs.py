@@ -7,6 +7,10 @@ from unittest import mock
 import pytest
 
 from feditd.alerts.scores import scores
+from feditd.detector.model import Model
+from feditd.errors import InputError
+from feditd.learning.schedule import last_training, request_training
+from feditd.learning.trainer import Trainer
 from feditd.service import federating, inference, learning
 from feditd.service.roles import Pulse
 from feditd.stream.departures import Departures
@@ -68,6 +72,23 @@ def test_the_trainer_looks_for_work_while_drift_cannot_be_measured(site):
     ):
         learning._Overseer(site.runtime).step(Pulse("trainer", Event()))
     next_job.assert_called_once()
+
+
+def test_the_trainer_trains_while_a_candidate_fails_in_the_gate(site):
+    registry, starter = site.runtime.registry, Model.load()
+    registry.adopt(starter)
+    registry.submit(Model(starter.card.model_copy(update={"threshold": 0.4}), starter.weights), "test")
+    with site.runtime.database.write() as connection:
+        request_training(connection, "test", site.now)
+
+    with (
+        mock.patch("feditd.learning.trainer.judge", side_effect=RuntimeError),
+        mock.patch("feditd.learning.trainer.learn", side_effect=InputError("too few labels")),
+        pytest.raises(RuntimeError),
+    ):
+        Trainer(site.runtime.shards, registry, site.site).work()
+    with site.runtime.database.read() as connection:
+        assert "too few labels" in last_training(connection).outcome
 
 
 def test_a_site_stays_in_its_federation_while_adoptions_cannot_be_followed(site):
