@@ -97,6 +97,8 @@ def _pipeline(runtime: Runtime) -> Readings:
         metrics.LAG.reading(waiting),
         metrics.SOURCE_SILENT.reading({name: source.silent for name, source in sources}),
         metrics.SOURCE_HEARD.reading({name: to_day(source.last_heard) * 86_400 for name, source in sources}),
+        metrics.FRAME_LOSSES.reading(len(status.frames_lost)),
+        metrics.FRAME_RETENTION_FAULT.reading(bool(status.frame_retention_fault)),
         metrics.WRONG_CLOCK.reading(clocks),
         metrics.SET_ASIDE.reading({stage: sum(one.count for one in aside if one.stage == stage) for stage in STAGES}),
     ]

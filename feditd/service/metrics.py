@@ -145,6 +145,8 @@ WRONG_CLOCK = _site(
 SET_ASIDE = _site(
     "set_aside", "What a stage always fails on: events for counting, days for closing and scoring.", "stage"
 )
+FRAME_LOSSES = _site("frame_losses", "Times in the last week that Kafka lost, or may have lost, frames of a shard.")
+FRAME_RETENTION_FAULT = _site("frame_retention_fault", "1 while the sequencer may not control when frames are deleted.")
 INCIDENTS = _site("incidents_open", "Open incidents that have a finding to look at.", "severity")
 CLOSED = _site("incidents_closed", "Incidents that analysts closed in the last 30 days.", "resolution")
 PRECISION = _site("analyst_precision", "The confirmed share of those closed as confirmed or benign; NaN without any.")

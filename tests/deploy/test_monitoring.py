@@ -22,9 +22,10 @@ from feditd.federation.coordinator import Outcome, State
 from feditd.federation.office import Office
 from feditd.federation.terms import Terms
 from feditd.service import measuring
+from feditd.service.frame_losses import record_loss
 from feditd.service.metrics import LISTED
+from tests.console.office import Office as Console
 from tests.federation.toys import toy
-from tests.harness import SteppedSite
 from tests.logs import night_leak, office_weeks
 from tests.servers import free_port, wait_for
 from tests.servers.process import program
@@ -93,7 +94,7 @@ def test_every_panel_has_data_on_the_demo(tmp_path):
 
 @pytest.fixture
 def site(tmp_path, starter):
-    with closing(SteppedSite(tmp_path, starter)) as site:
+    with closing(Console(tmp_path, starter)) as site:
         yield site
 
 
@@ -119,6 +120,15 @@ def test_the_gauges_follow_lag_incidents_and_decisions(site, monkeypatch):
         for number, resolution in zip(numbers, ("confirmed", "benign"), strict=True):
             close(connection, number, resolution, site.now)
     assert measure(site)["analyst_precision",] == 0.5
+
+
+def test_lost_frames_show_in_health_and_the_gauges(site, monkeypatch):
+    monkeypatch.setattr(measuring, "_PATIENCE_S", 120)
+    record_loss(site.runtime, 0, "one", 5, 1234)
+    record_loss(site.runtime, 0, "another", 5, None)
+    page = site.hire("olga").get("/health").text
+
+    assert (measure(site)["frame_losses",], "1,234" in page, "the topic was deleted" in page) == (2, True, True)
 
 
 def test_a_store_that_hangs_is_reported_and_shows_no_lag_of_zero(site, monkeypatch):

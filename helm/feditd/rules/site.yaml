@@ -60,6 +60,15 @@ groups:
         expr: max by (job, stage) (feditd_set_aside{job="feditd"}) > 0
         labels: { severity: critical }
         annotations: { summary: "Some data is set aside, since {{ $labels.stage }} always fails on it." }
+      - alert: FeditdFramesLost
+        expr: max by (job) (feditd_frame_losses{job="feditd"}) > 0
+        labels: { severity: critical }
+        annotations: { summary: "Frames were deleted from Kafka before they were counted." }
+      - alert: FeditdFrameRetention
+        expr: max by (job) (feditd_frame_retention_fault{job="feditd"}) == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations: { summary: "Frames may be deleted too early, or are kept too long." }
   - name: feditd-sources
     rules:
       - alert: FeditdNoEvents
