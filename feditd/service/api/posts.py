@@ -14,7 +14,7 @@ from feditd.errors import InputError, UnavailableError
 from feditd.service.bodies import MAX_BODY_BYTES, read_body, require_fitting, unpack
 from feditd.service.rejects import keep_rejected
 from feditd.service.runtime import Runtime
-from feditd.stream.events import LINES, MAX_BATCH_LINES, reject
+from feditd.stream.events import LINES, MAX_BATCH_LINES, MAX_LINE_CHARS, reject
 from feditd.stream.reading.delimited import is_blank
 from feditd.stream.reading.lines import blocks
 from feditd.stream.reading.rejections import TooManyLinesError
@@ -85,4 +85,7 @@ def _require_within_limits(body: bytes) -> None:
 
 
 def _filled_lines(body: bytes) -> Iterator[pl.DataFrame]:
-    return (block.filter(~is_blank(pl.col("text"))) for block in blocks(io.BytesIO(body)))
+    text = pl.col("text")
+    return (
+        block.with_columns(text.str.head(MAX_LINE_CHARS)).filter(~is_blank(text)) for block in blocks(io.BytesIO(body))
+    )

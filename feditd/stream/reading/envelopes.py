@@ -11,7 +11,7 @@ from feditd.stream.events import MAX_LINE_CHARS
 from feditd.stream.formats import Format
 from feditd.stream.reading.json_lines import format_with, known_names
 from feditd.stream.reading.nesting import items
-from feditd.stream.reading.pieces import in_blocks
+from feditd.stream.reading.pieces import in_blocks, where
 
 # CloudTrail, Azure's Event Hubs, Microsoft Graph, Google's Reports API.
 _LISTS = ("Records", "records", "value", "items")
@@ -30,11 +30,11 @@ def unwrap(lines: pl.DataFrame, formats: Sequence[Format]) -> tuple[Iterator[pl.
     """Return blocks of what the envelopes among `lines` hold, each under its envelope's `line`, and the other lines."""
     opened: list[tuple[int, Iterable[str]]] = []
     objects = tuple(format for format in formats if not format.pattern)
-    for line, text in lines.filter(pl.col("text").str.contains(r"^\[|\{")).iter_rows():
+    for line, text in where(lines, lines["text"].str.contains(r"^\[|\{")).iter_rows():
         with suppress(msgspec.MsgspecError, RecursionError):
             if (inner := _contents(text, objects)) is not None:
                 opened.append((line, inner))
-    others = lines.filter(~lines["line"].is_in([line for line, _ in opened]))
+    others = where(lines, ~lines["line"].is_in([line for line, _ in opened]))
     return in_blocks((line, text) for line, inner in opened for text in inner), others
 
 

@@ -13,6 +13,7 @@ import polars as pl
 
 from feditd.stream.events import LINES, REJECTED, reject
 from feditd.stream.formats import Format
+from feditd.stream.reading.pieces import where
 
 Found = list[tuple[Format, pl.DataFrame]]
 
@@ -46,7 +47,7 @@ def read_exact(lines: pl.DataFrame, formats: Sequence[Format]) -> tuple[Found, p
         candidates = rest
         for field in format.signature:
             if candidates.height:
-                candidates = _where(candidates, candidates["text"].str.contains(_quoted(field), literal=True))
+                candidates = where(candidates, candidates["text"].str.contains(_quoted(field), literal=True))
         if candidates.height and (records := _read(candidates, format, rivals)).height:
             found.append((format, records))
             rest = rest.clear() if records.height == rest.height else rest.join(records, "line", "anti")
@@ -86,10 +87,6 @@ def _format_of(text: str, formats: Sequence[Format]) -> Format | None:
         return None
 
 
-def _where(lines: pl.DataFrame, test: pl.Series) -> pl.DataFrame:
-    return lines if test.all() else lines.filter(test)
-
-
 def _read(lines: pl.DataFrame, format: Format, rivals: list[str]) -> pl.DataFrame:
     """Return the lines that are of `format` and have none of the fields `rivals`."""
     names = tuple(dict.fromkeys([*format.fields, *rivals]))
@@ -117,7 +114,7 @@ def _read(lines: pl.DataFrame, format: Format, rivals: list[str]) -> pl.DataFram
     tests += [fields[name].is_null() for name in (*format.unless, *rivals) if fields[name] is not absent]
     tests += [pl.any_horizontal(pl.col(f".{name}").is_not_null() for name in format.one_of)] if format.one_of else []
     records = lines.hstack([fields[name].alias(f".{name}") for name in format.fields])
-    return _where(records, records.select(pl.all_horizontal(tests)).to_series())
+    return where(records, records.select(pl.all_horizontal(tests)).to_series())
 
 
 @lru_cache(256)

@@ -30,16 +30,16 @@ def blocks(stream: IO[bytes], encoding: str = "utf-8-sig", block_chars: int = BL
 
 def _next_block(reads: Iterator[pl.Series], block_chars: int) -> pl.Series | None:
     block, size, count = [], 0, 0
-    for text in reads:
-        block.append(text.str.strip_suffix("\n").str.split("\n").explode())
-        size, count = size + text.str.len_bytes().item(), count + len(block[-1])
+    for lines in reads:
+        block.append(lines)
+        size, count = size + int(lines.str.len_bytes().sum()) + len(lines), count + len(lines)
         if size >= block_chars or count >= BLOCK_LINES:
             break
     return pl.concat(block, rechunk=True) if block else None
 
 
 def _whole_lines(text: IO[str], chars: int) -> Iterator[pl.Series]:
-    """Yield whole lines as one text, about `chars` at a time."""
+    """Yield whole lines, about `chars` at a time."""
     while piece := text.read(chars):
         piece += (rest := text.readline(_OPENING_CHARS))
         if not rest.endswith("\n"):
@@ -48,7 +48,14 @@ def _whole_lines(text: IO[str], chars: int) -> Iterator[pl.Series]:
             piece += (rest := text.readline((MAX_COLLECTION_CHARS if holds_many else MAX_LINE_CHARS) + 1))
         while rest and not rest.endswith("\n"):
             rest = text.readline(MAX_LINE_CHARS)
-        yield pl.Series("text", [piece])
+        rest, piece = "", piece.removesuffix("\n")
+        # Polars splits faster, but makes several copies, which matter for a line that holds many records.
+        is_long = len(piece) > MAX_LINE_CHARS
+        lines = (
+            pl.Series("text", piece.split("\n")) if is_long else pl.Series("text", [piece]).str.split("\n").explode()
+        )
+        del piece
+        yield lines
 
 
 def file_blocks(

@@ -21,7 +21,7 @@ from feditd.stream.reading.envelopes import COLLECTION, unwrap
 from feditd.stream.reading.lines import blocks
 from feditd.stream.reading.mapping import to_events
 from feditd.stream.reading.nesting import items
-from feditd.stream.reading.pieces import in_blocks, in_pieces
+from feditd.stream.reading.pieces import in_blocks, in_pieces, where
 from feditd.stream.reading.rejections import TooManyLinesError, gather
 from feditd.stream.reading.times import Times
 
@@ -140,10 +140,12 @@ class Parser:
         """Yield one batch in the order of the lines, unless envelopes hold so much that some of it must go first."""
         lines, too_long = within_limit(lines, collections=True)
         long = lines["text"].str.len_bytes() > MAX_LINE_CHARS
-        found, rest = json_lines.read_exact(lines.filter(~long), self._formats)
-        rest, batches = pl.concat([rest, lines.filter(long)]), [too_long]
+        found, rest = json_lines.read_exact(where(lines, ~long), self._formats)
+        if long.any():
+            rest = where(lines, long | lines["line"].is_in(rest["line"].implode()))
+        batches = [too_long]
         if rest.height and envelopes < _MAX_ENVELOPES:
-            inner, rest = unwrap(rest.sort("line"), self._formats)
+            inner, rest = unwrap(rest, self._formats)
             for batch in self._read_blocks(inner, envelopes + 1):
                 yield from batches[1:]
                 batches[1:] = [batch]
@@ -225,6 +227,8 @@ def within_limit(lines: pl.DataFrame, *, collections: bool = False) -> tuple[pl.
     holds_many = text.str.contains(COLLECTION) & collections
     limit = pl.select(pl.when(holds_many).then(MAX_COLLECTION_CHARS).otherwise(MAX_LINE_CHARS)).to_series()
     too_long = text.str.len_chars() > limit
+    if not too_long.any():
+        return lines, Batch()
     reason = pl.format("is longer than {} characters", limit.filter(too_long))
     excerpts = lines.filter(too_long).select("line", pl.col("text").str.head(MAX_LINE_CHARS), reason=reason)
     return lines.filter(~too_long), Batch(rejected=excerpts)
@@ -241,5 +245,5 @@ def peek(source: Iterable[pl.DataFrame]) -> tuple[pl.DataFrame, Iterator[pl.Data
 
 def _opening(lines: pl.DataFrame) -> pl.DataFrame:
     filled = ~is_blank(pl.col("text"))
-    start = lines.head(4 * MAX_TITLE_LINES).filter(filled)
+    start = lines.head(4 * MAX_TITLE_LINES).with_columns(pl.col("text").str.head(MAX_LINE_CHARS)).filter(filled)
     return (start if start.height else lines.filter(filled)).head(MAX_TITLE_LINES)

@@ -19,6 +19,11 @@ def in_pieces(lines: pl.DataFrame, weights: pl.Series | None = None) -> list[pl.
     return [lines[end - length : end] for length, end in zip(lengths, lengths.cum_sum(), strict=True)]
 
 
+def where(lines: pl.DataFrame, test: pl.Series) -> pl.DataFrame:
+    """`filter`, without the copy that it makes of a frame's only row even if nothing changes."""
+    return lines if test.all() else lines.filter(test) if test.any() else lines.clear()
+
+
 def in_blocks(records: Iterable[tuple[int, str]]) -> Iterator[pl.DataFrame]:
     """Gather numbered texts into frames of `line` and `text`."""
     records = iter(records)
