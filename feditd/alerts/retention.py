@@ -10,6 +10,7 @@ from feditd.alerts.findings import findings
 from feditd.alerts.holds import HELD, holds
 from feditd.alerts.incidents import SYSTEM, add_history, close, history, incidents
 from feditd.alerts.labels import labels
+from feditd.alerts.notices import forget_messages
 from feditd.alerts.scores import scores
 from feditd.alerts.watchlists import watched
 from feditd.site.cases import PrivacySettings
@@ -18,6 +19,7 @@ from feditd.storage.database import Database, in_chunks
 from feditd.stream.archive import days
 from feditd.stream.peers import HORIZON_DAYS, SILENT_AFTER_DAYS
 from feditd.stream.people import people as subjects
+from feditd.stream.set_aside import forget_set_aside
 
 # Counts outlive scores by this much, so every day that still has a score has its whole baseline.
 BASELINE_DAYS = HORIZON_DAYS + SILENT_AFTER_DAYS + 1
@@ -36,6 +38,8 @@ def forget_cases(connection: sa.Connection, people: Sequence[int]) -> None:
 def forget_people(connection: sa.Connection, people: Sequence[int]) -> None:
     """Delete all but their days, which only their shard's sequencer may touch."""
     forget_cases(connection, people)
+    forget_messages(connection, people)
+    forget_set_aside(connection, people)
     for table in (scores, labels, exceptions, watched):
         connection.execute(sa.delete(table).where(table.c.person.in_(people)))
 

@@ -59,10 +59,12 @@ def change(
 ) -> None:
     """Change an account. A new password, or disabling it, ends its sessions and tokens."""
     from feditd.service.access.accounts import change_account
+    from feditd.service.access.cancelling import cancel_invalid_requests
 
     with _service(data, database) as runtime:
         changes: dict[str, Any] = {"roles": role and _names(role), "log_accounts": log_account, "disabled": disabled}
         change_account(runtime, _ACTOR, name, **changes, password=_password() if password else None)
+        cancel_invalid_requests(runtime)
     typer.echo(f"changed {name}")
 
 

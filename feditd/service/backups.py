@@ -19,6 +19,7 @@ from psycopg.conninfo import make_conninfo
 
 from feditd.errors import FeditdError, InputError
 from feditd.service.erasures import erase_again
+from feditd.service.rejects import forget_erased_rejects
 from feditd.service.runtime import DATABASE_FILE, STATE_FILE, Runtime, Stores
 from feditd.site import Site
 from feditd.storage import audit
@@ -96,6 +97,7 @@ def restore(source: Path, site: Site, stores: Stores, passphrase: str, erased: C
             with runtime.database.write() as connection:
                 audit.record(connection, runtime.clock(), "cli", "site.restored", backup_of=manifest.feditd)
                 count = erase_again(runtime, connection, erased)
+            forget_erased_rejects(runtime)
             if not manifest.cluster:
                 runtime.sequencer(0).tick()  # takes out the days of those erased
         # The database comes last: a folder without it holds no site.

@@ -1,4 +1,4 @@
-"""The list of those erased, which outlives the database so that no restore brings anyone back."""
+"""Erasing a person, and the list of those erased, which outlives the database so that no restore brings anyone back."""
 
 import re
 from collections.abc import Collection
@@ -15,6 +15,16 @@ from feditd.stream.identity import pseudonym
 from feditd.stream.people import people
 
 _HEADING = "# People erased from a feditd site, and their other accounts"
+
+
+def erase_person(runtime: Runtime, connection: sa.Connection, person: int, actor: str, reference: str) -> None:
+    """The caller checks for holds, and calls `forget_erased_rejects` once this is committed."""
+    theirs = _with_merged(connection, person)
+    others = {*theirs, *runtime.people.erase(connection, person)} - {person}
+    forget_people(connection, theirs)
+    # From now on, only this entry tells a search of the audit log which pseudonyms were one person.
+    same = {"same_as": [pseudonym(other) for other in sorted(others)]} if others else {}
+    audit.record(connection, runtime.clock(), actor, "person.erased", pseudonym(person), reference=reference, **same)
 
 
 def list_erasures(runtime: Runtime) -> str:
@@ -43,10 +53,11 @@ def erase_again(runtime: Runtime, connection: sa.Connection, erased: Collection[
     """Return how many were still stored. Any hold on them had been released by the time of their erasure."""
     stored = set(connection.scalars(sa.select(people.c.id).where(people.c.key.is_not(None))))
     for person in sorted(remaining := stored.intersection(erased)):
-        theirs = [person, *connection.scalars(sa.select(people.c.id).filter_by(merged_into=person))]
-        runtime.people.erase(connection, person)
-        forget_people(connection, theirs)
-        connection.execute(sa.delete(holds).where(holds.c.person.in_(theirs)))
-        audit.record(connection, runtime.clock(), "cli", "person.erased", pseudonym(person), reference="restore")
-    runtime.people.bury(connection, (), *erased)
+        connection.execute(sa.delete(holds).where(holds.c.person.in_(_with_merged(connection, person))))
+        erase_person(runtime, connection, person, "cli", "restore")
+    runtime.people.add_tombstones(connection, (), *erased)
     return len(remaining)
+
+
+def _with_merged(connection: sa.Connection, person: int) -> list[int]:
+    return [person, *connection.scalars(sa.select(people.c.id).filter_by(merged_into=person))]

@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from feditd.detector.flows.examples import FlowExamples
 from feditd.detector.flows.model import FlowModel
+from feditd.errors import using_setup
 from feditd.service.runtime import Runtime
 from feditd.storage import audit
 from feditd.storage.database import read_setting, settings, upsert
@@ -23,6 +24,7 @@ class FlowModels:
         self._configured_version = self._configured.version.encode() if self._configured else b""
         self._federated: FlowModel | None = None
 
+    @using_setup()
     def current(self) -> FlowModel | None:
         """Putting another model in `flows.model` sets the federated one aside."""
         query = sa.select(settings).where(settings.c.name.in_([_VERSION, _CARD, _WEIGHTS]))

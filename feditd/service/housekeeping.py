@@ -1,7 +1,6 @@
 """The housekeeping role: sends approved responses, keeps watchlists current, and forgets what is due."""
 
 from collections.abc import Callable
-from datetime import date
 from functools import partial
 
 import sqlalchemy as sa
@@ -11,20 +10,18 @@ from feditd.alerts.merged import pass_case_on
 from feditd.alerts.merging import reassess
 from feditd.alerts.retention import apply_retention, forget_people
 from feditd.alerts.rules import Rules
-from feditd.alerts.watchlists import watched
+from feditd.alerts.watchlists import DIRECTORY, watched
 from feditd.service.access.accounts import credentials
-from feditd.service.rejects import forget_rejected
+from feditd.service.leavers import leavers
+from feditd.service.rejects import forget_erased_rejects, forget_rejected
 from feditd.service.responding import send_responses
 from feditd.service.roles import Role, repeat, run_jobs
 from feditd.service.runtime import Runtime
 from feditd.storage.database import in_chunks
-from feditd.stream.days import to_date, to_day
 
 Job = Callable[[float], None]  # given the time
 
 _SWEEP_EVERY_S = 3600
-_WATCHED_AFTER_LEAVING_DAYS = 30
-_DIRECTORY = "directory"
 
 
 def housekeeping_roles(runtime: Runtime) -> dict[str, Role]:
@@ -75,35 +72,24 @@ class Housekeeper:
                 forget_people(connection, erased)
             for person, heir in heirs.items():
                 pass_case_on(connection, runtime.site, person, heir, seals, now)
+        forget_erased_rejects(runtime)
 
     def _watch_leavers(self, now: float) -> None:
         """List those whom the directory has leaving soon, and take everyone whose time is up off every list."""
-        runtime, today = self._runtime, int(now // 86_400)
-        leaving = _leaving(runtime, to_date(today))
-        gone = runtime.people.departed()
-        ends = {
-            person: (day + _WATCHED_AFTER_LEAVING_DAYS) * 86_400.0
-            for person, day in leaving.items()
-            if -_WATCHED_AFTER_LEAVING_DAYS < day - today <= runtime.site.incidents.leaver_days and person not in gone
-        }
+        runtime, ends = self._runtime, leavers(self._runtime, now)
         c = watched.c
         with runtime.database.write() as connection:
             changed = set()
             for row in connection.execute(
-                sa.select(watched).where((c.expires_at <= now) | (c.added_by == _DIRECTORY))
+                sa.select(watched).where((c.expires_at <= now) | (c.added_by == DIRECTORY))
             ).all():
                 leaver = row.watchlist == "leavers" and row.person in ends
-                if not leaver or (row.added_by == _DIRECTORY and row.expires_at != ends[row.person]):
+                if not leaver or (row.added_by == DIRECTORY and row.expires_at != ends[row.person]):
                     connection.execute(sa.delete(watched).filter_by(person=row.person, watchlist=row.watchlist))
                     changed.add(row.person)
             listed = set(connection.scalars(sa.select(c.person).filter_by(watchlist="leavers")))
             for person in ends.keys() - listed:
-                connection.execute(sa.insert(watched).values((person, "leavers", _DIRECTORY, ends[person])))
+                connection.execute(sa.insert(watched).values((person, "leavers", DIRECTORY, ends[person])))
                 changed.add(person)
             for person in sorted(changed):
                 reassess(connection, runtime.site, [person], now)
-
-
-def _leaving(runtime: Runtime, today: date) -> dict[int, int]:
-    entries = {person: runtime.identities.entry(person, today) for person in runtime.identities.listed() or ()}
-    return {person: to_day(entry.leaves) for person, entry in entries.items() if entry and entry.leaves}

@@ -42,7 +42,7 @@ def _store(runtime: "Runtime", changes: Changes, erased: set[int]) -> None:
     people, now = runtime.people, runtime.clock()
     seals = people.seals({person for pair in changes.merges for person in pair})
     with runtime.database.write() as connection:
-        people.bury(connection, runtime.identities.listed_accounts(erased))
+        people.add_tombstones(connection, runtime.identities.listed_accounts(erased))
         for person, ids in changes.leaving.items():
             people.separate(connection, person, ids)
             audit.record(connection, now, SYSTEM, "person.separated", pseudonym(person))

@@ -142,24 +142,27 @@ class People:
             rows = connection.execute(sa.select(people.c.id, people.c.name).where(people.c.id.in_(seals)))
             return {person: seals[person].open(sealed).decode() for person, sealed in rows if sealed}
 
-    def erase(self, connection: sa.Connection, person: int) -> None:
+    def erase(self, connection: sa.Connection, person: int) -> set[int]:
         """Destroy a person's key, and those of everyone merged into them.
 
-        Each of their accounts gets a tombstone, so its later events are ignored under any site file.
+        Each of their accounts gets a tombstone, so its later events are ignored under any site file. Return the ids
+        that their accounts can have.
         """
         theirs = _with_merged(person)
         accounts = [seen.account for some in self.accounts(connection, theirs).values() for seen in some]
-        self.bury(connection, [*accounts, *self._identities.listed_accounts({person})], person)
+        ids = self.add_tombstones(connection, [*accounts, *self._identities.listed_accounts({person})], person)
         connection.execute(
             sa.delete(seen_accounts).where(seen_accounts.c.person.in_(sa.select(people.c.id).where(theirs)))
         )
         connection.execute(sa.update(people).where(theirs).values(key=None, name=None, fate="erased", merged_into=None))
+        return ids
 
-    def bury(self, connection: sa.Connection, accounts: Iterable[str], *ids: int) -> None:
-        """Add tombstones for accounts. A stored person is never touched."""
+    def add_tombstones(self, connection: sa.Connection, accounts: Iterable[str], *ids: int) -> set[int]:
+        """Add tombstones for accounts and `ids`, and return their ids. A stored person is never touched."""
         wanted = {*ids, *(id for account in accounts for id in self._identities.every_id(account))}
         if rows := [{"id": id, "fate": "erased"} for id in sorted(wanted)]:
             connection.execute(insert(connection, people).on_conflict_do_nothing(), rows)
+        return wanted
 
     def merge(self, connection: sa.Connection, person: int, into: int) -> bool:
         """Make two people one, if both are still present. The sequencers then add up their days."""

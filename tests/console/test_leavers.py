@@ -21,5 +21,5 @@ def test_the_list_covers_each_leaver_without_telling_their_date(open_office, tmp
         assert spans[name][-1] >= day + timedelta(29)
         assert len(spans[name]) <= 60 + 92 + 30
     office.sweep()
-    assert {entry["expires_at"] for entry in office.hire("sam").read("watchlists")} == {None}
+    assert [entry["expires_at"] for entry in office.hire("sam").read("watchlists")] == [None] * 3
     assert "some time after they leave" in office.session("sam").get("/watchlists").text

@@ -128,6 +128,7 @@ def test_an_officer_who_becomes_an_analyst_does_not_see_those_whom_they_looked_u
 def test_whoever_has_seen_cases_ties_no_account_to_a_pseudonym(office, roles_now):
     office.flag("ana")
     person, sam = office.pseudonym("ana"), office.hire("sam")
+    office.hire("kim", OFFICER).do("POST", "holds", person="ana", reason="Ana's lawsuit")
     change_account(office.runtime, "cli", "sam", roles=roles_now)
 
     for client in (sam, office.token(sam, "privacy:manage", "watchlists:manage", "audit:read")):
@@ -140,5 +141,6 @@ def test_whoever_has_seen_cases_ties_no_account_to_a_pseudonym(office, roles_now
                 client.put("identity-destination", json={"destination": "soc", **WHY}),
             ]
             assert [answer.status_code for answer in answers] == [403] * 5
+        assert "lawsuit" not in client.get("privacy").raise_for_status().text
     sam.do("POST", "watchlists", watchlist="leavers", person=person, days=1)
     assert "Pseudonym or account" not in sam.get("/watchlists").text

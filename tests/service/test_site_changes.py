@@ -8,13 +8,15 @@ from hypothesis import strategies as st
 
 from feditd.alerts.exceptions import exceptions
 from feditd.alerts.incidents import incidents
+from feditd.alerts.outbox import outbox
+from feditd.service.rejects import rejects
 from feditd.site import Site, load_site
 from feditd.stream.identity import Identities
 from feditd.stream.people import people, seen_accounts
 from feditd.stream.reconciling import reconcile
 from tests.console.office import WHY, Office
 from tests.harness import Cluster, signed_in
-from tests.logs import event, night_leak, office_weeks, parse, scan_scores
+from tests.logs import event, jsonl, night_leak, office_weeks, parse, scan_scores
 
 CORP, BOTH = Site(internal_domains=["corp.example"]), Site(internal_domains=["corp.example", "branch.example"])
 ALIAS = Site(people={"ana": {"aliases": ["a.silva"]}})
@@ -232,3 +234,16 @@ def test_a_cluster_keeps_history_and_erasures_through_a_changed_site_file(tmp_pa
     assert scores.keys() == {*expected, ("cy", "2026-03-02")}
     assert scores["ana", "2026-03-02"] == pytest.approx(expected["ana", "2026-03-02"], abs=0.01)
     assert [finding["day"] for finding in raised] == ["2026-03-02"]
+
+
+def test_an_erasure_takes_waiting_messages_and_rejected_lines_with_it(office):
+    office.leak("ana")
+    shipper = office.visitor(Authorization=f"Bearer {office.runtime.token()}")
+    shipper.post("events", content=jsonl([event(user, "no time") for user in ("ana", "bo")]))
+    assert office.rows(outbox)
+    erase(office, "ana")
+    seal = office.runtime.keys.seal("rejects")
+
+    assert office.rows(outbox) == []
+    (kept,) = (seal.open(row.lines) for row in office.rows(rejects))
+    assert (b"bo" in kept, b"ana" in kept) == (True, False)

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field, StringConstraints
 from feditd.errors import InputError
 from feditd.service.access import Anyone, Desk, needs
 from feditd.service.access.accounts import Account, add_account, change_account, credentials, normal_name, read_accounts
+from feditd.service.access.cancelling import cancel_invalid_requests
 from feditd.service.access.confirming import confirm_account, confirmation_code
 from feditd.service.access.credentials import issue
 from feditd.service.access.permissions import Permission
@@ -149,6 +150,7 @@ def update_account(desk: Administrator, name: Name, given: AccountChange) -> Non
     if normal_name(name) == desk.caller.name:
         raise HTTPException(403, "another administrator must change your account")
     change_account(desk.runtime, desk.caller.name, name, trusted=False, **dict(given))
+    cancel_invalid_requests(desk.runtime)
 
 
 @router.get("/confirmation")

@@ -8,9 +8,11 @@ from pydantic import BaseModel, Field
 
 from feditd.alerts.feeds.disclosure import allow_identities, read_allowance, withdraw_identities
 from feditd.alerts.holds import holds, holds_on, is_held
-from feditd.alerts.retention import BASELINE_DAYS, forget_people
+from feditd.alerts.retention import BASELINE_DAYS
 from feditd.service.access import Desk
 from feditd.service.api.fields import Body, Name, Number, Officer, Reasoned
+from feditd.service.erasures import erase_person
+from feditd.service.rejects import forget_erased_rejects
 from feditd.site.cases import PrivacySettings
 from feditd.stream.identity import pseudonym
 from feditd.stream.people import people
@@ -62,7 +64,7 @@ def get_privacy(desk: Officer) -> Privacy:
                 id=row.id,
                 person=pseudonym(row.person),
                 heir=row.heir and pseudonym(row.heir),
-                reason=seal.open(row.reason).decode(),
+                reason=seal.open(row.reason).decode() if _may_read(desk, row.placed_by) else "(withheld)",
                 placed_by=row.placed_by,
                 placed_at=datetime.fromtimestamp(row.placed_at, UTC),
             )
@@ -100,17 +102,13 @@ def release_only_hold(desk: Officer, person: str) -> None:
 @router.post("/erasures", status_code=204)
 def erase(desk: Officer, given: Erasure) -> None:
     """Destroy a person's key and delete all that is known of them. Their later events are ignored. There is no undo."""
-    theirs = desk.ids_of(desk.named(given.person)[0])
-    person = theirs[0]
+    person = desk.ids_of(desk.named(given.person)[0])[0]
     with desk.runtime.database.write() as connection:
         _lock_person(connection, person)
         if is_held(connection, person):
             raise HTTPException(409, "they are under a legal hold")
-        desk.runtime.people.erase(connection, person)
-        forget_people(connection, theirs)
-        # From now on, only this entry tells a search of the audit log which pseudonyms were one person.
-        same = {"same_as": [pseudonym(other) for other in theirs[1:]]} if theirs[1:] else {}
-        desk.audit(connection, "person.erased", pseudonym(person), reference=given.reference, **same)
+        erase_person(desk.runtime, connection, person, desk.caller.name, given.reference)
+    forget_erased_rejects(desk.runtime)
 
 
 @router.put("/identity-destination", status_code=204)
@@ -127,6 +125,11 @@ def withdraw_destination(desk: Officer) -> None:
     with desk.runtime.database.write() as connection:
         withdraw_identities(connection)
         desk.audit(connection, "identities.withdrawn")
+
+
+def _may_read(desk: Desk, author: str) -> bool:
+    """A hold's reason may well name the person."""
+    return author == desk.caller.name or not desk.caller.kept_from_names
 
 
 def _release(desk: Desk, person: str, which: sa.ColumnElement[bool]) -> None:

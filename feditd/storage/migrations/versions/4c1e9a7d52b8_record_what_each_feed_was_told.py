@@ -4,7 +4,7 @@ import sqlalchemy as sa
 from alembic import op
 
 revision = "4c1e9a7d52b8"
-down_revision = "ba309d9bf30b"
+down_revision = "1c0a5e7d2b44"
 
 
 def upgrade() -> None:

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from alembic import op
 
 revision = "5c1e7a90d3f4"
-down_revision = "ba309d9bf30b"
+down_revision = "b7d03f6a91ce"
 
 
 def upgrade() -> None:

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 from alembic import op
 
 revision = "5c1e7d40a9b2"
-down_revision = "ba309d9bf30b"
+down_revision = "5c1e7a90d3f4"
 
 
 def upgrade() -> None:

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 from alembic import op
 
 revision = "5e7a51de0c12"
-down_revision = "ba309d9bf30b"
+down_revision = "5c1e7d40a9b2"
 
 
 def upgrade() -> None:

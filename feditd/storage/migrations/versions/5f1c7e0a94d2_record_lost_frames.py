@@ -4,7 +4,7 @@ import sqlalchemy as sa
 from alembic import op
 
 revision = "5f1c7e0a94d2"
-down_revision = "ba309d9bf30b"
+down_revision = "5e7a51de0c12"
 
 
 def upgrade() -> None:
