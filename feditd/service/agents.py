@@ -24,9 +24,9 @@ from feditd.service.receiving import apply_frames
 from feditd.service.rejects import keep_rejected
 from feditd.service.roles import Pulse, run_jobs
 from feditd.service.runtime import Runtime
-from feditd.storage.seals import BrokenSealError
 from feditd.stream.events import REJECTED
 from feditd.stream.frames import Frame
+from feditd.stream.narrowing import fault_of
 from feditd.stream.records import Progress
 from feditd.stream.sequencer import Sequencer
 
@@ -127,12 +127,15 @@ class OwnedShards:
         if not records:
             return
         self._require_topic()
-        frames, foreign = [], []
+        frames, foreign = list[Frame](), []
+
+        def read(sealed: bytes) -> None:
+            frames.append(Frame.from_bytes(sealed, self._seal))
+
         for offset, sealed in records:
-            try:
-                frames.append(Frame.from_bytes(sealed or b"", self._seal))
-            except BrokenSealError:
-                foreign.append((offset, (sealed or b"").decode(errors="replace"), "is no frame of this site"))
+            if fault := fault_of(partial(read, sealed or b"")):
+                cause = "is no frame of this site" if fault == "BrokenSealError" else f"cannot be processed ({fault})"
+                foreign.append((offset, (sealed or b"").decode(errors="replace"), cause))
         keep_rejected(self._runtime, f"{self._broker.frames}:{shard}", pl.DataFrame(foreign, REJECTED, orient="row"))
         apply_frames(sequencer, frames, records[-1][0])
 

@@ -9,14 +9,14 @@ from typing import Any
 import polars as pl
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError
-from sqlalchemy.exc import IntegrityError
 
-from feditd.errors import FeditdError, UnavailableError
+from feditd.errors import UnavailableError
 from feditd.service.broker import Broker
 from feditd.service.kafka_security import security_options
 from feditd.service.record_lines import Fetched, split_records
 from feditd.service.roles import Pulse
 from feditd.stream.events import reject
+from feditd.stream.narrowing import narrow
 
 _RECORDS_AT_ONCE = 50_000
 _PATIENCE_S = 15  # aiokafka itself tries to commit, or to stop, for as long as Kafka is away
@@ -26,18 +26,16 @@ def take_or_set_aside(
     fetched: Fetched, take: Callable[[Fetched], None], set_aside: Callable[[pl.DataFrame], None]
 ) -> None:
     """If `take` raises, halve the records until the one at fault is alone. `set_aside` gets its lines as rejected."""
-    try:
-        take(fetched)
-    except (FeditdError, IntegrityError, MemoryError, OSError):  # no fault of a record: trying again may work
-        raise
-    except (Exception, pl.exceptions.PanicException) as error:
-        lines, offsets = fetched.lines, fetched.offsets.gather(fetched.lines["line"])
-        if offsets[0] == offsets[-1]:
-            set_aside(reject(lines.with_columns(line=offsets), f"cannot be processed ({type(error).__name__})"))
-            return
-        first_half = offsets <= (offsets[0] + offsets[-1]) // 2
-        for half in (first_half, ~first_half):
-            take_or_set_aside(replace(fetched, lines=lines.filter(half)), take, set_aside)
+
+    def offsets(part: Fetched) -> pl.Series:
+        return part.offsets.gather(part.lines["line"])
+
+    def split(part: Fetched) -> list[Fetched]:
+        first = offsets(part) <= (offsets(part)[0] + offsets(part)[-1]) // 2
+        return [] if first.all() else [replace(part, lines=part.lines.filter(half)) for half in (first, ~first)]
+
+    for part, fault in narrow(fetched, take, split):
+        set_aside(reject(part.lines.with_columns(line=offsets(part)), f"cannot be processed ({fault})"))
 
 
 class _Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]

@@ -135,6 +135,7 @@ class Inference:
                 for person, heir in heirs.items():
                     if heir in seals:
                         hand_over_labels(connection, person, heir, seals)
+                self._policy.withdraw(connection, heirs.keys(), runtime.clock())
                 for table in (scores, findings, labels):
                     connection.execute(sa.delete(table).where(table.c.person.in_(people)))
                 forget_set_aside(connection, [person for person in people if person not in heirs])

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from feditd.service.runtime import Runtime
 from feditd.stream.days import to_date
-from feditd.stream.peers import SILENT_AFTER_DAYS, Peers
+from feditd.stream.peers import SILENT_AFTER_DAYS
 from feditd.stream.shard import last_heard
 from feditd.stream.wrong_clocks import Direction, unmended
 
@@ -26,7 +26,7 @@ class Clock(BaseModel):
     last_at: datetime
 
 
-def read_sources(runtime: Runtime, peers: Peers | None = None) -> dict[str, Source]:
+def read_sources(runtime: Runtime) -> dict[str, Source]:
     now = runtime.clock()
     return {
         name: Source(last_heard=to_date(day), silent=now // 86_400 - day > SILENT_AFTER_DAYS)

@@ -66,7 +66,7 @@ def read_status(runtime: Runtime) -> Status:
         people_waiting=owed + requests,
         snapshots_checked=checked,
         messages_waiting=messages,
-        sources=read_sources(runtime, peers),
+        sources=read_sources(runtime),
     )
 
 

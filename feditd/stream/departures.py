@@ -6,6 +6,7 @@ import msgspec
 import sqlalchemy as sa
 
 from feditd.stream.archive import Checkpoint, days, handovers
+from feditd.stream.damage import unpack_readable
 from feditd.stream.days import Days
 from feditd.stream.evidence import merge_evidence
 from feditd.stream.identity import shard_of
@@ -20,7 +21,6 @@ from feditd.stream.records import (
     open_evidence,
     pack_days,
     seal_evidence,
-    unpack_days,
 )
 from feditd.stream.shard import Shard
 
@@ -72,7 +72,7 @@ class Departures:
         own = connection.execute(sa.select(days).filter_by(person=heir, day=row.day)).first()
         records = [decode_day(row.record), decode_day(own.record) if own else DayRecord()]
         key = key_frame([(heir, row.day)])
-        (merged,) = pack_days(key, Days.merge([unpack_days(key, [record]) for record in records]))
+        (merged,) = pack_days(key, Days.merge([unpack_readable({(heir, row.day): record})[0] for record in records]))
         merged.fingerprints = b"".join(record.fingerprints for record in records)
         seals = self.people.seals([row.person, heir])
         parts = (
