@@ -8,6 +8,7 @@ import asyncio
 import tempfile
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 from typing import Any
 
@@ -107,11 +108,12 @@ class OwnedShards:
     def _catch_up(self, sequencer: Sequencer, shard: int, end: int) -> None:
         if sequencer.offset + 1 >= end:
             return
-        for records in self._broker.read(self._broker.frames, shard, sequencer.offset + 1, end):
-            if records:
-                self._skip_to(sequencer, shard, records[0][0])
-            self._count(sequencer, shard, records)
-            sequencer.tick()
+        with closing(self._broker.read(self._broker.frames, shard, sequencer.offset + 1, end)) as batches:
+            for records in batches:
+                if records:
+                    self._skip_to(sequencer, shard, records[0][0])
+                self._count(sequencer, shard, records)
+                sequencer.tick()
         self._skip_to(sequencer, shard, end)
 
     def _skip_to(self, sequencer: Sequencer, shard: int, offset: int) -> None:

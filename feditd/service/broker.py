@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -156,7 +156,7 @@ class Broker:
                         producer.close(0)
                 raise error if isinstance(error, KafkaError) else KafkaError(str(error)) from None
 
-    def read(self, topic: str, partition: int, start: int, end: int) -> Iterator[list[tuple[int, bytes]]]:
+    def read(self, topic: str, partition: int, start: int, end: int) -> Generator[list[tuple[int, bytes]], None, None]:
         """Yield the offsets and values from `start` up to `end`, or those of them that Kafka still has."""
         place = TopicPartition(topic, partition)
         with _reaching():

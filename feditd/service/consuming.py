@@ -12,13 +12,13 @@ from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError
 
 from feditd.errors import UnavailableError
 from feditd.service.broker import Broker
+from feditd.service.fetching import fetch, hold_value
 from feditd.service.kafka_security import security_options
 from feditd.service.record_lines import Fetched, split_records
 from feditd.service.roles import Pulse
 from feditd.stream.events import reject
 from feditd.stream.narrowing import narrow
 
-_RECORDS_AT_ONCE = 50_000
 _PATIENCE_S = 15  # aiokafka itself tries to commit, or to stop, for as long as Kafka is away
 
 
@@ -77,6 +77,7 @@ class Consumer:
             fetch_min_bytes=1 << 20,
             fetch_max_wait_ms=150,
             max_partition_fetch_bytes=8 << 20,
+            value_deserializer=hold_value,
             metadata_max_age_ms=30_000,
             **security_options(self._broker.settings),
         )
@@ -87,7 +88,7 @@ class Consumer:
                 if rebalances.happened:
                     rebalances.happened, committed = False, {}
                     await self._resume(consumer)
-                fetched = await consumer.getmany(timeout_ms=500, max_records=_RECORDS_AT_ONCE)
+                fetched = await fetch(consumer, timeout_ms=500)
                 if rebalances.happened:
                     continue  # these may have been fetched from an offset that is left from an earlier topic
                 # If the partitions move meanwhile, their new owner sends the records again, and positions drop them.
