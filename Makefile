@@ -28,7 +28,7 @@ services: $(INSTALLED)
 	$(BIN)/python -m tests.servers
 
 starter: $(INSTALLED)
-	$(BIN)/feditd train-starter --out feditd/detector/starter
+	$(BIN)/feditd train-starter --out feditd/detector/model/starter
 
 bench: $(BENCHMARKS)
 

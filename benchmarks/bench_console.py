@@ -15,16 +15,16 @@ import httpx
 import sqlalchemy as sa
 import typer
 
-from feditd.alerts.finding_ids import finding_id
-from feditd.alerts.findings import findings
-from feditd.alerts.incidents import history, incidents
-from feditd.alerts.risk import POINTS, SEVERITIES, to_rank
-from feditd.detector.model import Model
-from feditd.service.demo import furnish, tell
-from feditd.service.replaying import connect
+from feditd.alerts.findings.findings import findings
+from feditd.alerts.findings.ids import finding_id
+from feditd.alerts.incidents.incidents import history, incidents
+from feditd.alerts.incidents.risk import POINTS, SEVERITIES, to_rank
+from feditd.detector.model.model import Model
+from feditd.service.admin.demo import furnish, tell
+from feditd.service.admin.replay import connect
+from feditd.service.monitoring.status import read_status
 from feditd.service.runtime import Runtime, Stores
 from feditd.service.server import Server
-from feditd.service.status import read_status
 from feditd.storage.database import in_chunks
 
 TARGET_MS = 200

@@ -9,20 +9,20 @@ import numpy as np
 import polars as pl
 
 from benchmarks import cert, rivals
-from feditd.detector import starter_training
-from feditd.detector.curriculum import examples_of, simulated_examples, varied_plan
-from feditd.detector.examples import Examples
-from feditd.detector.gate import insiders_caught
-from feditd.detector.labels import NO_LABELS
-from feditd.detector.model import Model
-from feditd.detector.personalising import personalise
-from feditd.detector.scorer import Scorer
-from feditd.detector.spec import Spec
-from feditd.detector.training import Training, train
+from feditd.config.runtime import ModelSettings
+from feditd.detector.evaluation.gate import insiders_caught
+from feditd.detector.model.model import Model
+from feditd.detector.model.spec import Spec
+from feditd.detector.scoring.scorer import Scorer
+from feditd.detector.training import starter as starter_training
+from feditd.detector.training.examples import Examples
+from feditd.detector.training.label_files import NO_LABELS
+from feditd.detector.training.personalise import personalise
+from feditd.detector.training.simulated import examples_of, simulated_examples, varied_plan
+from feditd.detector.training.train import Training, train
 from feditd.simulator import SCENARIOS, Plan, simulate
-from feditd.site.runtime import ModelSettings
-from feditd.stream.behaviours import SOURCES
-from feditd.stream.deviations import Deviations
+from feditd.stream.baselines.features import Deviations
+from feditd.stream.vocabulary.behaviours import SOURCES
 
 SETTINGS = ModelSettings()
 
@@ -65,7 +65,7 @@ def logons(_):
         "false_flags": days["flagged"].mean(),
         "false_flags_at_any_hour": days["ever"].mean(),
         "simulated_insiders_caught_in_logons_alone": insiders_caught(
-            attacks, scorer.judge(attacks.deviations)["flagged"].to_numpy()
+            attacks, scorer.flag(attacks.deviations)["flagged"].to_numpy()
         ),
     }
 

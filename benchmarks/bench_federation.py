@@ -10,21 +10,21 @@ import polars as pl
 
 from benchmarks import cert
 from benchmarks.inversion import invert
-from feditd.detector.examples import Examples
-from feditd.detector.labels import read_labels
-from feditd.detector.model import Model
-from feditd.detector.network import Network
-from feditd.detector.scorer import Scorer
-from feditd.detector.training import Training, train
-from feditd.federation.days import TASK, Learner
-from feditd.federation.privacy import epsilon
-from feditd.federation.simulation import Simulation
-from feditd.federation.terms import Terms, choose_terms
-from feditd.federation.training import ROUNDS, deal_people, global_model, simulate, site_task
-from feditd.learning.lessons import learn
-from feditd.site import load_site
-from feditd.site.runtime import ModelSettings
-from feditd.stream.days import KEY
+from feditd.config import load_site
+from feditd.config.runtime import ModelSettings
+from feditd.detector.model.model import Model
+from feditd.detector.model.network import Network
+from feditd.detector.scoring.scorer import Scorer
+from feditd.detector.training.examples import Examples
+from feditd.detector.training.label_files import read_labels
+from feditd.detector.training.train import Training, train
+from feditd.federation.aggregation.noise import epsilon
+from feditd.federation.protocol.terms import Terms, choose_terms
+from feditd.federation.simulation.rounds import Simulation
+from feditd.federation.simulation.train import ROUNDS, global_model, simulate, site_task, split_people
+from feditd.federation.site.task import TASK, Learner
+from feditd.learning.training_data import learn
+from feditd.stream.days.days import KEY
 
 SETTINGS = ModelSettings()
 SITES = 10
@@ -58,37 +58,40 @@ class Bench:
         self.tests = [fold.test.where(~pl.col("partial")) for fold in chosen]
         self.histories = [fold.histories for fold in chosen]
         self.shares = [
-            [fold.histories.overlay(share, seed) for share in deal_people(fold.learn, SITES, seed)] for fold in chosen
+            [fold.histories.overlay(share, seed) for share in split_people(fold.learn, SITES, seed)] for fold in chosen
         ]
         self.rounds, self.steps, self.seed = rounds, steps, seed
         self.starter = Model.load()
         self.learner = Learner(Network.of(self.starter, SETTINGS))
 
     def ten(self):
-        return {"round zero": self.judge([self.starter] * len(self.tests)), "federated": self.judge(self.federated)}
+        return {
+            "round zero": self.evaluate([self.starter] * len(self.tests)),
+            "federated": self.evaluate(self.federated),
+        }
 
     def central(self):
         pooled = (past.overlay(days, self.seed) for past, days in zip(self.histories, self.trains, strict=True))
-        return {"central": self.judge([train(days, Training(seed=self.seed), SETTINGS) for days in pooled])}
+        return {"central": self.evaluate([train(days, Training(seed=self.seed), SETTINGS) for days in pooled])}
 
     def sites(self):
         """The mean over a few of the ten sites, each judged on all the people of the test folds."""
         current, alone, personal = Scorer(self.starter, SETTINGS), [], []
         for site in range(SITES_ALONE):
             own = [shares[site] for shares in self.shares]
-            alone.append(self.judge([self.alone(self.learner, share) for share in own]))
+            alone.append(self.evaluate([self.alone(self.learner, share) for share in own]))
             pairs = zip(self.federated, own, strict=True)
-            personal.append(self.judge([learn(model, current, share, SETTINGS).model for model, share in pairs]))
+            personal.append(self.evaluate([learn(model, current, share, SETTINGS).model for model, share in pairs]))
         return {"alone": cert.mean(alone), "personalised": cert.mean(personal)}
 
     def hundred(self):
-        def deal_days(examples):
+        def split_days(examples):
             keys = examples.days.select(*KEY).unique().sort(*KEY)
             keys = keys.with_columns(site=np.random.default_rng(self.seed).permutation(keys.height) % 100)
             sites = examples.days.join(keys, on=[*KEY], maintain_order="left")["site"].to_numpy()
             return [examples.where(sites == site) for site in range(100)]
 
-        return {"100 sites": self.judge([self.federate(deal_days(examples)) for examples in self.trains])}
+        return {"100 sites": self.evaluate([self.federate(split_days(examples)) for examples in self.trains])}
 
     def unseen(self):
         """Start from untrained weights, which have seen no scenario at all, simulated or not."""
@@ -106,7 +109,7 @@ class Bench:
 
     def poisoned(self, rules=("mean", "multi-krum")):
         return {
-            f"2 poisoned, {rule}": self.judge([self.federate(s, poisoned=2, rule=rule) for s in self.shares])
+            f"2 poisoned, {rule}": self.evaluate([self.federate(s, poisoned=2, rule=rule) for s in self.shares])
             for rule in rules
         }
 
@@ -116,7 +119,9 @@ class Bench:
     def options(self):
         both = Learner(Network.of(self.starter, SETTINGS), frozen=None)
         variants = {"A averaged too": {"learner": both}, "dropout": {"dropout": 0.5}, "FedProx": {"proximal": 0.01}}
-        return {name: self.judge([self.federate(s, **given) for s in self.shares]) for name, given in variants.items()}
+        return {
+            name: self.evaluate([self.federate(s, **given) for s in self.shares]) for name, given in variants.items()
+        }
 
     def traffic(self):
         """Every message in both directions. The size of a ciphertext does not depend on training."""
@@ -127,7 +132,7 @@ class Bench:
 
     def privacy(self):
         return {
-            f"epsilon {epsilon([noise] * self.rounds, 1e-5):.0f}": self.judge(
+            f"epsilon {epsilon([noise] * self.rounds, 1e-5):.0f}": self.evaluate(
                 [self.federate(shares, noise=noise) for shares in self.shares]
             )
             for noise in NOISES
@@ -161,7 +166,7 @@ class Bench:
         weights = site_task(learner, share).train(learner.start(), Terms(steps=self.rounds * self.steps), self.seed)
         return global_model(learner, weights, [share])
 
-    def judge(self, models):
+    def evaluate(self, models):
         return _figures(pl.concat(_scored(model, test) for model, test in zip(models, self.tests, strict=True)))
 
 

@@ -14,19 +14,19 @@ import numpy as np
 import polars as pl
 
 from benchmarks.replayed_site import History, ReplayedSite, scored_by
-from feditd.alerts.labels import current_labels
-from feditd.detector.labels import read_labels
-from feditd.detector.model import Model
-from feditd.detector.scorer import Scorer
+from feditd.alerts.findings.labels import current_labels
+from feditd.config import Site, load_site
+from feditd.config.learning import LearningSettings
+from feditd.detector.model.model import Model
+from feditd.detector.scoring.scorer import Scorer
+from feditd.detector.training.label_files import read_labels
 from feditd.simulator import Plan, simulate
 from feditd.simulator import activities as do
 from feditd.simulator.lookalikes import LOOKALIKES
-from feditd.site import Site, load_site
-from feditd.site.learning import LearningSettings
 from feditd.storage.database import Database
-from feditd.stream.corpus import Corpus
-from feditd.stream.days import KEY
-from feditd.stream.reading.files import Logs
+from feditd.stream.days.corpus import Corpus
+from feditd.stream.days.days import KEY
+from feditd.stream.parsing.files import Logs
 
 JUDGED_DATES = 182
 QUIET_DATES = 14  # a flag after so many dates without one opens an incident

@@ -14,13 +14,13 @@ import torch
 from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks import thesis_recipe
-from feditd.detector.flows.examples import BENIGN, FlowExamples, gather
-from feditd.detector.flows.features import SHARED
-from feditd.detector.flows.files import FlowFiles
-from feditd.detector.flows.fitting import ROUNDS, fit
-from feditd.detector.flows.model import THRESHOLD, FlowCard, FlowModel
-from feditd.detector.flows.scaling import logarithms
-from feditd.federation.flows import federate, select_features
+from feditd.flows.model.examples import BENIGN, FlowExamples, gather
+from feditd.flows.model.features import SHARED
+from feditd.flows.model.model import THRESHOLD, FlowCard, FlowModel
+from feditd.flows.model.scaling import logarithms
+from feditd.flows.model.train import ROUNDS, fit
+from feditd.flows.parsing.files import FlowFiles
+from feditd.flows.task import federate, select_features
 
 DATA = Path(os.environ.get("FEDITD_DATA", Path(__file__).parents[2] / "shared" / "data")) / "flows"
 CORRECTED = DATA / "cic-ids2017-corrected.csv.gz"
@@ -39,7 +39,7 @@ def split(examples, seed):
     examples = FlowExamples(
         examples.flows.unique(examples.features, keep="first", maintain_order=True), examples.features
     )
-    tested = examples.deal(5, seed) == 0
+    tested = examples.assign_folds(5, seed) == 0
     return examples.where(~tested), examples.where(tested)
 
 
@@ -101,7 +101,7 @@ def fewer_features(seed):
 def different_attacks(seed):
     """Each site has a fifth of the benign flows, and one family of attacks."""
     train, test = split(gather(FlowFiles([CORRECTED])), seed)
-    benign, part = (train.flows["kind"] == BENIGN).to_numpy(), train.deal(SITES, seed)
+    benign, part = (train.flows["kind"] == BENIGN).to_numpy(), train.assign_folds(SITES, seed)
     sites = [train.where(in_family(train, family) | (benign & (part == n))) for n, family in enumerate(FAMILIES)]
     flagged = flags(federate(sites, seed=seed, encrypted=False), test)
     return {

@@ -9,9 +9,9 @@ from pathlib import Path
 import polars as pl
 
 from feditd.simulator import Plan, simulate
-from feditd.simulator.dialects import as_ecs, as_microsoft_365
+from feditd.simulator.log_writers import as_ecs, as_microsoft_365
 from feditd.stream.events import as_json_lines
-from feditd.stream.reading.files import Logs
+from feditd.stream.parsing.files import Logs
 from tests.stream.samples import SAMPLES
 
 REPEATS = 3

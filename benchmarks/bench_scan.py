@@ -12,8 +12,8 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks import crowd
-from feditd.detector.model import Model
-from feditd.detector.scorer import Scorer
+from feditd.detector.model.model import Model
+from feditd.detector.scoring.scorer import Scorer
 from feditd.simulator import Plan
 
 BASELINE = """

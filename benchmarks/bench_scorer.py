@@ -10,15 +10,15 @@ import torch
 from peft import LoraConfig, inject_adapter_in_model
 from transformers import AutoModel
 
-from feditd.detector.backbones import full_name, locate
-from feditd.detector.curriculum import examples_of
-from feditd.detector.fitting import Recipe, fit
-from feditd.detector.model import Model, to_score
-from feditd.detector.network import Network
-from feditd.detector.scorer import Scorer
-from feditd.detector.spec import Spec
+from feditd.config.runtime import ModelSettings
+from feditd.detector.model.backbones import full_name, locate
+from feditd.detector.model.model import Model, to_score
+from feditd.detector.model.network import Network
+from feditd.detector.model.spec import Spec
+from feditd.detector.scoring.scorer import Scorer
+from feditd.detector.training.loop import Recipe, fit
+from feditd.detector.training.simulated import examples_of
 from feditd.simulator import Plan, simulate
-from feditd.site.runtime import ModelSettings
 
 SETTINGS = ModelSettings()
 

@@ -25,16 +25,18 @@ import psycopg
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
 from benchmarks import crowd
-from feditd.detector.model import Model
-from feditd.detector.scorer import Scorer
+from feditd.config import load_site
+from feditd.dates import to_date, to_day
+from feditd.detector.model.model import Model
+from feditd.detector.scoring.scorer import Scorer
 from feditd.service.runtime import Runtime, Stores
 from feditd.simulator import Plan
-from feditd.site import load_site
-from feditd.stream.archive import Checkpoint
-from feditd.stream.behaviours import VOCABULARY_VERSION
-from feditd.stream.days import KEY, Days, to_date, to_day
-from feditd.stream.identity import pseudonym, shard_of
-from feditd.stream.records import DayRecord, Progress, decode_day, encode, pack_days, unpack_days
+from feditd.stream.days.days import KEY, Days
+from feditd.stream.identity.pseudonyms import pseudonym
+from feditd.stream.identity.resolver import shard_of
+from feditd.stream.state.archive import Checkpoint
+from feditd.stream.state.records import DayRecord, Progress, decode_day, encode, pack_days, unpack_days
+from feditd.stream.vocabulary.behaviours import VOCABULARY_VERSION
 from tests.harness import KEY as SITE_KEY
 from tests.harness import Cluster
 from tests.logs import night_leak, parse, scan_scores
@@ -46,8 +48,8 @@ HOUR = 3600
 
 def seed_history(runtime, history, copies, through):
     """Write every copy's closed days straight into the archive, from which the sequencers build their state."""
-    acts, accounts = runtime.intake.classifier.classify(history, live=False)
-    days = Days.fold(acts)
+    classified, accounts = runtime.intake.classifier.classify(history, live=False)
+    days = Days.fold(classified)
     keys, name = days.keys(), {person: user for user, person in accounts.iter_rows()}
     rows = [
         (name[person], day, encode(record))

@@ -12,14 +12,14 @@ import torch
 from sklearn.metrics import average_precision_score
 
 from benchmarks import cert
-from feditd.detector.augmenting import augment
-from feditd.detector.backbones import full_name
-from feditd.detector.fitting import Recipe, fit
-from feditd.detector.network import Network
-from feditd.detector.spec import Spec
-from feditd.detector.tuning import TUNINGS
+from feditd.config.runtime import ModelSettings
+from feditd.detector.model.backbones import full_name
+from feditd.detector.model.network import Network
+from feditd.detector.model.spec import Spec
+from feditd.detector.model.tuning import TUNINGS
+from feditd.detector.training.augment import augment
+from feditd.detector.training.loop import Recipe, fit
 from feditd.errors import InputError
-from feditd.site.runtime import ModelSettings
 
 LARGE = ("minilm", "distilbert", "bert", "roberta", "xlnet")
 RUNS = {name: Spec(tuning=name) for name in TUNINGS}

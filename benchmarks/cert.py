@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from feditd.detector.calibration import peaks
-from feditd.detector.evaluation import evaluate
-from feditd.detector.examples import LABELS, Examples
-from feditd.detector.labels import read_labels, read_users
-from feditd.detector.overlaying import Histories
-from feditd.detector.training import gather
-from feditd.site import load_site
-from feditd.stream.baselines import Baselines
-from feditd.stream.corpus import Corpus
-from feditd.stream.reading.files import Logs
+from feditd.config import load_site
+from feditd.detector.evaluation.metrics import evaluate
+from feditd.detector.training.examples import LABELS, Examples
+from feditd.detector.training.label_files import read_labels, read_users
+from feditd.detector.training.mixing import Histories
+from feditd.detector.training.thresholds import peaks
+from feditd.detector.training.train import gather
+from feditd.stream.baselines.baselines import Baselines
+from feditd.stream.days.corpus import Corpus
+from feditd.stream.parsing.files import Logs
 
 DATA = Path(os.environ.get("FEDITD_DATA", Path(__file__).parents[2] / "shared" / "data"))
 CERT = DATA / "cert-r4.2"

@@ -7,10 +7,10 @@ behaviour's row of the embedding moves only if the behaviour occurred. The attac
 import numpy as np
 import polars as pl
 
-from feditd.detector.fitting import Recipe, fit
-from feditd.federation.terms import choose_terms
-from feditd.federation.training import site_task
-from feditd.federation.updates import prepare, unflatten
+from feditd.detector.training.loop import Recipe, fit
+from feditd.federation.aggregation.updates import prepare, unflatten
+from feditd.federation.protocol.terms import choose_terms
+from feditd.federation.simulation.train import site_task
 
 DAYS = 120
 ROWS = "embedding.behaviour.weight"

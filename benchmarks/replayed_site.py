@@ -9,16 +9,17 @@ import time
 import numpy as np
 import polars as pl
 
-from feditd.alerts.labels import current_labels, malicious_days, set_label
-from feditd.alerts.scores import record_scores
-from feditd.detector.scorer import Scorer
-from feditd.learning import gathering
+from feditd.alerts.findings.labels import current_labels, malicious_days, set_label
+from feditd.alerts.findings.scores import record_scores
+from feditd.dates import to_date
+from feditd.detector.scoring.scorer import Scorer
+from feditd.learning import examples
 from feditd.learning.registry import Registry
 from feditd.learning.trainer import Trainer
-from feditd.storage.seals import Seal
-from feditd.stream.baselines import Baselines
-from feditd.stream.days import KEY, Days, to_date
-from feditd.stream.deviations import Deviations, compare
+from feditd.storage.encryption import Seal
+from feditd.stream.baselines.baselines import Baselines
+from feditd.stream.baselines.features import Deviations, compare
+from feditd.stream.days.days import KEY, Days
 
 LABELS_A_WEEK = 5
 
@@ -62,12 +63,12 @@ class ReplayedSite(Trainer):
         with self.database.read() as connection:
             labels = current_labels(connection)
         past = self.history.keys.filter(pl.col("day") <= self.date)
-        lately = past.filter(pl.col("day") > self.date - gathering.SHORTEST_WINDOW).height
-        recent = past.filter(pl.col("day") > self.date - gathering.window(lately, gathering.MOST_DAYS))
-        people = gathering.draw_people(recent["person"].value_counts().rows(), gathering.MOST_DAYS, 0)
-        wanted = gathering.choose_days(recent.filter(pl.col("person").is_in(people)), labels)
+        lately = past.filter(pl.col("day") > self.date - examples.SHORTEST_WINDOW).height
+        recent = past.filter(pl.col("day") > self.date - examples.window(lately, examples.MOST_DAYS))
+        people = examples.draw_people(recent["person"].value_counts().rows(), examples.MOST_DAYS, 0)
+        wanted = examples.choose_days(recent.filter(pl.col("person").is_in(people)), labels)
         days, baselines = self.history.days.only(wanted), self.history.baselines_of(wanted)
-        return gathering.labelled_examples(days, baselines, self.history.peers, labels, 1, 0)
+        return examples.labelled_examples(days, baselines, self.history.peers, labels, 1, 0)
 
     def live_week(self, first):
         """1. Score the week. 2. Label some of its queue. 3. Let the trainer work. Return the scores of step 1."""

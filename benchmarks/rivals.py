@@ -5,10 +5,10 @@ import numpy as np
 import polars as pl
 from sklearn.ensemble import IsolationForest
 
-from feditd.detector.calibration import choose_threshold, peaks
-from feditd.detector.encodings import behaviours
-from feditd.detector.examples import Examples
-from feditd.detector.training import deal
+from feditd.detector.model.encodings import behaviours
+from feditd.detector.training.examples import Examples
+from feditd.detector.training.thresholds import choose_threshold, peaks
+from feditd.detector.training.train import assign_folds
 
 
 def table(examples: Examples, kept: np.ndarray, absent: float) -> np.ndarray:
@@ -31,7 +31,7 @@ def trees(learn: Examples, test: Examples, seed: int) -> tuple[np.ndarray, float
         )
         return model.fit(rows[chosen & whole], learn.malicious[chosen & whole]).booster_
 
-    part, unseen = deal(learn, seed), np.empty(len(learn))
+    part, unseen = assign_folds(learn, seed), np.empty(len(learn))
     for held in range(3):
         unseen[part == held] = fit(part != held).predict(rows[part == held], num_threads=1)
     return fit(whole).predict(table(test, kept, np.nan), num_threads=1), choose_threshold(peaks(learn, unseen))

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from feditd.detector.flows.examples import FlowExamples
-from feditd.detector.flows.fitting import forward
-from feditd.detector.flows.network import first_weights, log_odds
+from feditd.flows.model.examples import FlowExamples
+from feditd.flows.model.network import first_weights, log_odds
+from feditd.flows.model.train import forward
 
 FEATURES = (
     *("bwd_packet_length_mean", "bwd_segment_size_avg", "flow_iat_max", "fwd_iat_max", "bwd_packet_length_std"),

@@ -10,7 +10,7 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import dashboard as models
 from grafana_foundation_sdk.models.common import BigValueTextMode
 
-from feditd.service.metrics import LISTED
+from feditd.service.monitoring.metrics import LISTED
 
 ROOT = Path(__file__).parents[1]
 SOURCE = models.DataSourceRef(type_val="prometheus", uid="$source")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from feditd.site.runtime import ModelSettings
+from feditd.config.runtime import ModelSettings
 from tests import servers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -54,8 +54,8 @@ def outside_data():
 
 @pytest.fixture(scope="session")
 def starter():
-    from feditd.detector.model import Model
-    from feditd.detector.scorer import Scorer
+    from feditd.detector.model.model import Model
+    from feditd.detector.scoring.scorer import Scorer
 
     return Scorer(Model.load(), ModelSettings())
 

@@ -13,24 +13,24 @@ from unittest import mock
 import httpx
 import sqlalchemy as sa
 
-from feditd.alerts.findings import findings
-from feditd.alerts.scores import scores
-from feditd.service.access.accounts import add_account
-from feditd.service.access.credentials import issue
-from feditd.service.access.permissions import granted
-from feditd.service.broker import Broker
-from feditd.service.inference import Inference
-from feditd.service.receiving import LocalSink, receive
+from feditd.alerts.findings.findings import findings
+from feditd.alerts.findings.scores import scores
+from feditd.config import Site
+from feditd.config.runtime import KafkaSettings
+from feditd.dates import to_date, to_day
+from feditd.service.kafka.broker import Broker
+from feditd.service.monitoring.status import read_status
+from feditd.service.roles.scorer.scheduler import Scheduler
+from feditd.service.roles.scorer.worker import ScorerWorker
 from feditd.service.runtime import Runtime, Stores, open_existing
-from feditd.service.scheduling import Scheduler
-from feditd.service.status import read_status
-from feditd.site import Site
-from feditd.site.runtime import KafkaSettings
-from feditd.stream.behaviours import BEHAVIOURS
-from feditd.stream.days import to_date, to_day
+from feditd.service.sinks import LocalSink, receive
+from feditd.service.web.auth.accounts import add_account
+from feditd.service.web.auth.credentials import issue
+from feditd.service.web.auth.permissions import granted
 from feditd.stream.events import Batch
-from feditd.stream.identity import pseudonym
-from feditd.stream.records import decode_day, key_frame, unpack_days
+from feditd.stream.identity.pseudonyms import pseudonym
+from feditd.stream.state.records import decode_day, key_frame, unpack_days
+from feditd.stream.vocabulary.behaviours import BEHAVIOURS
 from tests.logs import jsonl, parse
 from tests.servers import free_port, wait_for
 
@@ -66,8 +66,8 @@ class SteppedSite:
         self.runtime = Runtime(self.site, self.stores, lambda: self.now)
         self.sink = LocalSink(self.runtime)
         self.sink.put({})
-        self.inference = Inference(self.runtime, self.scorer, ["test"])
-        self.inference._scheduler = Tireless(self.runtime)
+        self.scorer_worker = ScorerWorker(self.runtime, self.scorer, ["test"])
+        self.scorer_worker._scheduler = Tireless(self.runtime)
 
     def close(self):
         if self.runtime:
@@ -83,7 +83,7 @@ class SteppedSite:
         self.sink.put({})
 
     def settle(self):
-        while self.inference.step() or not read_status(self.runtime).settled:
+        while self.scorer_worker.step() or not read_status(self.runtime).settled:
             self.now += 2
 
     def person(self, account):

@@ -3,11 +3,11 @@
 import json
 from datetime import date, timedelta
 
-from feditd.alerts.rules import Rules
-from feditd.site import Site
-from feditd.stream.corpus import Corpus
+from feditd.alerts.findings.rules import Rules
+from feditd.config import Site
+from feditd.stream.days.corpus import Corpus
 from feditd.stream.events import as_json_lines
-from feditd.stream.reading.parser import Parser
+from feditd.stream.parsing.parser import Parser
 
 
 def event(user, time, action="logon", **fields):
@@ -59,7 +59,7 @@ def write_company(company, folder):
 
 def scan_scores(events, site, scorer):
     """Map (account in lower case, ISO date) to the score that `scan` gives."""
-    from feditd.alerts.scanning import scan
+    from feditd.alerts.findings.scan import scan
 
     with Corpus([events], site) as corpus:
         scores = scan(corpus, scorer, Rules({}), None, 0, lambda done, total: None).scores

@@ -12,8 +12,8 @@ import sqlalchemy as sa
 
 from benchmarks.chaos import sabotage
 from benchmarks.chaos.story import Story, open_runtime
-from feditd.service.broker import Broker
-from feditd.site.runtime import KafkaSettings
+from feditd.config.runtime import KafkaSettings
+from feditd.service.kafka.broker import Broker
 from feditd.storage.database import Database, settings
 from tests.harness import Cluster
 from tests.servers import wait_for

@@ -6,10 +6,10 @@ from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
 
-from feditd.stream.archive import days
-from feditd.stream.behaviours import BEHAVIOURS
-from feditd.stream.days import to_date
-from feditd.stream.records import decode_day, key_frame, parse_hot_key, unpack_days
+from feditd.dates import to_date
+from feditd.stream.state.archive import days
+from feditd.stream.state.records import decode_day, key_frame, parse_hot_key, unpack_days
+from feditd.stream.vocabulary.behaviours import BEHAVIOURS
 
 _SHOWN = 5
 
@@ -26,11 +26,11 @@ def compare_counts(runtime, events):
 
 def _count(runtime, events):
     """Only whose an event is, and which behaviours it shows, are asked of feditd: neither depends on other events."""
-    site, acts = runtime.site, runtime.intake.classifier.classify(events)[0]
+    site, classified = runtime.site, runtime.intake.classifier.classify(events)[0]
     zones = {user: person.timezone for user, person in site.people.items()}
     alike = Counter()
     for user, time, person, bits in zip(
-        events["user"], events["time"], acts["person"], acts["behaviours"], strict=True
+        events["user"], events["time"], classified["person"], classified["behaviours"], strict=True
     ):
         local = datetime.fromtimestamp(time, ZoneInfo(zones.get(user) or site.timezone))
         alike[person, str(local.date()), bits, local.hour] += 1

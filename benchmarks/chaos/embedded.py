@@ -11,7 +11,7 @@ import httpx
 
 from benchmarks.chaos.data_faults import post_bad_lines
 from benchmarks.chaos.story import Story, open_runtime
-from feditd.detector.model import Model
+from feditd.detector.model.model import Model
 from tests.harness import Service
 from tests.servers import wait_for
 

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from benchmarks.chaos.outages import paused, stopped
 from benchmarks.chaos.sabotage import SLOW_FILE
-from feditd.detector.model import Model
+from feditd.detector.model.model import Model
 from feditd.learning.registry import Registry, Shadow, models
 from feditd.storage.database import Database
 from tests.servers import wait_for

@@ -32,7 +32,7 @@ def _raise_on(people, switch):
 
 
 def _poison_intake():
-    from feditd.stream.reading.parser import Parser
+    from feditd.stream.parsing.parser import Parser
 
     def poison(_, lines):
         if lines["text"].str.contains(POISON, literal=True).any():
@@ -42,13 +42,17 @@ def _poison_intake():
 
 
 def _poison_the_sequencer(data):
-    from feditd.stream import sequencer
+    from feditd.stream.sequencer import sequencer
 
-    _precede(sequencer, "fold", lambda _, acts, *rest: _raise_on(acts["person"], data / POISON_FILES["sequencer"]))
+    _precede(
+        sequencer,
+        "fold",
+        lambda _, classified, *rest: _raise_on(classified["person"], data / POISON_FILES["sequencer"]),
+    )
 
 
 def _poison_and_slow_the_scorer(data):
-    from feditd.detector.scorer import Scorer
+    from feditd.detector.scoring.scorer import Scorer
 
     _precede(Scorer, "judge", lambda _, deviations: _raise_on(deviations.days["person"], data / POISON_FILES["scorer"]))
     _precede(Scorer, "score", lambda *_: (data / SLOW_FILE).exists() and time.sleep(_SLOW_ROUND_S))

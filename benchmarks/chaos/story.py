@@ -12,12 +12,12 @@ import sqlalchemy as sa
 
 from benchmarks import crowd
 from benchmarks.chaos.counts import compare_counts
-from feditd.alerts.incidents import incidents
-from feditd.detector.model import Model
-from feditd.detector.scorer import Scorer
+from feditd.alerts.incidents.incidents import incidents
+from feditd.config import load_site
+from feditd.detector.model.model import Model
+from feditd.detector.scoring.scorer import Scorer
 from feditd.service.runtime import Runtime, Stores
 from feditd.simulator import Plan, simulate
-from feditd.site import load_site
 from tests.harness import KEY
 from tests.logs import scan_scores, write_company
 

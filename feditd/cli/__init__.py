@@ -12,19 +12,19 @@ from feditd.cli import (
     check,
     demo,
     evaluate,
-    federation_commands,
-    feed_commands,
-    flows_commands,
-    model_commands,
     operations_commands,
     personalise,
     rejects,
     replay,
     scan,
     serve,
-    starter,
     train,
+    train_starter,
 )
+from feditd.cli import federation as federation_commands
+from feditd.cli import feed as feed_commands
+from feditd.cli import flows as flows_commands
+from feditd.cli import model as model_commands
 from feditd.errors import FeditdError, InputError
 
 # Locals in a traceback would print people's data.
@@ -38,7 +38,7 @@ app.command()(personalise.personalise)
 app.command()(serve.serve)
 app.command()(replay.replay)
 app.command()(rejects.rejects)
-app.command()(starter.train_starter)
+app.command()(train_starter.train_starter)
 app.command()(operations_commands.doctor)
 app.command()(operations_commands.migrate)
 app.command()(operations_commands.backup)

@@ -40,7 +40,7 @@ def add(
     database: options.Database = None,
 ) -> None:
     """Add an account. The password is asked for, or read from standard input."""
-    from feditd.service.access.accounts import add_account
+    from feditd.service.web.auth.accounts import add_account
 
     with _service(data, database) as runtime:
         add_account(runtime, _ACTOR, name, _names(role), password=_password(), log_accounts=log_account or [])
@@ -58,8 +58,8 @@ def change(
     database: options.Database = None,
 ) -> None:
     """Change an account. A new password, or disabling it, ends its sessions and tokens."""
-    from feditd.service.access.accounts import change_account
-    from feditd.service.access.cancelling import cancel_invalid_requests
+    from feditd.service.web.auth.accounts import change_account
+    from feditd.service.web.auth.cancelling import cancel_invalid_requests
 
     with _service(data, database) as runtime:
         changes: dict[str, Any] = {"roles": role and _names(role), "log_accounts": log_account, "disabled": disabled}
@@ -71,7 +71,7 @@ def change(
 @accounts.command()
 def confirm(name: str, data: options.Data = options.DEFAULT_DATA, database: options.Database = None) -> None:
     """Confirm an account that an administrator added or changed, once its holder says that its password is theirs."""
-    from feditd.service.access.confirming import confirm_account
+    from feditd.service.web.auth.confirming import confirm_account
 
     with _service(data, database) as runtime:
         confirm_account(runtime, _ACTOR, name, None)
@@ -81,7 +81,7 @@ def confirm(name: str, data: options.Data = options.DEFAULT_DATA, database: opti
 @accounts.command("list")
 def list_accounts(data: options.Data = options.DEFAULT_DATA, database: options.Database = None) -> None:
     """Print each account with its roles."""
-    from feditd.service.access.accounts import read_accounts
+    from feditd.service.web.auth.accounts import read_accounts
 
     with _service(data, database) as runtime, runtime.database.read() as connection:
         for account in read_accounts(connection, runtime):
@@ -99,7 +99,7 @@ def look_up(
     """Print the pseudonym of an account in the logs, for a hold or an erasure. This is audited."""
     from feditd.service.runtime import open_existing
     from feditd.storage.audit import record
-    from feditd.stream.identity import pseudonym
+    from feditd.stream.identity.pseudonyms import pseudonym
 
     with open_existing(site, data, database) as runtime:
         person = runtime.identities.person(account)

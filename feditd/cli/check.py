@@ -22,8 +22,8 @@ def check(
     """Say what feditd can read in some logs, and what it cannot."""
     from feditd.cli.inputs import open_corpus
     from feditd.cli.terminal import out
-    from feditd.site import load_site
-    from feditd.stream.survey import Survey
+    from feditd.config import load_site
+    from feditd.stream.days.summary import Survey
 
     site = load_site(site_file)
     survey = Survey(site)

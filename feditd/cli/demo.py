@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from feditd.cli import options
+from feditd.dates import DAY_S
 
 if TYPE_CHECKING:
     import httpx
@@ -33,13 +34,13 @@ def demo(
     import httpx
 
     from feditd.cli.terminal import err, out
-    from feditd.detector.model import Model
-    from feditd.service.demo import HISTORY_DAYS, LIVE_DAYS, furnish, tell
-    from feditd.service.log_format import configure_logging
-    from feditd.service.replaying import connect, paced
+    from feditd.detector.model.model import Model
+    from feditd.service.admin.demo import HISTORY_DAYS, LIVE_DAYS, furnish, tell
+    from feditd.service.admin.replay import connect, paced
+    from feditd.service.monitoring.logging import configure_logging
     from feditd.service.runtime import Stores
     from feditd.service.server import Server
-    from feditd.stream.identity import pseudonym
+    from feditd.stream.identity.pseudonyms import pseudonym
 
     configure_logging(logging.WARNING)
     err.print(f"Simulating a company of {people} people, and starting the service.")
@@ -70,7 +71,7 @@ def demo(
                 threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
             err.print(f"Streaming the last {LIVE_DAYS} days.\n")
             with connect(server.url, token, site.kafka, backfill=False) as send:
-                for events in paced([story.live], LIVE_DAYS * 86_400 / seconds):
+                for events in paced([story.live], LIVE_DAYS * DAY_S / seconds):
                     send(events)
                     _show_new(api, shown, truth)
             _wait_until_settled(api)

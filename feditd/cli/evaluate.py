@@ -25,21 +25,21 @@ def evaluate(
 
     from feditd.cli.inputs import open_corpus, read_people
     from feditd.cli.terminal import out, progress
-    from feditd.detector import evaluation
-    from feditd.detector.labels import read_labels
-    from feditd.detector.model import Model
-    from feditd.detector.report import render_report
-    from feditd.detector.scorer import Scorer
-    from feditd.site import load_site
+    from feditd.config import load_site
+    from feditd.detector.evaluation import metrics
+    from feditd.detector.evaluation.report import render_report
+    from feditd.detector.model.model import Model
+    from feditd.detector.scoring.scorer import Scorer
+    from feditd.detector.training.label_files import read_labels
 
     site = load_site(site_file)
     known, chosen = read_labels(labels, site), Model.load(model)
     with open_corpus(logs, site, format, rejects, report) as (corpus, _), progress("Scoring") as update:
         people, scorer, scores = read_people(users, site, corpus), Scorer(chosen, site.model), []
         for share in corpus:
-            scores.append(scorer.judge(corpus.compare(share, people)))
+            scores.append(scorer.flag(corpus.compare(share, people)))
             update(len(scores), len(corpus))
-    found = evaluation.evaluate(evaluation.label_scores(pl.concat(scores), known))
+    found = metrics.evaluate(metrics.label_scores(pl.concat(scores), known))
     if report:
         report.write_text(render_report(found, chosen), "utf-8")
 

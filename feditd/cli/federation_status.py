@@ -8,14 +8,14 @@ import typer
 from rich.table import Table
 
 from feditd.cli.terminal import out
-from feditd.federation.office import Office
-from feditd.storage.rounds import Overview
+from feditd.federation.coordinator.store import CoordinatorStore
+from feditd.federation.site.rounds import Overview
 
 _ROUNDS_SHOWN = 10
 
 
-def of_coordinator(office: Office, as_json: bool) -> None:
-    state, federation = office.state(), office.federation
+def of_coordinator(store: CoordinatorStore, as_json: bool) -> None:
+    state, federation = store.state(), store.federation
     holders, epoch = (state.grant.holders, state.grant.epoch) if state.grant else ({}, 0)
     members = [
         {
@@ -26,7 +26,7 @@ def of_coordinator(office: Office, as_json: bool) -> None:
             "seen": _time(state.sites[name].seen) if name in state.sites else None,
             "remark": state.sites[name].remark if name in state.sites else "",
         }
-        for name, member in office.members().items()
+        for name, member in store.members().items()
     ]
     if as_json:
         facts = {"address": federation.address, "terms": dict(federation.charter.terms), "key_epoch": epoch}

@@ -10,12 +10,12 @@ from typing import IO
 import polars as pl
 
 from feditd.cli.terminal import err, progress
-from feditd.detector.labels import read_users
+from feditd.config import Site
+from feditd.detector.training.label_files import read_users
 from feditd.errors import InputError
-from feditd.site import Site
-from feditd.stream.corpus import Corpus
+from feditd.stream.days.corpus import Corpus
 from feditd.stream.events import Batch
-from feditd.stream.reading.files import Logs
+from feditd.stream.parsing.files import Logs
 
 
 @contextmanager

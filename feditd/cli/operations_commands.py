@@ -23,10 +23,10 @@ def doctor(
     database: options.Database = None,
 ) -> None:
     """Check the configuration, connections, model and device that `serve` would use with the same options."""
-    from feditd.service.doctor import Doctor
-    from feditd.service.log_format import configure_logging
+    from feditd.config import load_site
+    from feditd.service.admin.doctor import Doctor
+    from feditd.service.monitoring.logging import configure_logging
     from feditd.service.runtime import Stores
-    from feditd.site import load_site
 
     configure_logging()
     failed = []
@@ -53,7 +53,7 @@ def backup(
     database: options.Database = None,
 ) -> None:
     """Write a site to one file, while it runs. The key is in it, sealed under FEDITD_BACKUP_PASSPHRASE."""
-    from feditd.service.backups import back_up
+    from feditd.service.admin.backups import back_up
     from feditd.service.runtime import Stores
 
     stores = Stores(data, database=database).existing()
@@ -65,7 +65,7 @@ def backup(
 
 def erasures(data: options.Data = options.DEFAULT_DATA, database: options.Database = None) -> None:
     """Print the pseudonyms of everyone who was erased, for `restore`."""
-    from feditd.service.erasures import list_erasures
+    from feditd.service.admin.erasures import list_erasures
     from feditd.service.runtime import open_existing
 
     with open_existing(None, data, database) as runtime:
@@ -83,10 +83,10 @@ def restore(
     database: options.Database = None,
 ) -> None:
     """Restore a site with its key into an empty folder or database, without those who were erased since."""
-    from feditd.service import backups
-    from feditd.service.erasures import read_erasures
+    from feditd.config import load_site
+    from feditd.service.admin import backups
+    from feditd.service.admin.erasures import read_erasures
     from feditd.service.runtime import Stores
-    from feditd.site import load_site
 
     erased = set() if erasures == "none" else read_erasures(Path(erasures))
     stores = Stores(data, redis=redis, database=database)

@@ -25,12 +25,12 @@ def personalise(
     """Adapt a model to a site's logs. If the result fails the gate, the model is written unchanged."""
     from feditd.cli import terminal
     from feditd.cli.inputs import open_corpus, read_people
-    from feditd.detector import personalising
-    from feditd.detector.labels import NO_LABELS, read_labels
-    from feditd.detector.model import Model
-    from feditd.detector.scorer import Scorer
-    from feditd.detector.training import gather
-    from feditd.site import load_site
+    from feditd.config import load_site
+    from feditd.detector.model.model import Model
+    from feditd.detector.scoring.scorer import Scorer
+    from feditd.detector.training import personalise as personalising
+    from feditd.detector.training.label_files import NO_LABELS, read_labels
+    from feditd.detector.training.train import gather
 
     site = load_site(site_file)
     known, start = read_labels(labels, site) if labels else NO_LABELS, Model.load(model)

@@ -11,7 +11,7 @@ def rejects(
     site_file: options.SiteFile = None, data: options.Data = options.DEFAULT_DATA, database: options.Database = None
 ) -> None:
     """Print the lines that the service could not read, with their reasons, as JSON Lines."""
-    from feditd.service.rejects import read_rejected
+    from feditd.service.admin.rejects import read_rejected
     from feditd.service.runtime import open_existing
     from feditd.storage import audit
 

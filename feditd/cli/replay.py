@@ -24,8 +24,8 @@ def replay(
     """Send logs to a running service, merged in time order."""
     from feditd.cli.inputs import open_logs
     from feditd.cli.terminal import out
-    from feditd.service.replaying import connect, paced
-    from feditd.site import load_site
+    from feditd.config import load_site
+    from feditd.service.admin.replay import connect, paced
     from feditd.storage.keys import find_secret
 
     site = load_site(site_file)

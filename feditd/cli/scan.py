@@ -22,19 +22,19 @@ def scan(
     rejects: options.Rejects = None,
 ) -> None:
     """Score every person's every day in some logs, and show the findings."""
-    from feditd.alerts.rules import Rules
+    from feditd.alerts.findings.rules import Rules
     from feditd.cli.inputs import open_corpus, read_people
     from feditd.cli.terminal import out, progress
-    from feditd.detector.model import Model
-    from feditd.site import load_site
-    from feditd.stream.spreadsheets import write_csv
+    from feditd.config import load_site
+    from feditd.csv_output import write_csv
+    from feditd.detector.model.model import Model
 
     site, chosen = load_site(site_file), Model.load(model)
     rules = Rules(site.rules)
     with open_corpus(logs, site, format, rejects, scores, alerts, evidence=bool(alerts)) as (corpus, _):
         people = read_people(users, site, corpus)
-        from feditd.alerts import scanning
-        from feditd.detector.scorer import Scorer
+        from feditd.alerts.findings import scan as scanning
+        from feditd.detector.scoring.scorer import Scorer
 
         with progress("Scoring") as update:
             found = scanning.scan(

@@ -22,12 +22,12 @@ def serve(
     ] = None,
 ) -> None:
     """Run the service: embedded, or as a cluster with --kafka, --redis and --database."""
-    from feditd.detector.model import Model
+    from feditd.config import load_site
+    from feditd.detector.model.model import Model
     from feditd.service.app import ROLES
-    from feditd.service.log_format import configure_logging
+    from feditd.service.monitoring.logging import configure_logging
     from feditd.service.runtime import Stores
     from feditd.service.server import Server
-    from feditd.site import load_site
 
     if any([kafka, redis, database]) and not all([kafka, redis, database]):
         raise InputError("a cluster needs all of --kafka, --redis and --database")

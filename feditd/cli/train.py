@@ -39,14 +39,14 @@ def train(
     """Train a model on labelled logs."""
     from feditd.cli import terminal
     from feditd.cli.inputs import open_corpus, read_people
-    from feditd.detector import training
-    from feditd.detector.backbones import full_name
-    from feditd.detector.examples import Examples
-    from feditd.detector.fitting import Recipe
-    from feditd.detector.labels import read_labels
-    from feditd.detector.overlaying import Histories
-    from feditd.detector.spec import Spec
-    from feditd.site import load_site
+    from feditd.config import load_site
+    from feditd.detector.model.backbones import full_name
+    from feditd.detector.model.spec import Spec
+    from feditd.detector.training import train as training
+    from feditd.detector.training.examples import Examples
+    from feditd.detector.training.label_files import read_labels
+    from feditd.detector.training.loop import Recipe
+    from feditd.detector.training.mixing import Histories
 
     if augment and (sites > 1 or encoding != "events"):
         raise InputError("--augment needs --encoding events, and does not go with --sites")
@@ -66,9 +66,9 @@ def train(
         if sites == 1:
             model = training.train(with_copies(examples), plan, site.model, update)
         else:
-            from feditd.federation.training import deal_people, train_federated
+            from feditd.federation.simulation.train import split_people, train_federated
 
-            shares = [with_copies(share) for share in deal_people(examples, sites, seed)]
+            shares = [with_copies(share) for share in split_people(examples, sites, seed)]
             model = train_federated(shares, plan, site.model, steps, update)
     model.save(out)
     terminal.out.print(f"Trained model {model.version} on {model.card.trained_on}; it is in {out}.")

@@ -10,9 +10,9 @@ import polars as pl
 import sqlalchemy as sa
 from pydantic import BaseModel
 
-from feditd.alerts.scores import scores
-from feditd.stream.archive import Checkpoint, shards
-from feditd.stream.days import to_date
+from feditd.alerts.findings.scores import scores
+from feditd.dates import to_date
+from feditd.stream.state.archive import Checkpoint, shards
 
 EDGES = (0.00001, 0.0001, 0.001, 0.01, 0.1, 0.5, 0.9)
 MARKED_PSI = 0.25

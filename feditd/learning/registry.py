@@ -9,12 +9,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from feditd.alerts.scores import rescore_scored_by
-from feditd.detector.model import Model
+from feditd.alerts.findings.scores import rescore_scored_by
+from feditd.detector.model.model import Model
 from feditd.errors import InputError
-from feditd.learning.catalogue import (
+from feditd.learning.model_store import (
     Change,
-    Entry,
+    ModelRecord,
     Shadow,
     add_model,
     load_model,
@@ -39,12 +39,12 @@ class Registry:
         self.database = database
         self.clock = clock
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ModelRecord]:
         """Return every model, the newest first."""
         with self.database.read() as connection:
             return read_entries(connection)
 
-    def entry(self, version: str) -> Entry:
+    def entry(self, version: str) -> ModelRecord:
         for entry in self.entries():
             if entry.version == version:
                 return entry

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from feditd.detector.calibration import peaks
-from feditd.detector.examples import JUDGED_ONLY, Examples
-from feditd.detector.gate import Verdict, judge
-from feditd.detector.scorer import Scorer
+from feditd.config import Site
+from feditd.detector.evaluation.gate import Verdict, judge
+from feditd.detector.scoring.scorer import Scorer
+from feditd.detector.training.examples import JUDGED_ONLY, Examples
+from feditd.detector.training.thresholds import peaks
 from feditd.errors import InputError
-from feditd.learning.catalogue import Entry, Shadow
-from feditd.learning.gathering import gather_site
-from feditd.learning.lessons import learn
+from feditd.learning.examples import gather_site
+from feditd.learning.jobs import Job, Training, next_job, record_training
+from feditd.learning.model_store import ModelRecord, Shadow
 from feditd.learning.registry import Registry
-from feditd.learning.schedule import Job, Training, next_job, record_training
-from feditd.site import Site
-from feditd.stream.shard import Shard, latest_date
+from feditd.learning.training_data import learn
+from feditd.stream.state.shard import Shard, latest_date
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +97,7 @@ class Trainer:
         with registry.database.write() as connection:
             record_training(connection, training, outcome)
 
-    def _shadow(self, entry: Entry, candidate: Scorer, current: Scorer) -> None:
+    def _shadow(self, entry: ModelRecord, candidate: Scorer, current: Scorer) -> None:
         """Score the whole dates since the candidate passed. After the last of them, the gate decides once more."""
         after, today = entry.shadow.after if entry.shadow else 0, self.today()
         site = self.gather()

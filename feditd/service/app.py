@@ -6,17 +6,17 @@ from functools import partial
 
 from fastapi import FastAPI
 
-from feditd.detector.model import Model
-from feditd.service.federating import federation_roles
-from feditd.service.feeding import feed_role
-from feditd.service.flows import flow_roles
-from feditd.service.following import following_roles
-from feditd.service.housekeeping import housekeeping_roles
-from feditd.service.learning import trainer_role
-from feditd.service.receiving import KafkaSink, LocalSink, Sink
-from feditd.service.roles import Role, Supervisor, idle, repeat
+from feditd.detector.model.model import Model
+from feditd.service.roles.federation.role import federation_roles
+from feditd.service.roles.feed import feed_role
+from feditd.service.roles.flows.role import flow_roles
+from feditd.service.roles.follow import following_roles
+from feditd.service.roles.housekeeping.role import housekeeping_roles
+from feditd.service.roles.trainer import trainer_role
 from feditd.service.runtime import Runtime
-from feditd.service.web import web_app
+from feditd.service.sinks import KafkaSink, LocalSink, Sink
+from feditd.service.supervisor import Role, Supervisor, idle, repeat
+from feditd.service.web.app import web_app
 
 log = logging.getLogger(__name__)
 
@@ -28,22 +28,22 @@ def build_app(runtime: Runtime, model: Model, chosen: Collection[str] = ROLES) -
     roles: dict[str, Role] = {"api": idle}
     sink: Sink
     if broker := runtime.broker:
-        from feditd.service.agents import run_agents
-        from feditd.service.shippers import Shippers
+        from feditd.service.roles.intake import IntakeRole
+        from feditd.service.roles.sequencer import run_agents
 
         sink = KafkaSink(runtime, broker)
-        roles["intake"] = Shippers(runtime, broker).run
+        roles["intake"] = IntakeRole(runtime, broker).run
         roles["sequencer"] = partial(run_agents, runtime, broker)
     else:
         sink = LocalSink(runtime)
         sink.put({})
         roles["sequencer"] = sink.run
     if "scorer" in chosen:
-        from feditd.detector.scorer import Scorer
-        from feditd.service.inference import Inference
+        from feditd.detector.scoring.scorer import Scorer
+        from feditd.service.roles.scorer.worker import ScorerWorker
 
-        inference = Inference(runtime, Scorer(model, runtime.site.model), runtime.destinations)
-        roles["scorer"] = lambda pulse: repeat(pulse, inference.step, 0.1)
+        inference = ScorerWorker(runtime, Scorer(model, runtime.site.model), runtime.destinations)
+        roles["scorer"] = lambda heartbeat: repeat(heartbeat, inference.step, 0.1)
         # Only here is the model known to run.
         if runtime.registry.adopt(model):
             log.info("model %s is new to this site, and must pass the gate before it scores", model.version)

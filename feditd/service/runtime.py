@@ -7,26 +7,26 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from feditd.config import Site, load_site
+from feditd.config.feeds import KAFKA_FEED
 from feditd.errors import InputError
 from feditd.learning.registry import Registry
 from feditd.service.site_changes import follow_accounts
-from feditd.site import Site, load_site
-from feditd.site.feeds import KAFKA_FEED
 from feditd.storage.database import Database
 from feditd.storage.keys import Keys, create_secret, find_secret, has_key
 from feditd.storage.leases import Leases
-from feditd.stream.acts import Classifier
-from feditd.stream.archive import Archive
-from feditd.stream.identity import Identities
-from feditd.stream.intake import Intake
-from feditd.stream.people import People
-from feditd.stream.sequencer import Sequencer
-from feditd.stream.shard import Shard
-from feditd.stream.state import State
+from feditd.stream.days.classifier import Classifier
+from feditd.stream.identity.people import People
+from feditd.stream.identity.resolver import Identities
+from feditd.stream.sequencer.intake import Intake
+from feditd.stream.sequencer.sequencer import Sequencer
+from feditd.stream.state.archive import Archive
+from feditd.stream.state.base import State
+from feditd.stream.state.shard import Shard
 from feditd.stream.state.sqlite import SqliteState
 
 if TYPE_CHECKING:
-    from feditd.service.broker import Broker
+    from feditd.service.kafka.broker import Broker
 
 DATABASE_FILE, STATE_FILE = "feditd.db", "state.db"
 
@@ -127,7 +127,7 @@ def open_existing(site_file: Path | None, data: Path, database: str | None) -> c
 
 # A command that looks after a service needs neither client, and would spend a quarter of its time importing them.
 def _open_broker(servers: str, site: Site) -> "Broker":
-    from feditd.service.broker import Broker
+    from feditd.service.kafka.broker import Broker
 
     return Broker(servers, site.kafka)
 

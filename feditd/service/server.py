@@ -9,13 +9,13 @@ from typing import Self
 import filelock
 import uvicorn
 
-from feditd.detector.model import Model
+from feditd.config import Site
+from feditd.detector.model.model import Model
 from feditd.errors import InputError
 from feditd.listening import join_address, listen
 from feditd.service.app import ROLES, build_app
-from feditd.service.measuring import measuring
+from feditd.service.monitoring.collectors import measuring
 from feditd.service.runtime import Runtime, Stores
-from feditd.site import Site
 
 log = logging.getLogger(__name__)
 

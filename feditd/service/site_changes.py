@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 import polars as pl
 import sqlalchemy as sa
 
-from feditd.alerts.incidents import SYSTEM, incidents
-from feditd.alerts.merged import pass_case_on
+from feditd.alerts.incidents.incidents import SYSTEM, incidents
+from feditd.alerts.incidents.merged_people import pass_case_on
 from feditd.storage import audit
-from feditd.stream.identity import pseudonym
-from feditd.stream.reconciling import Changes, reconcile
+from feditd.stream.identity.pseudonyms import pseudonym
+from feditd.stream.identity.reconcile import Changes, reconcile
 
 if TYPE_CHECKING:
     from feditd.service.runtime import Runtime
@@ -23,14 +23,14 @@ def follow_accounts(runtime: "Runtime", *, store: bool) -> dict[tuple[str, str],
     identities, people = runtime.identities, runtime.people
     if store:
         people.record_first_accounts()
-    departed = people.departed()
+    erased_or_merged = people.erased_or_merged()
     with runtime.database.read() as connection:
         seen, with_incident = people.accounts(connection), set(connection.scalars(sa.select(incidents.c.person)))
     accounts = {person: [one.account for one in theirs] for person, theirs in seen.items()}
-    changes = reconcile(identities, accounts, departed, with_incident)
+    changes = reconcile(identities, accounts, erased_or_merged, with_incident)
     identities.follow(changes.owners)
     if store:
-        _store(runtime, changes, {person for person, heir in departed.items() if heir is None})
+        _store(runtime, changes, {person for person, merge_target in erased_or_merged.items() if merge_target is None})
     former: dict[tuple[str, str], set[int]] = {}
     for account, *zones in (one for theirs in seen.values() for one in theirs):
         if (pair := (zones[0], zones[1])) != identities.zones(account):
@@ -46,8 +46,8 @@ def _store(runtime: "Runtime", changes: Changes, erased: set[int]) -> None:
         for person, ids in changes.leaving.items():
             people.separate(connection, person, ids)
             audit.record(connection, now, SYSTEM, "person.separated", pseudonym(person))
-        for person, heir in changes.merges:
+        for person, merge_target in changes.merges:
             # Another process that starts at the same time may have done it already.
-            if people.merge(connection, person, heir):
-                pass_case_on(connection, runtime.site, person, heir, seals, now)
-                audit.record(connection, now, SYSTEM, "person.merged", pseudonym(person), into=pseudonym(heir))
+            if people.merge(connection, person, merge_target):
+                pass_case_on(connection, runtime.site, person, merge_target, seals, now)
+                audit.record(connection, now, SYSTEM, "person.merged", pseudonym(person), into=pseudonym(merge_target))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from feditd.stream.categories import KNOWN_DOMAINS
+from feditd.stream.vocabulary.domains import KNOWN_DOMAINS
 
 DOMAIN = "corp.example"
 COMPETITORS = tuple(f"rival-{letter}.example" for letter in "abcde")

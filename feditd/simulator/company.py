@@ -7,16 +7,16 @@ from datetime import date
 import numpy as np
 import polars as pl
 
+from feditd.config import PersonSettings, Site
+from feditd.dates import to_day
 from feditd.simulator import activities as do
 from feditd.simulator.activities import Activity
 from feditd.simulator.lookalikes import LOOKALIKES
-from feditd.simulator.person import HOUR, JOB_EPISODES, Entry, Person
+from feditd.simulator.person import HOUR, JOB_EPISODES, Person, PlannedEvents
 from feditd.simulator.routine import Culture, hire, write_routine
 from feditd.simulator.scenarios import SCENARIOS
-from feditd.site import PersonSettings, Site
-from feditd.stream.behaviours import SOURCES
-from feditd.stream.days import to_day
 from feditd.stream.events import EVENT, Action
+from feditd.stream.vocabulary.behaviours import SOURCES
 
 _OFFICES = ("Europe/London", "America/New_York", "Europe/Berlin", "Asia/Kolkata", "Asia/Tokyo")
 _QUIET_START_DAYS = 21
@@ -99,7 +99,7 @@ def _live(number: int, plan: Plan, culture: Culture, scenario: str | None) -> Pe
 
 def _log(people: list[Person], staff: pl.DataFrame, plan: Plan) -> pl.DataFrame:
     """Turn diaries into the events that the site's sources record."""
-    entries: list[tuple[int, Entry]] = [
+    entries: list[tuple[int, PlannedEvents]] = [
         (person.number, entry)
         for person in people
         for entry in person.diary

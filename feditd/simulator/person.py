@@ -37,7 +37,7 @@ class Sessions:
 
 
 @dataclass(frozen=True)
-class Entry:
+class PlannedEvents:
     """Events of one activity, in columns."""
 
     activity: Activity
@@ -74,7 +74,7 @@ class Person:
     host: Numbers
     address: Numbers
     habits: dict[Activity, Custom]
-    diary: list[Entry] = field(default_factory=list)
+    diary: list[PlannedEvents] = field(default_factory=list)
     episode: str | None = None  # the scenario that what is being written now belongs to, or job episode
 
     def workdays(self, first: int, span: int) -> Numbers:
@@ -151,4 +151,4 @@ class Person:
         if len(each):
             sizes = activity.kilobytes * 1000 * weight * self.rng.lognormal(0, 0.8, len(each))
             targets = np.zeros(len(each), np.int64) if targets is None else targets
-            self.diary.append(Entry(activity, times, each.hosts, each.addresses, targets, sizes, self.episode))
+            self.diary.append(PlannedEvents(activity, times, each.hosts, each.addresses, targets, sizes, self.episode))

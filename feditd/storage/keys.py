@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from feditd.errors import InputError
 from feditd.storage.database import Database, read_setting, settings, upsert
-from feditd.storage.seals import BrokenSealError, Seal
+from feditd.storage.encryption import BrokenSealError, Seal
 
 _MIN_SECRET_CHARS = 16
 _ROOT = "root secret"

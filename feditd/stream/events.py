@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import polars as pl
 
-from feditd.site.sources import ActionName
+from feditd.config.sources import ActionName
 
 ACTIONS: tuple[str, ...] = get_args(ActionName)
 Action: Any = pl.Enum(ACTIONS)

@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from feditd.service.access.accounts import add_account
-from tests.console.office import PASSWORD, Client
+from feditd.service.web.auth.accounts import add_account
 from tests.deploy.stored import EmbeddedSite
 from tests.logs import event, jsonl, night_leak, office_weeks
+from tests.service.web.site import PASSWORD, Client
 
 _SITE = """\
 timezone = "Europe/Berlin"

@@ -6,10 +6,10 @@ from contextlib import closing
 from pathlib import Path
 from unittest import mock
 
-from feditd.service.backups import back_up
+from feditd.config import load_site
+from feditd.service.admin.backups import back_up
 from feditd.service.runtime import Stores
-from feditd.site import load_site
-from feditd.stream.archive import days
+from feditd.stream.state.archive import days
 from scripts.write_fixtures import casework
 from tests.deploy.stored import PASSPHRASE, ClusterApi, StoredKafka, dump_redis
 from tests.harness import KEY, TOKEN, Service

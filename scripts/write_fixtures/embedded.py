@@ -4,27 +4,27 @@ from contextlib import chdir, closing
 from datetime import UTC, datetime
 from pathlib import Path
 
-from feditd.detector.flows.examples import gather
-from feditd.detector.flows.features import SHARED
-from feditd.detector.flows.files import FlowFiles
-from feditd.detector.flows.fitting import fit
-from feditd.detector.flows.model import FlowCard, FlowModel
-from feditd.detector.model import Model
-from feditd.detector.scorer import Scorer
-from feditd.federation.client import draw_up
-from feditd.federation.coordinator import Coordinator, Schedule, State
-from feditd.federation.links import Member
-from feditd.federation.office import Office
-from feditd.federation.seat import own_key
-from feditd.federation.simulation import LocalLink
-from feditd.federation.terms import choose_terms
+from feditd.config import Site, load_site
+from feditd.config.runtime import ModelSettings
+from feditd.detector.model.model import Model
+from feditd.detector.scoring.scorer import Scorer
+from feditd.federation.coordinator.coordinator import Coordinator, Schedule, State
+from feditd.federation.coordinator.store import CoordinatorStore
+from feditd.federation.protocol.links import Member
+from feditd.federation.protocol.terms import choose_terms
+from feditd.federation.simulation.rounds import LocalLink
+from feditd.federation.site.client import draw_up
+from feditd.federation.site.membership import own_key
+from feditd.flows.model.examples import gather
+from feditd.flows.model.features import SHARED
+from feditd.flows.model.model import FlowCard, FlowModel
+from feditd.flows.model.train import fit
+from feditd.flows.parsing.files import FlowFiles
 from feditd.learning.trainer import Trainer
-from feditd.service.backups import back_up
-from feditd.service.federated_tasks import choose_task
-from feditd.service.federating import Federating, seat_of
-from feditd.service.following import Follower
-from feditd.site import Site, load_site
-from feditd.site.runtime import ModelSettings
+from feditd.service.admin.backups import back_up
+from feditd.service.roles.federation.role import Federating, seat_of
+from feditd.service.roles.federation.tasks import choose_task
+from feditd.service.roles.follow import Follower
 from scripts.write_fixtures import casework
 from tests.deploy.stored import PASSPHRASE, EmbeddedSite
 from tests.federation.sites import labelled_site
@@ -99,11 +99,11 @@ def _train(site: EmbeddedSite) -> None:
 def _federate(folder: Path, sites: dict[str, SteppedSite]) -> None:
     kind, link = choose_task("days"), LocalLink()
     charter = draw_up("days", kind.outline(sites["site"].site), choose_terms(kind.terms, cohort=2, steps=4))
-    office = Office.create(folder, "coordinator.example:8471", charter)
+    store = CoordinatorStore.create(folder, "coordinator.example:8471", charter)
     for name, site in sites.items():
-        invitation = office.invite(name, Member(own_key(site.runtime.keys).public))
+        invitation = store.invite(name, Member(own_key(site.runtime.keys).public))
         seat_of(site.runtime, "days").join(invitation)
         link.nodes[name] = Federating(site.runtime, "days").connect(invitation)
-    coordinator = Coordinator(charter, Schedule(), link, office.members, State(), office.save)
-    if not coordinator.hold_round(coordinator.muster()).contributors:
+    coordinator = Coordinator(charter, Schedule(), link, store.members, State(), store.save)
+    if not coordinator.hold_round(coordinator.poll_sites()).contributors:
         raise SystemExit("the federation's round had no contributors")

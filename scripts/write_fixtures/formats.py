@@ -3,10 +3,10 @@
 from contextlib import closing
 from pathlib import Path
 
-from feditd.detector.model import Model
-from feditd.detector.scorer import Scorer
-from feditd.service.backups import back_up
-from feditd.site.runtime import ModelSettings
+from feditd.config.runtime import ModelSettings
+from feditd.detector.model.model import Model
+from feditd.detector.scoring.scorer import Scorer
+from feditd.service.admin.backups import back_up
 from tests.deploy.stored import PASSPHRASE
 from tests.harness import SteppedSite
 from tests.logs import event, night_leak, office_weeks, parse
@@ -23,6 +23,6 @@ def write_formats(folder: Path, scratch: Path) -> None:
         site.send([event("ana", "2026-03-03 09:00")])  # its score is still owed
         back_up(site.stores, folder / "site.backup", PASSPHRASE)
         (frame,) = site.runtime.intake.frames(
-            parse([event("ana", "2026-03-03 17:00", "logoff")]), "a", passing=False, live=True
+            parse([event("ana", "2026-03-03 17:00", "logoff")]), "a", temporary=False, live=True
         ).values()
         (folder / "frame").write_bytes(*frame.to_bytes(site.runtime.keys.seal("frames")))

@@ -6,9 +6,9 @@ from contextlib import closing
 import polars as pl
 import pytest
 
-from feditd.detector.model import Model
-from feditd.site import load_site
-from feditd.stream.days import to_date
+from feditd.config import load_site
+from feditd.dates import to_date
+from feditd.detector.model.model import Model
 from tests.harness import SteppedSite
 from tests.logs import event, jsonl, night_leak, office_weeks, write_company
 
@@ -67,7 +67,7 @@ def test_scan_names_a_rule_that_cannot_run_before_it_reads_the_logs(cli, tmp_pat
 
 
 def test_scan_imports_no_database_library():
-    code = "import sys, feditd.cli.inputs, feditd.alerts.scanning; print('sqlalchemy' in sys.modules)"
+    code = "import sys, feditd.cli.inputs, feditd.alerts.findings.scan; print('sqlalchemy' in sys.modules)"
 
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 

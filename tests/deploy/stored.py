@@ -8,21 +8,21 @@ from pathlib import Path
 import msgspec
 import redis
 
-from feditd.service.inference import Inference
-from feditd.service.receiving import KafkaSink
-from feditd.service.roles import Supervisor
+from feditd.service.roles.scorer.worker import ScorerWorker
 from feditd.service.runtime import Runtime
-from feditd.service.web import web_app
-from tests.console.office import PASSWORD, Office
+from feditd.service.sinks import KafkaSink
+from feditd.service.supervisor import Supervisor
+from feditd.service.web.app import web_app
 from tests.harness import Tireless
 from tests.servers import Kafka
+from tests.service.web.site import PASSWORD, ConsoleSite
 
 STORED = Path(__file__).parents[1] / "stored"
 RELEASES = sorted(path for path in STORED.iterdir() if path.is_dir())
 PASSPHRASE = "the passphrase of the fixtures"
 
 
-class EmbeddedSite(Office):
+class EmbeddedSite(ConsoleSite):
     """Stepped, on a clock that starts at `now`, and with the feeds of its site file."""
 
     def __init__(self, now, *arguments, **stores):
@@ -32,8 +32,8 @@ class EmbeddedSite(Office):
     def restart(self, site=None):
         self.now = self.now if self.runtime else self._starts_at
         super().restart(site)
-        self.inference = Inference(self.runtime, self.scorer, self.runtime.destinations)
-        self.inference._scheduler = Tireless(self.runtime)
+        self.scorer_worker = ScorerWorker(self.runtime, self.scorer, self.runtime.destinations)
+        self.scorer_worker._scheduler = Tireless(self.runtime)
 
     def sign_in(self, name):
         client = self.visitor()

@@ -7,12 +7,12 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
-from feditd.alerts.holds import holds
+from feditd.alerts.privacy.holds import holds
 from feditd.errors import InputError
-from feditd.service.erasures import read_erasures
+from feditd.service.admin.erasures import read_erasures
 from feditd.storage.audit import audit, first_break
-from feditd.stream.archive import days
-from feditd.stream.identity import pseudonym
+from feditd.stream.identity.pseudonyms import pseudonym
+from feditd.stream.state.archive import days
 from tests.harness import KEY, Cluster, SteppedSite
 from tests.logs import event, night_leak, office_weeks
 

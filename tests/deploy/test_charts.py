@@ -12,8 +12,8 @@ import httpx
 import pytest
 import yaml
 
+from feditd.config import Site
 from feditd.service.app import ROLES
-from feditd.site import Site
 from tests.deploy.pods import Pod
 from tests.harness import KEY, TOKEN
 from tests.logs import jsonl, night_leak, office_weeks

@@ -30,7 +30,7 @@ def test_every_fault_is_named_in_one_run(doctor, tmp_path, monkeypatch):
     SteppedSite(tmp_path / "data").close()
     assert doctor() == {}
     (tmp_path / "data" / "key").unlink()
-    monkeypatch.setattr("feditd.service.broker._TIMEOUT_MS", 500)
+    monkeypatch.setattr("feditd.service.kafka.broker._TIMEOUT_MS", 500)
     nowhere = f"127.0.0.1:{free_port()}"
     site = """
         directory = "absent.csv"

@@ -11,12 +11,12 @@ import pytest
 import trustme
 from kafka.net.transport import KafkaSSLTransport
 
+from feditd.config import load_site
 from feditd.errors import InputError, UnavailableError
-from feditd.service.broker import Broker
-from feditd.service.consuming import Consumer
-from feditd.service.kafka_security import faust_credentials, security_options
-from feditd.service.roles import Pulse
-from feditd.site import load_site
+from feditd.service.kafka.broker import Broker
+from feditd.service.kafka.consumer import Consumer
+from feditd.service.kafka.security import faust_credentials, security_options
+from feditd.service.supervisor import Heartbeat
 from tests.servers.secure_kafka import PASSWORD, USER, pkcs8
 
 LOGIN = f'sasl = {{ mechanism = "%s", username = "{USER}", password = {{ env = "PASSWORD" }} }}'
@@ -58,7 +58,7 @@ def test_every_client_signs_in(secure_kafka, settings, tmp_path, login):
         broker.create_topics(1)
         broker.send(broker.frames, [(0, None, b"by kafka-python")])
         asyncio.run(send_by_faust())
-        Consumer(broker, [broker.frames], broker.intake_group, take).run(Pulse("test", stopping))
+        Consumer(broker, [broker.frames], broker.intake_group, take).run(Heartbeat("test", stopping))
 
         assert taken == ["by kafka-python", "by faust"]
         assert next(broker.read(broker.frames, 0, 1, 2)) == [(1, b"by faust")]
@@ -69,7 +69,7 @@ def test_every_client_signs_in(secure_kafka, settings, tmp_path, login):
     [("password", 0, "(?i)authentication"), ("password", 0.3, "(?i)authentication"), ("authority", 0, "certificate")],
 )
 def test_a_refusal_names_its_cause(secure_kafka, settings, tmp_path, monkeypatch, fault, reads_after_s, said):
-    monkeypatch.setattr("feditd.service.broker._TIMEOUT_MS", 8000)
+    monkeypatch.setattr("feditd.service.kafka.broker._TIMEOUT_MS", 8000)
     read = KafkaSSLTransport._sock_recv
     monkeypatch.setattr(KafkaSSLTransport, "_sock_recv", lambda self: time.sleep(reads_after_s) or read(self))
     authority = secure_kafka.folder / "ca.pem"

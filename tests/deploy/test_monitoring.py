@@ -16,20 +16,20 @@ import pytest
 import sqlalchemy as sa
 import yaml
 
-from feditd.alerts.incidents import close, incidents
-from feditd.federation.client import draw_up
-from feditd.federation.coordinator import Outcome, State
-from feditd.federation.office import Office
-from feditd.federation.terms import Terms
-from feditd.service import measuring
-from feditd.service.frame_losses import record_loss
-from feditd.service.metrics import LISTED
-from tests.console.office import Office as Console
+from feditd.alerts.incidents.incidents import close, incidents
+from feditd.federation.coordinator.coordinator import Outcome, State
+from feditd.federation.coordinator.store import CoordinatorStore
+from feditd.federation.protocol.terms import Terms
+from feditd.federation.site.client import draw_up
+from feditd.service.kafka.frame_losses import record_loss
+from feditd.service.monitoring import collectors
+from feditd.service.monitoring.metrics import LISTED
 from tests.federation.toys import toy
 from tests.logs import night_leak, office_weeks
 from tests.servers import free_port, wait_for
 from tests.servers.process import program
 from tests.servers.prometheus import INSTALL, Prometheus
+from tests.service.web.site import ConsoleSite as Console
 
 ROOT = Path(__file__).parents[2]
 RULE_FILES = sorted(ROOT.glob("helm/*/rules/*.yaml"))
@@ -62,10 +62,10 @@ def test_each_alert_fires_in_promtool_and_has_its_remedy_in_the_manual():
 
 
 def test_every_panel_has_data_on_the_demo(tmp_path):
-    office = Office.create(tmp_path / "office", "127.0.0.1:8471", draw_up("days", toy(0), Terms()))
-    office.save(State(rounds=[Outcome(1, 1e9, ["a", "b"], {}, None)]))
+    store = CoordinatorStore.create(tmp_path / "office", "127.0.0.1:8471", draw_up("days", toy(0), Terms()))
+    store.save(State(rounds=[Outcome(1, 1e9, ["a", "b"], {}, None)]))
     targets = {job: f"127.0.0.1:{free_port()}" for job in ("feditd", "feditd-coordinator")}
-    measuring.serve_coordinator_metrics(office, targets["feditd-coordinator"])
+    collectors.serve_coordinator_metrics(store, targets["feditd-coordinator"])
     options = ["--stay", "--people=12", "--seconds=8", "--port", targets["feditd"].rpartition(":")[2]]
     fixed = {"$job": "feditd", "$coordinator": "feditd-coordinator", "$__rate_interval": "15m"}
 
@@ -100,12 +100,12 @@ def site(tmp_path, starter):
 
 def measure(site, threads=None):
     with ThreadPoolExecutor(2) as own:
-        families = measuring.SiteGauges(site.runtime, threads or own).collect()
+        families = collectors.SiteGauges(site.runtime, threads or own).collect()
         return {(s.name.removeprefix("feditd_"), *s.labels.values()): s.value for f in families for s in f.samples}
 
 
 def test_the_gauges_follow_lag_incidents_and_decisions(site, monkeypatch):
-    monkeypatch.setattr(measuring, "_PATIENCE_S", 120)
+    monkeypatch.setattr(collectors, "_PATIENCE_S", 120)
     site.send([event for name in ("ana", "bo") for event in (*office_weeks(name), *night_leak(name))])
     assert measure(site)["lag", "scorer"] >= 2
 
@@ -123,7 +123,7 @@ def test_the_gauges_follow_lag_incidents_and_decisions(site, monkeypatch):
 
 
 def test_lost_frames_show_in_health_and_the_gauges(site, monkeypatch):
-    monkeypatch.setattr(measuring, "_PATIENCE_S", 120)
+    monkeypatch.setattr(collectors, "_PATIENCE_S", 120)
     record_loss(site.runtime, 0, "one", 5, 1234)
     record_loss(site.runtime, 0, "another", 5, None)
     page = site.hire("olga").get("/health").text
@@ -133,8 +133,8 @@ def test_lost_frames_show_in_health_and_the_gauges(site, monkeypatch):
 
 def test_a_store_that_hangs_is_reported_and_shows_no_lag_of_zero(site, monkeypatch):
     released = threading.Event()
-    monkeypatch.setattr(measuring, "read_status", lambda _: released.wait())
-    monkeypatch.setattr(measuring, "_PATIENCE_S", 0.2)
+    monkeypatch.setattr(collectors, "read_status", lambda _: released.wait())
+    monkeypatch.setattr(collectors, "_PATIENCE_S", 0.2)
 
     with ThreadPoolExecutor(2) as threads:
         gauges = measure(site, threads)

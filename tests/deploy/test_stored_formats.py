@@ -8,16 +8,16 @@ from contextlib import closing
 import msgspec
 import pytest
 
-from feditd.detector.model import Model
-from feditd.detector.scorer import Scorer
+from feditd.config import Site
+from feditd.config.runtime import ModelSettings
+from feditd.detector.model.model import Model
+from feditd.detector.scoring.scorer import Scorer
 from feditd.errors import InputError
-from feditd.service.backups import restore
+from feditd.service.admin.backups import restore
 from feditd.service.runtime import Stores
-from feditd.site import Site
-from feditd.site.runtime import ModelSettings
-from feditd.storage.seals import Seal
-from feditd.stream.frames import Frame
-from feditd.stream.shard import PROGRESS
+from feditd.storage.encryption import Seal
+from feditd.stream.sequencer.frames import Frame
+from feditd.stream.state.shard import PROGRESS
 from tests.deploy.stored import PASSPHRASE, RELEASES, STORED
 from tests.harness import SteppedSite
 

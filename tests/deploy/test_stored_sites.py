@@ -8,25 +8,25 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from feditd.alerts.findings import findings
-from feditd.alerts.outbox import outbox
-from feditd.federation.coordinator import Coordinator, Schedule
-from feditd.federation.office import Office
-from feditd.federation.simulation import LocalLink
-from feditd.service.backups import restore
-from feditd.service.federating import Federating, seat_of
-from feditd.service.feeding import open_courier
-from feditd.service.following import Follower
-from feditd.service.rejects import read_rejected
+from feditd.alerts.feeds.outbox import outbox
+from feditd.alerts.findings.findings import findings
+from feditd.config import load_site
+from feditd.federation.coordinator.coordinator import Coordinator, Schedule
+from feditd.federation.coordinator.store import CoordinatorStore
+from feditd.federation.simulation.rounds import LocalLink
+from feditd.service.admin.backups import restore
+from feditd.service.admin.rejects import read_rejected
+from feditd.service.roles.federation.role import Federating, seat_of
+from feditd.service.roles.feed import open_delivery
+from feditd.service.roles.follow import Follower
 from feditd.service.runtime import Stores
-from feditd.site import load_site
 from tests.conftest import run_server
-from tests.console.receiver import receiver
 from tests.deploy.stored import PASSPHRASE, RELEASES, ClusterApi, EmbeddedSite, StoredKafka, load_redis
 from tests.flows.traffic import flood, zeek
 from tests.harness import KEY, TOKEN, Service
 from tests.logs import event, jsonl, night_leak, office_weeks
 from tests.servers import wait_for
+from tests.service.web.receiver import receiver
 
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 
@@ -152,8 +152,8 @@ def test_what_an_embedded_site_had_begun_can_be_finished(embedded):
     with receiver(lambda path, headers, body: received.append(body.decode()) or (200, {})) as url:
         feed = stored.site.feeds["soc"].model_copy(update={"url": url})
         site.restart(stored.site.model_copy(update={"feeds": {"soc": feed}}))
-        with open_courier(site.runtime, "soc") as courier:
-            while any(courier.delivery.step()):
+        with open_delivery(site.runtime, "soc") as feed_delivery:
+            while any(feed_delivery.delivery.step()):
                 pass
     assert not site.rows(outbox)
     assert any(row.id in waiting for row in site.rows(findings))
@@ -163,10 +163,10 @@ def test_what_an_embedded_site_had_begun_can_be_finished(embedded):
     assert receipt["flagged"] == 2
     assert [row.seen["flows"] for row in site.rows(findings) if row.kind == "flow"] == [10]
 
-    office, link = Office(stored.folder / "coordinator"), LocalLink()
+    store, link = CoordinatorStore(stored.folder / "coordinator"), LocalLink()
     link.nodes["site"] = Federating(site.runtime, "days").connect(seat_of(site.runtime, "days").invitation())
-    coordinator = Coordinator(office.federation.charter, Schedule(), link, office.members, office.state(), office.save)
-    hello = coordinator.muster()["site"]  # only a site with the current model and group key is returned
+    coordinator = Coordinator(store.federation.charter, Schedule(), link, store.members, store.state(), store.save)
+    hello = coordinator.poll_sites()["site"]  # only a site with the current model and group key is returned
     assert (hello.epoch, hello.abstains) == (1, "")
 
 

@@ -8,12 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, f1_score
 
-from feditd.detector.calibration import choose_threshold
-from feditd.detector.evaluation import evaluate
-from feditd.detector.labels import read_labels, read_users
-from feditd.detector.personalising import coral_loss
+from feditd.config import Site
+from feditd.detector.evaluation.metrics import evaluate
+from feditd.detector.training.label_files import read_labels, read_users
+from feditd.detector.training.personalise import coral_loss
+from feditd.detector.training.thresholds import choose_threshold
 from feditd.errors import InputError
-from feditd.site import Site
 
 
 def random_days(seed):

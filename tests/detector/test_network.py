@@ -10,19 +10,19 @@ import pytest
 import torch
 import transformers
 
-from feditd.detector.augmenting import COPIES, EDITS, augment
-from feditd.detector.curriculum import examples_of
-from feditd.detector.encodings import events
-from feditd.detector.fitting import Recipe, fit
-from feditd.detector.model import Model
-from feditd.detector.network import Network
-from feditd.detector.running import in_fixed_shapes
-from feditd.detector.scorer import Scorer
-from feditd.detector.spec import Spec
-from feditd.detector.tuning import TUNINGS
+from feditd.config.runtime import ModelSettings
+from feditd.detector.model.batching import in_fixed_shapes
+from feditd.detector.model.encodings import events
+from feditd.detector.model.model import Model
+from feditd.detector.model.network import Network
+from feditd.detector.model.spec import Spec
+from feditd.detector.model.tuning import TUNINGS
+from feditd.detector.scoring.scorer import Scorer
+from feditd.detector.training.augment import COPIES, EDITS, augment
+from feditd.detector.training.loop import Recipe, fit
+from feditd.detector.training.simulated import examples_of
 from feditd.errors import InputError
-from feditd.site.runtime import ModelSettings
-from feditd.stream.deviations import Deviations
+from feditd.stream.baselines.features import Deviations
 
 CPU = ModelSettings(device="cpu")
 _BERT = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
@@ -81,7 +81,7 @@ def test_a_score_does_not_depend_on_its_batch(backbones, examples, family, encod
 
 
 def test_a_cached_graph_serves_any_weights_holds_none_and_is_mended(backbones, examples, tmp_path, monkeypatch):
-    monkeypatch.setattr("feditd.detector.graph.HF_ASSETS_CACHE", tmp_path)
+    monkeypatch.setattr("feditd.detector.scoring.onnx.HF_ASSETS_CACHE", tmp_path)
     networks = [Network(Spec(backbone=str(backbones / "bert")), CPU, seed) for seed in range(3)]
     for network, damage in zip(networks, (None, b"no graph", b""), strict=True):
         scorer = Scorer(network.model("personal", 0.5, "a test", surprise_limit=1e6), CPU)
@@ -99,9 +99,9 @@ def test_scoring_on_a_cpu_needs_no_torch_once_the_graph_is_cached_and_tells_micr
     program = """
 import os, sys
 from feditd.alerts import scanning
-from feditd.detector.model import Model
+from feditd.detector.model.model import Model
 from feditd.service import inference
-from feditd.site.runtime import ModelSettings
+from feditd.config.runtime import ModelSettings
 scanning.Scorer(Model.load(), ModelSettings(device="cpu"))
 print("torch" in sys.modules, os.environ["ORT_DISABLE_TELEMETRY"])
 """

@@ -3,12 +3,12 @@
 import polars as pl
 import pytest
 
-from feditd.detector.labels import Labels
-from feditd.detector.overlaying import Histories
-from feditd.detector.training import gather
+from feditd.detector.training.label_files import Labels
+from feditd.detector.training.mixing import Histories
+from feditd.detector.training.train import gather
 from feditd.simulator import Plan, simulate
-from feditd.stream.behaviours import NUMBER
-from feditd.stream.corpus import Corpus
+from feditd.stream.days.corpus import Corpus
+from feditd.stream.vocabulary.behaviours import NUMBER
 
 
 @pytest.fixture(scope="module")

@@ -8,23 +8,23 @@ import numpy as np
 import polars as pl
 import pytest
 
-from feditd.alerts.rules import Rules
-from feditd.alerts.scanning import scan
-from feditd.detector.curriculum import examples_of, simulated_examples
-from feditd.detector.examples import Examples
-from feditd.detector.fitting import Recipe
-from feditd.detector.gate import insiders_caught, judge
-from feditd.detector.model import Model
-from feditd.detector.personalising import personalise
-from feditd.detector.scorer import Scorer
-from feditd.detector.spec import STARTER, Spec
-from feditd.detector.starter_training import train_starter
+from feditd.alerts.findings.rules import Rules
+from feditd.alerts.findings.scan import scan
+from feditd.config import Site
+from feditd.config.runtime import ModelSettings
+from feditd.detector.evaluation.gate import insiders_caught, judge
+from feditd.detector.model.model import Model
+from feditd.detector.model.spec import STARTER, Spec
+from feditd.detector.scoring.scorer import Scorer
+from feditd.detector.training.examples import Examples
+from feditd.detector.training.loop import Recipe
+from feditd.detector.training.personalise import personalise
+from feditd.detector.training.simulated import examples_of, simulated_examples
+from feditd.detector.training.starter import train_starter
 from feditd.errors import InputError
 from feditd.simulator import SCENARIOS, Plan, simulate
-from feditd.site import Site
-from feditd.site.runtime import ModelSettings
-from feditd.stream.behaviours import SOURCES
-from feditd.stream.corpus import Corpus
+from feditd.stream.days.corpus import Corpus
+from feditd.stream.vocabulary.behaviours import SOURCES
 from tests.logs import event, night_leak, office_weeks, parse
 
 
@@ -62,7 +62,7 @@ def test_a_new_starter_ignores_the_same_inputs_as_the_shipped_one(starter):
 
 def test_most_insiders_of_a_new_company_are_caught_with_few_false_flags(starter):
     days = examples_of(simulate(Plan(seed=77, people=50, days=150, insiders=0.5)), cuts=0)
-    flagged = starter.judge(days.deviations)["flagged"].to_numpy()
+    flagged = starter.flag(days.deviations)["flagged"].to_numpy()
 
     assert insiders_caught(days.where(days.malicious), flagged[days.malicious]) > 0.75
     assert flagged[~days.malicious].mean() < 0.005
@@ -79,7 +79,7 @@ def test_most_insiders_of_a_new_company_are_caught_with_few_false_flags(starter)
 )
 def test_sources_that_are_missing_start_or_resume_cause_no_wave_of_flags(starter, change):
     days = examples_of(simulate(Plan(seed=78, people=60, days=75, insiders=0, volume=0.5, **change)), cuts=0)
-    last_weeks = starter.judge(days.deviations).filter(pl.col("day") > pl.col("day").max() - 15)
+    last_weeks = starter.flag(days.deviations).filter(pl.col("day") > pl.col("day").max() - 15)
 
     assert last_weeks["flagged"].sum() <= 2 < last_weeks.height / 100
 

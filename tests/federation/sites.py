@@ -4,9 +4,9 @@ import itertools
 
 import polars as pl
 
-from feditd.alerts.labels import set_label
-from feditd.alerts.scores import scores
-from feditd.detector.examples import JUDGED_ONLY
+from feditd.alerts.findings.labels import set_label
+from feditd.alerts.findings.scores import scores
+from feditd.detector.training.examples import JUDGED_ONLY
 from tests.harness import SteppedSite
 from tests.logs import night_leak, office_weeks
 

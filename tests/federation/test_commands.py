@@ -4,9 +4,9 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from feditd.detector.model import Model
-from feditd.federation.office import Office
-from feditd.federation.site_keys import SiteKey
+from feditd.detector.model.model import Model
+from feditd.federation.coordinator.store import CoordinatorStore
+from feditd.federation.crypto.site_keys import SiteKey
 from feditd.storage.database import Database, read_setting
 from tests.logs import write_company
 
@@ -115,7 +115,9 @@ def test_noise_shortens_the_clip_unless_one_is_given(run, tmp_path):
     run("init", ADDRESS, "--noise", 2)
     run("init", ADDRESS, "--noise", 2, "--clip", 1, "--folder", "given")
 
-    clips = [Office(tmp_path / folder).federation.charter.terms.clip for folder in ("feditd-federation", "given")]
+    clips = [
+        CoordinatorStore(tmp_path / folder).federation.charter.terms.clip for folder in ("feditd-federation", "given")
+    ]
     assert clips == [0.0025, 1]
 
 

@@ -20,16 +20,16 @@ from flwr.supercore.inflatable.inflatable_object import get_object_tree
 from starlette.responses import RedirectResponse
 
 from feditd.errors import UnavailableError
-from feditd.federation import messages
-from feditd.federation.client import draw_up
+from feditd.federation.coordinator.store import CoordinatorStore
+from feditd.federation.crypto.site_keys import SiteKey
 from feditd.federation.flower import superlink
-from feditd.federation.flower.envelopes import enclose
+from feditd.federation.flower.messages import enclose
 from feditd.federation.flower.superlink import SuperLink
 from feditd.federation.flower.supernode import FleetClient, SeatTakenError, SuperNode
-from feditd.federation.links import Member, ask
-from feditd.federation.office import Office
-from feditd.federation.site_keys import SiteKey
-from feditd.federation.terms import Terms
+from feditd.federation.protocol import messages
+from feditd.federation.protocol.links import Member, ask
+from feditd.federation.protocol.terms import Terms
+from feditd.federation.site.client import draw_up
 from tests.federation.toys import toy
 from tests.servers import free_port, wait_for
 
@@ -38,22 +38,22 @@ MEMBERS = {"a": Member(KEY.public)}
 
 
 def found(folder, address=None):
-    return Office.create(folder, address or f"127.0.0.1:{free_port()}", draw_up("toy", toy(0), Terms()))
+    return CoordinatorStore.create(folder, address or f"127.0.0.1:{free_port()}", draw_up("toy", toy(0), Terms()))
 
 
 @pytest.fixture
-def office(tmp_path):
+def store(tmp_path):
     return found(tmp_path / "office")
 
 
 @pytest.fixture
-def invitation(office):
-    return office.invite("a", MEMBERS["a"])
+def invitation(store):
+    return store.invite("a", MEMBERS["a"])
 
 
 @contextmanager
-def listening(office, kind=SuperLink):
-    with kind(office.federation.address, office.tls_identity()) as link:
+def listening(store, kind=SuperLink):
+    with kind(store.federation.address, store.tls_identity()) as link:
         link.admit({"a": KEY.public})
         yield link
 
@@ -84,65 +84,65 @@ def refusal(invitation, key=KEY):
     return refused.value
 
 
-def test_large_messages_pass_both_ways_and_leave_nothing_behind(office, invitation):
+def test_large_messages_pass_both_ways_and_leave_nothing_behind(store, invitation):
     request = messages.Sync(None, messages.Checkpoint(1, 1, b"", bytes(range(256)) * 30_000))
 
-    with listening(office) as link, connected(invitation, lambda c: [messages.Kept("a", c.request.checkpoint.sealed)]):
+    with listening(store) as link, connected(invitation, lambda c: [messages.Kept("a", c.request.checkpoint.sealed)]):
         assert ask(link, MEMBERS, request, ["a"], 60) == [messages.Kept("a", request.checkpoint.sealed)]
         assert (len(link._store), link._state.num_message_ins(), link._state.num_message_res()) == (0, 0, 0)
 
 
-def test_a_late_answer_is_left_out_and_never_taken_for_the_next(office, invitation):
+def test_a_late_answer_is_left_out_and_never_taken_for_the_next(store, invitation):
     release = threading.Event()
 
     def answer(call):
         release.wait()
         return [messages.Opened("a", bytes([call.request.round]))]
 
-    with listening(office) as link, connected(invitation, answer):
+    with listening(store) as link, connected(invitation, answer):
         late = ask(link, MEMBERS, messages.Keep(1), ["a"], 1)
         release.set()
         assert (late, ask(link, MEMBERS, messages.Keep(2), ["a"], 60)) == ([], [messages.Opened("a", b"\x02")])
 
 
-def test_unknown_revoked_and_doubled_nodes_are_refused(office, invitation):
-    with listening(office) as link, connected(invitation) as faults:
+def test_unknown_revoked_and_doubled_nodes_are_refused(store, invitation):
+    with listening(store) as link, connected(invitation) as faults:
         assert "unknown or revoked" in str(refusal(invitation, SiteKey(b"a stranger")))
         assert isinstance(refusal(invitation), SeatTakenError)
         link.admit({})
         assert "unknown or revoked" in wait_for(lambda: faults)[0]
 
 
-def test_a_relay_that_knows_no_members_yet_does_not_call_them_revoked(office, invitation):
-    with SuperLink(office.federation.address, office.tls_identity()):
+def test_a_relay_that_knows_no_members_yet_does_not_call_them_revoked(store, invitation):
+    with SuperLink(store.federation.address, store.tls_identity()):
         assert "yet to hear" in str(refusal(invitation))
 
 
-def test_a_members_public_key_alone_opens_nothing(office, invitation):
-    with listening(office) as link, FleetClient(invitation, KEY) as client:
+def test_a_members_public_key_alone_opens_nothing(store, invitation):
+    with listening(store) as link, FleetClient(invitation, KEY) as client:
         client._interceptors[0]._private_key = SiteKey(b"a stranger").signing
         with pytest.raises(httpx.HTTPStatusError, match="401"):
             client.PullMessages(fleet.PullMessagesRequest(node=Node(node_id=link._nodes["a"])))
 
 
-def test_a_site_speaks_to_no_coordinator_but_its_own(office, invitation, tmp_path):
-    with listening(found(tmp_path / "impostor", office.federation.address)):
+def test_a_site_speaks_to_no_coordinator_but_its_own(store, invitation, tmp_path):
+    with listening(found(tmp_path / "impostor", store.federation.address)):
         assert "CERTIFICATE_VERIFY_FAILED" in str(refusal(invitation))
 
 
-def test_a_member_reaches_nothing_but_the_fleet_calls(office, invitation):
+def test_a_member_reaches_nothing_but_the_fleet_calls(store, invitation):
     tls = ssl.create_default_context(cadata=invitation.authority)
     paths = ["control/start-run", "control/register-node", "runtime/acquire-task", "fleet/register-node"]
 
-    with listening(office) as link, httpx.Client(verify=tls, base_url=f"https://{invitation.address}/v1") as http:
+    with listening(store) as link, httpx.Client(verify=tls, base_url=f"https://{invitation.address}/v1") as http:
         headers = {superlink.FLEET_HTTP_PUBLIC_KEY_HEADER: next(iter(link._admitted))}
         assert {http.post(path, headers=headers).status_code for path in paths} == {404}
         assert http.post("fleet/pull-messages", headers=headers, content=bytes(20_000)).status_code == 413
 
 
-def test_a_node_cannot_send_calls_in_the_coordinators_name_or_fill_its_memory(office, invitation, monkeypatch):
+def test_a_node_cannot_send_calls_in_the_coordinators_name_or_fill_its_memory(store, invitation, monkeypatch):
     monkeypatch.setattr(superlink, "MOST_BYTES", 1000)
-    with listening(office) as link, FleetClient(invitation, KEY) as client:
+    with listening(store) as link, FleetClient(invitation, KEY) as client:
         link.exchange({}, 1)
         node = Node(node_id=link._nodes["a"])
         call = enclose(b"", Metadata(link._run, "", SUPERLINK_NODE_ID, node.node_id, "", "", 2e9, 60, "query"))
@@ -155,7 +155,7 @@ def test_a_node_cannot_send_calls_in_the_coordinators_name_or_fill_its_memory(of
             client.PushObject(PushObjectRequest(node=node, object_content=bytes(2000)))
 
 
-def test_a_site_follows_no_redirect(office, invitation):
+def test_a_site_follows_no_redirect(store, invitation):
     asked = []
 
     class Redirecting(SuperLink):
@@ -163,13 +163,13 @@ def test_a_site_follows_no_redirect(office, invitation):
             asked.append(request.url.path)
             return RedirectResponse("/elsewhere")
 
-    with listening(office, Redirecting):
+    with listening(store, Redirecting):
         assert "HTTP 307" in str(refusal(invitation))
     assert asked == ["/v1/fleet/activate-node"]
 
 
 @pytest.mark.filterwarnings("ignore:GitWildMatchPattern")
-def test_an_app_bundle_sent_by_the_coordinator_is_never_fetched_or_run(office, invitation, tmp_path, monkeypatch):
+def test_an_app_bundle_sent_by_the_coordinator_is_never_fetched_or_run(store, invitation, tmp_path, monkeypatch):
     marker, asked = tmp_path / "it ran", set()
     project = """
         [project]
@@ -198,7 +198,7 @@ def test_an_app_bundle_sent_by_the_coordinator_is_never_fetched_or_run(office, i
             return await call_next(request)
 
     monkeypatch.setattr(superlink, "MESSAGE_TYPE", "train")
-    with listening(office, Bundling) as link, connected(invitation):
+    with listening(store, Bundling) as link, connected(invitation):
         (reply,) = messages.decode_replies(link.exchange({"a": bundle}, 60)["a"])
 
     assert "malformed" in reply.reason

@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 import torch
 
-from feditd.federation import client
-from feditd.federation.messages import Call, Train
-from feditd.federation.office import Office
-from feditd.federation.seat import Seat
-from feditd.federation.updates import flatten, unit
-from feditd.service.federating import Federating, seat_of
-from feditd.site import load_site
+from feditd.config import load_site
+from feditd.federation.aggregation.updates import flatten, unit
+from feditd.federation.coordinator.store import CoordinatorStore
+from feditd.federation.protocol.messages import Call, Train
+from feditd.federation.site import client
+from feditd.federation.site.membership import Membership
+from feditd.service.roles.federation.role import Federating, seat_of
 from feditd.storage.audit import audit
 from tests.connections import watch_connections
 from tests.federation.sites import labelled_site
@@ -44,14 +44,14 @@ class Command:
 
 def plain_update(site, number, monkeypatch):
     """Train as the site's service did in a first round, and return the update before it is encrypted."""
-    seat, seen, prepare = seat_of(site.runtime, "days"), [], client.prepare
-    group = seat.recall().group
+    membership, seen, prepare = seat_of(site.runtime, "days"), [], client.prepare
+    group = membership.recall().group
     with monkeypatch.context() as patch:
         patch.setattr(client, "prepare", lambda *given: seen.append(prepare(*given)) or seen[0])
-        patch.setattr(Seat, "recall", lambda _: client.Memory(group=group))
-        patch.setattr(Seat, "remember", lambda *_: None)
-        patch.setattr(Seat, "report", lambda *_: None)
-        answer = Federating(site.runtime, "days").connect(seat.invitation())
+        patch.setattr(Membership, "recall", lambda _: client.Memory(group=group))
+        patch.setattr(Membership, "remember", lambda *_: None)
+        patch.setattr(Membership, "report", lambda *_: None)
+        answer = Federating(site.runtime, "days").connect(membership.invitation())
         (update,) = answer(Call(Train(number, group.epoch, b"", b""), [], 1))
     return seen[0], update.receipts[0].weight
 
@@ -74,12 +74,12 @@ def test_rounds_go_on_through_the_death_of_a_site_and_of_the_coordinator(tmp_pat
         return wait_for(condition, PATIENCE_S, lambda: "\n".join(p.read_text() for p in tmp_path.rglob("*.log")))
 
     def agreed(sites, after=0):
-        rounds = office.state().rounds
+        rounds = store.state().rounds
         return next((r for r in rounds if r.round > after and not r.failure and r.contributors == sites), None)
 
     def stop_coordinator_within_a_round():
         coordinator.process.send_signal(signal.SIGSTOP)
-        if "not ended" in ((outcome := office.state().rounds[-1]).failure or ""):
+        if "not ended" in ((outcome := store.state().rounds[-1]).failure or ""):
             return outcome.round
         return coordinator.process.send_signal(signal.SIGCONT)
 
@@ -87,7 +87,7 @@ def test_rounds_go_on_through_the_death_of_a_site_and_of_the_coordinator(tmp_pat
         return json.loads(run("status", "--data", f"{name}/data", "--json"))["days"]
 
     run("init", f"127.0.0.1:{free_port()}", "--cohort", 2, "--steps", 2, "--cap", 10)
-    office, names = Office(tmp_path / "feditd-federation"), ["a", "b", "c"]
+    store, names = CoordinatorStore(tmp_path / "feditd-federation"), ["a", "b", "c"]
     keys = {name: run("key", "--data", f"{name}/data") for name in [*names, "relay"]}
     run("invite", "relay", keys["relay"], "--relay", f"127.0.0.1:{free_port()}")
     for name in names:
@@ -110,7 +110,7 @@ def test_rounds_go_on_through_the_death_of_a_site_and_of_the_coordinator(tmp_pat
         services["a"].wait_until_ready()
         coordinator = stack.enter_context(Command(tmp_path / "coordinator.log", "coordinator", "--every", 1))
 
-        first = wait(lambda: next((r for r in office.state().rounds if not r.failure), None))
+        first = wait(lambda: next((r for r in store.state().rounds if not r.failure), None))
         witness = first.contributors[0]
         version = wait(lambda: {r["round"]: r["model"] for r in status(witness)["rounds"]}.get(first.round))
         model = sites[witness].runtime.registry.load(version)
@@ -118,8 +118,8 @@ def test_rounds_go_on_through_the_death_of_a_site_and_of_the_coordinator(tmp_pat
         interrupted = wait(stop_coordinator_within_a_round)
         services["c"].kill()
         coordinator.process.send_signal(signal.SIGCONT)
-        wait(lambda: office.state().rounds[-1].round > interrupted)
-        assert not next(r for r in office.state().rounds if r.round == interrupted).failure
+        wait(lambda: store.state().rounds[-1].round > interrupted)
+        assert not next(r for r in store.state().rounds if r.round == interrupted).failure
 
         interrupted = wait(stop_coordinator_within_a_round)
         coordinator.__exit__()
@@ -129,7 +129,7 @@ def test_rounds_go_on_through_the_death_of_a_site_and_of_the_coordinator(tmp_pat
         moved = {
             name: model.weights[name] - part for name, part in starter.model.weights.items() if "lora_A" not in name
         }
-        expected = np.average(updates, axis=0, weights=weights) * unit(office.federation.charter.terms)
+        expected = np.average(updates, axis=0, weights=weights) * unit(store.federation.charter.terms)
         assert np.abs(flatten(moved) - expected).max() < 1e-6 < np.abs(expected).max() / 100
 
         services["a"].send(office_weeks("newcomer", weeks=1))
@@ -137,7 +137,7 @@ def test_rounds_go_on_through_the_death_of_a_site_and_of_the_coordinator(tmp_pat
         run("revoke", "c")
         coordinator.__enter__()
         latest = wait(lambda: agreed(["a", "b"], interrupted))
-        assert (list(office.state().grant.holders), office.state().checkpoint.epoch > 1) == (["a", "b"], True)
+        assert (list(store.state().grant.holders), store.state().checkpoint.epoch > 1) == (["a", "b"], True)
         wait(lambda: all({r["round"]: r["model"] for r in status(n)["rounds"]}.get(latest.round) for n in ("a", "b")))
 
         run("revoke", "b")

@@ -7,22 +7,23 @@ import pytest
 from msgspec.structs import replace
 from pydantic import ValidationError
 
-from feditd.federation import client, messages
-from feditd.federation.client import Client, Memory
-from feditd.federation.coordinator import Coordinator, Schedule, State
-from feditd.federation.links import Member
-from feditd.federation.relay import Relay
-from feditd.federation.simulation import LocalLink, Simulation, agree
-from feditd.federation.site_keys import SiteKey
-from feditd.federation.terms import Terms
-from feditd.federation.updates import unit
-from feditd.site.federation import FederationSettings
+from feditd.config.federation import FederationSettings
+from feditd.federation.aggregation.updates import unit
+from feditd.federation.coordinator.coordinator import Coordinator, Schedule, State
+from feditd.federation.coordinator.relay import Relay
+from feditd.federation.crypto.site_keys import SiteKey
+from feditd.federation.protocol import messages
+from feditd.federation.protocol.links import Member
+from feditd.federation.protocol.terms import Terms
+from feditd.federation.simulation.rounds import LocalLink, Simulation, agree
+from feditd.federation.site import client
+from feditd.federation.site.client import Client, Memory
 from tests.federation.toys import SIZE, Toy, federation, tamper, toy
 
 BOTH = pytest.mark.parametrize("encryption", ["ckks", "none"])
 
 
-def seat(simulation, name, task, memory=None, log=None, **settings):
+def membership(simulation, name, task, memory=None, log=None, **settings):
     """Start a site, or start it again."""
     key = simulation.keys.setdefault(name, SiteKey(name.encode()))
     simulation.members.setdefault(name, Member(key.public))
@@ -197,15 +198,15 @@ def test_a_site_built_otherwise_is_refused_with_the_reason(fields, part):
 def test_a_newcomer_gets_the_key_and_the_model_only_once_everyone_has_verified_it():
     simulation = federation(3)
     model = simulation.run(1)
-    late = seat(simulation, "a-late-one", toy(9, count=0))
+    late = membership(simulation, "a-late-one", toy(9, count=0))
 
-    assert len(simulation.coordinator.muster()) == 3
+    assert len(simulation.coordinator.poll_sites()) == 3
     assert late.memory.group is None
     assert "federation.peers" in late.memory.notice
 
     for site in simulation.clients:
-        seat(simulation, site.name, toy(0), site.memory)
-    assert len(simulation.coordinator.muster()) == 4
+        membership(simulation, site.name, toy(0), site.memory)
+    assert len(simulation.coordinator.poll_sites()) == 4
     assert np.array_equal(late.weights["w"], model["w"])
 
 
@@ -229,7 +230,7 @@ def test_revoking_a_site_renews_the_key():
     kept, revoked = simulation.clients[0].memory, simulation.clients[3].memory
     assert (kept.round, kept.group.epoch, revoked.round) == (2, 2, 1)
     assert kept.group.secret != revoked.group.secret
-    with pytest.raises(messages.RefusedError):
+    with pytest.raises(messages.ProtocolError):
         revoked.group.open(simulation.coordinator.state.checkpoint, SIZE)
 
 
@@ -270,15 +271,15 @@ def test_sites_behind_a_relay_count_one_by_one_and_give_the_same_model(encryptio
     del below.nodes["site-1"]
     assert tiered.hold_round().failure == "2 of 2 sites contributed, which is no quorum"
     del tiered.members["site-1"], tiered.members["site-2"]
-    tiered.coordinator.muster()
+    tiered.coordinator.poll_sites()
     assert below.admitted == {}
 
 
 def test_the_privacy_budget_holds_across_a_restart():
     simulation, log = federation(noise=2), []
-    site = seat(simulation, "site-1", toy(0, count=5), log=log, epsilon=3.5)
+    site = membership(simulation, "site-1", toy(0, count=5), log=log, epsilon=3.5)
     simulation.run(1)
-    site = seat(simulation, "site-1", toy(0, count=5), site.memory, log=log, epsilon=3.5)
+    site = membership(simulation, "site-1", toy(0, count=5), site.memory, log=log, epsilon=3.5)
     simulation.run(3)
 
     sent = [entry for entry in log if entry and entry.outcome == "sent"]
@@ -323,5 +324,5 @@ def test_a_restored_coordinator_carries_on_only_if_no_round_was_agreed_since_its
         simulation.charter, Schedule(), simulation.link, lambda: simulation.members, state, lambda _: None
     )
 
-    assert restored.can_start(restored.muster()) == (not rounds_since)
+    assert restored.can_start(restored.poll_sites()) == (not rounds_since)
     assert {"is stale" in site.remark for site in state.sites.values()} == {bool(rounds_since)}

@@ -5,27 +5,27 @@ import json
 import numpy as np
 import pytest
 
-from feditd.detector.curriculum import examples_of
-from feditd.detector.model import Model
-from feditd.detector.network import Network
+from feditd.config import Site
+from feditd.config.runtime import ModelSettings
+from feditd.detector.model.model import Model
+from feditd.detector.model.network import Network
+from feditd.detector.training.simulated import examples_of
 from feditd.errors import StaleOwnerError
-from feditd.federation.client import draw_up
-from feditd.federation.coordinator import Coordinator, Schedule, State
-from feditd.federation.days import Learner
-from feditd.federation.links import Member
-from feditd.federation.office import Office
-from feditd.federation.seat import own_key
-from feditd.federation.simulation import LocalLink
-from feditd.federation.terms import Terms, choose_terms
-from feditd.federation.updates import flatten
-from feditd.learning.catalogue import Shadow
-from feditd.service.federated_tasks import choose_task
-from feditd.service.federating import Federating, seat_of
-from feditd.site import Site
-from feditd.site.runtime import ModelSettings
+from feditd.federation.aggregation.updates import flatten
+from feditd.federation.coordinator.coordinator import Coordinator, Schedule, State
+from feditd.federation.coordinator.store import CoordinatorStore
+from feditd.federation.protocol.links import Member
+from feditd.federation.protocol.terms import Terms, choose_terms
+from feditd.federation.simulation.rounds import LocalLink
+from feditd.federation.site.client import draw_up
+from feditd.federation.site.membership import own_key
+from feditd.federation.site.rounds import read_overviews
+from feditd.federation.site.task import Learner
+from feditd.learning.model_store import Shadow
+from feditd.service.roles.federation.role import Federating, seat_of
+from feditd.service.roles.federation.tasks import choose_task
 from feditd.storage.audit import audit
 from feditd.storage.database import settings
-from feditd.storage.rounds import read_overviews
 from tests.federation.sites import labelled_site
 
 
@@ -34,7 +34,7 @@ class Federation:
 
     def __init__(self, folder, starter, database=None, **terms):
         charter = draw_up("days", choose_task("days").outline(Site()), choose_terms(cohort=2, steps=1, **terms))
-        self.office, self.link = Office.create(folder / "office", "127.0.0.1:8471", charter), LocalLink()
+        self.store, self.link = CoordinatorStore.create(folder / "office", "127.0.0.1:8471", charter), LocalLink()
         self.sites = {
             name: labelled_site(folder / name, starter, labels, database=database if name == "a" else None)
             for name, labels in (("a", 3), ("b", 2), ("unlabelled", 0))
@@ -42,9 +42,9 @@ class Federation:
         self.peers = {name: own_key(site.runtime.keys).public for name, site in self.sites.items()}
         self.federating = {}
         for name, site in self.sites.items():
-            seat_of(site.runtime, "days").join(self.office.invite(name, Member(self.peers[name])))
+            seat_of(site.runtime, "days").join(self.store.invite(name, Member(self.peers[name])))
             self.restart(name)
-        self.coordinator = Coordinator(charter, Schedule(), self.link, self.office.members, State(), self.office.save)
+        self.coordinator = Coordinator(charter, Schedule(), self.link, self.store.members, State(), self.store.save)
 
     def restart(self, name, **keys):
         (site := self.sites[name]).restart(Site(federation={"peers": self.peers, **keys}))
@@ -52,7 +52,7 @@ class Federation:
         self.link.nodes[name] = self.federating[name].connect(seat_of(site.runtime, "days").invitation())
 
     def hold_round(self):
-        return self.coordinator.hold_round(self.coordinator.muster())
+        return self.coordinator.hold_round(self.coordinator.poll_sites())
 
     def overview(self, name):
         self.federating[name].follow_adoptions()
@@ -104,17 +104,17 @@ def test_the_group_key_is_sealed_at_rest_and_spent_privacy_outlasts_restarting_a
     federation = federate(noise=2)
     federation.hold_round()
     site = federation.sites["a"]
-    seat = seat_of(site.runtime, "days")
-    assert not any(seat.recall().group.seeds[1] in row.value for row in site.rows(settings))
+    membership = seat_of(site.runtime, "days")
+    assert not any(membership.recall().group.seeds[1] in row.value for row in site.rows(settings))
 
-    invitation = seat.invitation()
-    seat.leave()
+    invitation = membership.invitation()
+    membership.leave()
     with pytest.raises(StaleOwnerError):
         federation.hold_round()
-    seat.join(invitation)
+    membership.join(invitation)
     federation.restart("a", epsilon=3)
 
-    assert "privacy budget of 3" in federation.coordinator.muster()["a"].abstains
+    assert "privacy budget of 3" in federation.coordinator.poll_sites()["a"].abstains
     assert federation.overview("a").epsilon == pytest.approx(2.2, abs=0.1)
 
 

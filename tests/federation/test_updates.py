@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from feditd.errors import InputError
-from feditd.federation import messages
-from feditd.federation.privacy import epsilon, secure_noise
-from feditd.federation.schemes import SCHEMES
-from feditd.federation.site_keys import PublicKey, SiteKey
-from feditd.federation.terms import MOST_SITES_IN_A_ROUND, Terms
-from feditd.federation.updates import longest, prepare, unit
+from feditd.federation.aggregation.noise import epsilon, secure_noise
+from feditd.federation.aggregation.updates import longest, prepare, unit
+from feditd.federation.crypto.schemes import SCHEMES
+from feditd.federation.crypto.site_keys import PublicKey, SiteKey
+from feditd.federation.protocol import messages
+from feditd.federation.protocol.terms import MOST_SITES_IN_A_ROUND, Terms
 
 quick = settings(max_examples=20)
 LARGEST_SUMMAND = 2**30 + 100 * 2**15
@@ -49,7 +49,7 @@ def test_a_damaged_ciphertext_is_refused_or_added_and_never_crashes(at, flip):
     damaged = good[:at] + bytes([good[at] ^ flip]) + good[at + 1 :]
     try:
         scheme.add(public, [damaged], 10)
-    except messages.RefusedError:
+    except messages.ProtocolError:
         return
     assert len(scheme.decrypt(secret, scheme.add(public, [damaged, good], 10), 10)) == 10
 
@@ -93,7 +93,7 @@ def test_epsilon_is_never_below_the_exact_gaussian_curve(multipliers):
 @quick
 @given(st.binary(max_size=60))
 def test_any_bytes_decode_or_are_refused(content):
-    with pytest.raises(messages.RefusedError):
+    with pytest.raises(messages.ProtocolError):
         messages.decode_call(content)
 
 

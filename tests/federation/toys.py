@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from feditd.federation.simulation import Simulation
-from feditd.federation.terms import Terms
+from feditd.federation.protocol.terms import Terms
+from feditd.federation.simulation.rounds import Simulation
 
 SIZE = 300
 

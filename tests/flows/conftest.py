@@ -1,10 +1,10 @@
 import pytest
 
-from feditd.detector.flows.examples import gather
-from feditd.detector.flows.features import SHARED
-from feditd.detector.flows.files import FlowFiles
-from feditd.detector.flows.fitting import fit
-from feditd.detector.flows.model import FlowCard, FlowModel
+from feditd.flows.model.examples import gather
+from feditd.flows.model.features import SHARED
+from feditd.flows.model.model import FlowCard, FlowModel
+from feditd.flows.model.train import fit
+from feditd.flows.parsing.files import FlowFiles
 from tests.flows.traffic import browsing, cic, flood
 
 

@@ -2,9 +2,9 @@ import sqlalchemy as sa
 from kafka import KafkaConsumer, TopicPartition
 from kafka.structs import OffsetAndMetadata
 
-from feditd.alerts.findings import findings
-from feditd.service.broker import Broker
-from feditd.site.runtime import KafkaSettings
+from feditd.alerts.findings.findings import findings
+from feditd.config.runtime import KafkaSettings
+from feditd.service.kafka.broker import Broker
 from feditd.storage.database import Database
 from tests.flows.traffic import browsing, flood, suricata, zeek, zeek_json
 from tests.harness import Cluster

@@ -8,14 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from feditd.detector.flows.examples import gather
-from feditd.detector.flows.features import SHARED
-from feditd.detector.flows.files import FlowFiles
-from feditd.detector.flows.fitting import forward
-from feditd.detector.flows.model import FlowModel
-from feditd.detector.flows.network import first_weights, log_odds
 from feditd.errors import InputError
-from feditd.federation.flows import federate
+from feditd.flows.model.examples import gather
+from feditd.flows.model.features import SHARED
+from feditd.flows.model.model import FlowModel
+from feditd.flows.model.network import first_weights, log_odds
+from feditd.flows.model.train import forward
+from feditd.flows.parsing.files import FlowFiles
+from feditd.flows.task import federate
 from tests.flows.traffic import SENSORS, browsing, cic, flood, zeek
 
 FRESH = browsing(20, seed=1) + flood(10, seed=1)

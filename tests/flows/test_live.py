@@ -5,21 +5,21 @@ import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
-from feditd.alerts.findings import findings
-from feditd.alerts.incidents import incidents
-from feditd.alerts.outbox import outbox
-from feditd.detector.flows.features import SHARED
-from feditd.detector.flows.model import FlowModel
+from feditd.alerts.feeds.outbox import outbox
+from feditd.alerts.findings.findings import findings
+from feditd.alerts.incidents.incidents import incidents
+from feditd.config import Site
+from feditd.dates import to_date
 from feditd.errors import InputError
-from feditd.federation.flows import CLIP, FlowTask
-from feditd.federation.simulation import Simulation
-from feditd.federation.terms import Terms
-from feditd.service.api.flows import flow_router
-from feditd.service.flow_federating import FlowFederating
-from feditd.service.flow_models import FlowModels
-from feditd.service.rejects import read_rejected, rejects
-from feditd.site import Site
-from feditd.stream.days import to_date
+from feditd.federation.protocol.terms import Terms
+from feditd.federation.simulation.rounds import Simulation
+from feditd.flows.model.features import SHARED
+from feditd.flows.model.model import FlowModel
+from feditd.flows.task import CLIP, FlowTask
+from feditd.service.admin.rejects import read_rejected, rejects
+from feditd.service.roles.federation.flows import FlowFederating
+from feditd.service.roles.flows.models import FlowModels
+from feditd.service.web.api.flows import flow_router
 from tests.flows.traffic import SENSORS, START, browsing, cic, flood, zeek
 from tests.harness import SteppedSite
 

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from feditd.detector.flows.features import FULL, SHARED
-from feditd.detector.flows.files import FlowFiles
-from feditd.detector.flows.reading import FlowParser, stack
 from feditd.errors import InputError
+from feditd.flows.model.features import FULL, SHARED
+from feditd.flows.parsing.files import FlowFiles
+from feditd.flows.parsing.parser import FlowParser, stack
 from tests.flows.traffic import SENSORS, browsing, cic, cic_json, flood, suricata, zeek, zeek_json
 
 SOME = browsing(3) + flood(2)

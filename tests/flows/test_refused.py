@@ -1,12 +1,12 @@
 from contextlib import closing
 
-from feditd.service.rejects import read_rejected
-from feditd.site import Site
-from tests.console.office import Office
+from feditd.config import Site
+from feditd.service.admin.rejects import read_rejected
+from tests.service.web.site import ConsoleSite
 
 
 def test_flows_that_are_refused_whole_show_in_health_and_rejects(tmp_path, flow_model):
-    with closing(Office(tmp_path, site=Site(flows={"model": flow_model}))) as site:
+    with closing(ConsoleSite(tmp_path, site=Site(flows={"model": flow_model}))) as site:
         sensor = site.visitor(Authorization=f"Bearer {site.runtime.token()}")
 
         assert sensor.post("flows", content="from,to\n10.0.0.1,10.0.0.2\n").status_code == 400

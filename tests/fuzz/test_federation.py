@@ -8,10 +8,10 @@ import msgspec
 import pytest
 
 from feditd.errors import InputError
-from feditd.federation import messages as m
-from feditd.federation.invitations import Invitation, Post, read_document
-from feditd.federation.site_keys import PublicKey, SiteKey
-from feditd.federation.terms import Charter, Terms
+from feditd.federation.crypto.site_keys import PublicKey, SiteKey
+from feditd.federation.protocol import messages as m
+from feditd.federation.protocol.invitations import Invitation, Post, read_document
+from feditd.federation.protocol.terms import Charter, Terms
 from tests.fuzz.damage import damaged_bytes, damaged_tree, fuzz
 
 PEM = """\
@@ -52,7 +52,7 @@ def test_a_damaged_message_is_refused_or_can_be_passed_on(decode, sound):
     def check(data):
         try:
             message = decode(data)
-        except m.RefusedError:
+        except m.ProtocolError:
             return
         assert decode(m.encode(message)) == message
 

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from feditd.alerts.rules import Rules
-from feditd.detector.labels import read_labels, read_users
-from feditd.detector.model import Model
+from feditd.alerts.findings.rules import Rules
+from feditd.config import Site, load_site
+from feditd.detector.model.model import Model
+from feditd.detector.training.label_files import read_labels, read_users
 from feditd.errors import InputError
-from feditd.site import Site, load_site
-from feditd.stream.acts import Classifier
-from feditd.stream.directory import load_directory
-from feditd.stream.identity import Identities
-from feditd.stream.reading.parser import Parser
+from feditd.stream.days.classifier import Classifier
+from feditd.stream.identity.directory import load_directory
+from feditd.stream.identity.resolver import Identities
+from feditd.stream.parsing.parser import Parser
 from tests.fuzz.damage import damaged_bytes, damaged_tree, fuzz
 from tests.logs import jsonl, night_leak
 

@@ -6,10 +6,10 @@ from contextlib import suppress
 import msgspec
 import polars as pl
 
-from feditd.detector.flows.features import SHARED
-from feditd.detector.flows.model import FlowCard, FlowModel
-from feditd.detector.flows.reading import FlowParser
 from feditd.errors import InputError
+from feditd.flows.model.features import SHARED
+from feditd.flows.model.model import FlowCard, FlowModel
+from feditd.flows.parsing.parser import FlowParser
 from feditd.stream.events import LINES
 from tests.flows.traffic import SENSORS, cic_json, flood, suricata, zeek_json
 from tests.fuzz.damage import damaged_bytes, damaged_tree, fuzz

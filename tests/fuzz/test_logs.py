@@ -10,10 +10,10 @@ import pytest
 from feditd.errors import InputError
 from feditd.storage.keys import BrokenSealError
 from feditd.stream.events import LINES
-from feditd.stream.frames import Frame
-from feditd.stream.reading.files import Logs
-from feditd.stream.reading.parser import Parser
-from feditd.stream.reading.times import Times
+from feditd.stream.parsing.files import Logs
+from feditd.stream.parsing.parser import Parser
+from feditd.stream.parsing.timestamps import Times
+from feditd.stream.sequencer.frames import Frame
 from tests.fuzz.damage import damaged_bytes, damaged_tree, fuzz
 from tests.harness import SteppedSite
 from tests.logs import event, night_leak, parse
@@ -114,7 +114,7 @@ def test_a_time_alone_is_read_as_strictly_as_any(text, expected):
 
 def test_a_damaged_frame_is_refused(site):
     seal = site.runtime.keys.seal("frames")
-    (frame,) = site.runtime.intake.frames(parse(night_leak("ana")), "o", passing=False, live=True).values()
+    (frame,) = site.runtime.intake.frames(parse(night_leak("ana")), "o", temporary=False, live=True).values()
     (sealed,) = frame.to_bytes(seal)
 
     def check(data):

@@ -1,9 +1,9 @@
 import pytest
 
-from feditd.alerts.labels import set_label, undo_label
-from feditd.detector.model import Model
+from feditd.alerts.findings.labels import set_label, undo_label
+from feditd.dates import to_day
+from feditd.detector.model.model import Model
 from feditd.learning.trainer import Trainer
-from feditd.stream.days import to_day
 from tests.harness import SteppedSite
 
 

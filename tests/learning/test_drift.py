@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from feditd.alerts.scores import record_scores
+from feditd.alerts.findings.scores import record_scores
 from feditd.learning.drift import measure_drift
 
 TODAY = 20_000

@@ -2,11 +2,11 @@ from datetime import date
 
 import pytest
 
-from feditd.alerts.labels import current_labels, label_history, labels
+from feditd.alerts.findings.labels import current_labels, label_history, labels
+from feditd.config import PersonSettings, Site
+from feditd.dates import to_date
 from feditd.errors import InputError
-from feditd.learning.gathering import gather_site
-from feditd.site import PersonSettings, Site
-from feditd.stream.days import to_date
+from feditd.learning.examples import gather_site
 from tests.logs import night_leak, office_weeks
 
 FIRST, SECOND = date(2026, 3, 2), date(2026, 3, 4)
@@ -43,7 +43,7 @@ def test_benign_and_unsure_days_stay_in_the_baseline(site):
     site.label("ana", FIRST, "benign")
     site.label("ana", FIRST, "unsure")
 
-    assert site.inference.step() == 0
+    assert site.scorer_worker.step() == 0
 
 
 @on_both
@@ -73,7 +73,7 @@ def test_reason_rests_sealed_and_goes_with_the_person(site):
     with site.runtime.database.write() as connection:
         site.runtime.people.erase(connection, site.person("ana"))
     site.wait(90)
-    site.inference.step()
+    site.scorer_worker.step()
 
     assert site.rows(labels) == []
 

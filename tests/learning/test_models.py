@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 import sqlalchemy as sa
 
-from feditd.alerts.scores import scores
-from feditd.detector.fitting import Recipe
-from feditd.detector.model import Model
+from feditd.alerts.findings.scores import scores
+from feditd.config import Site
+from feditd.config.learning import LearningSettings
+from feditd.detector.model.model import Model
+from feditd.detector.training.loop import Recipe
 from feditd.errors import InputError
-from feditd.learning import lessons
-from feditd.learning.catalogue import models
-from feditd.learning.schedule import next_job
-from feditd.site import Site
-from feditd.site.learning import LearningSettings
+from feditd.learning import training_data
+from feditd.learning.jobs import next_job
+from feditd.learning.model_store import models
 from feditd.storage.audit import audit
 from tests.harness import KEY, Service
 from tests.logs import event, night_leak, office_weeks
@@ -113,14 +113,14 @@ def test_rollback_leaves_no_score_of_the_bad_model(site, starter, variant):
 def test_round_that_a_rollback_overtakes_is_done_again(site, starter, variant, monkeypatch):
     promoted(site, variant())
     site.send(office_weeks("ana"))
-    departed = site.runtime.people.departed
+    erased_or_merged = site.runtime.people.erased_or_merged
 
     def roll_back_once():
         monkeypatch.undo()
         site.registry.rollback("sam")
-        return departed()
+        return erased_or_merged()
 
-    monkeypatch.setattr(site.runtime.people, "departed", roll_back_once)
+    monkeypatch.setattr(site.runtime.people, "erased_or_merged", roll_back_once)
 
     assert scored_by(site) == {starter.model.version}
 
@@ -177,7 +177,7 @@ def test_model_given_at_a_later_start_is_offered_to_the_gate_once(site, starter,
 
 
 def test_labels_start_a_training_and_their_undoing_another(site, starter, company, monkeypatch):
-    monkeypatch.setattr(lessons, "RECIPE", Recipe(steps=4, learning_rate=1e-4))
+    monkeypatch.setattr(training_data, "RECIPE", Recipe(steps=4, learning_rate=1e-4))
     site.restart(company.site.model_copy(update={"learning": LearningSettings(new_labels=2)}))
     site.send(company.events)
     first, second = company.malicious.select("user", "day").head(2).rows()

@@ -3,7 +3,7 @@ from contextlib import closing
 import polars as pl
 
 from feditd.stream.events import ACTIONS, EVENT
-from feditd.stream.state import TABLES
+from feditd.stream.state.base import TABLES
 from tests.harness import SteppedSite
 from tests.logs import event, parse
 

@@ -6,8 +6,8 @@ from contextlib import closing
 import polars as pl
 import pytest
 
-from feditd.service.broker import Broker
-from feditd.site.runtime import KafkaSettings
+from feditd.config.runtime import KafkaSettings
+from feditd.service.kafka.broker import Broker
 from tests.harness import TOKEN, Cluster, Service
 from tests.logs import event, jsonl, night_leak, office_weeks
 from tests.servers import wait_for

@@ -3,12 +3,12 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from feditd.detector.backbones import locate
+from feditd.detector.model.backbones import locate
 from tests.connections import watch_connections
-from tests.console.receiver import receiver
 from tests.harness import Service
 from tests.logs import night_leak, office_weeks
 from tests.servers import wait_for
+from tests.service.web.receiver import receiver
 
 
 def test_with_a_local_backbone_the_service_connects_only_to_what_the_site_configured(tmp_path, starter, monkeypatch):

@@ -7,10 +7,10 @@ import pytest
 from aiokafka import AIOKafkaProducer
 from kafka import OffsetAndMetadata, TopicPartition
 
-from feditd.service.broker import Broker
-from feditd.service.consuming import Consumer
-from feditd.service.roles import Pulse, Supervisor
-from feditd.site.runtime import KafkaSettings
+from feditd.config.runtime import KafkaSettings
+from feditd.service.kafka.broker import Broker
+from feditd.service.kafka.consumer import Consumer
+from feditd.service.supervisor import Heartbeat, Supervisor
 from tests.servers import wait_for
 
 CODECS = ["gzip", "snappy", "lz4", "zstd"]
@@ -32,7 +32,7 @@ def test_shippers_may_compress_in_any_way_that_kafka_knows(kafka):
         broker.create_topics(1)
         for codec in CODECS:
             asyncio.run(send(codec))
-        Consumer(broker, [broker.frames], broker.intake_group, take).run(Pulse("test", stopping))
+        Consumer(broker, [broker.frames], broker.intake_group, take).run(Heartbeat("test", stopping))
 
     assert taken == [codec * 500 for codec in CODECS]
 

@@ -8,8 +8,8 @@ import socket
 import httpx
 import pytest
 
-from feditd.service.bodies import MAX_BODY_BYTES
-from feditd.site import Site
+from feditd.config import Site
+from feditd.service.web.limits import MAX_BODY_BYTES
 from tests.harness import KEY, TOKEN, Service
 from tests.logs import event, jsonl, night_leak, office_weeks, parse, scan_scores
 from tests.servers import wait_for

@@ -11,12 +11,12 @@ from types import SimpleNamespace
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
-from feditd.service.broker import Broker
-from feditd.service.fetching import fetch, hold_value
-from feditd.service.record_lines import MAX_RECORD_BYTES, split_records
-from feditd.site import Site
-from feditd.site.runtime import KafkaSettings
-from feditd.stream.reading.parser import Parser
+from feditd.config import Site
+from feditd.config.runtime import KafkaSettings
+from feditd.service.kafka.broker import Broker
+from feditd.service.kafka.fetching import fetch, hold_value
+from feditd.service.kafka.record_lines import MAX_RECORD_BYTES, split_records
+from feditd.stream.parsing.parser import Parser
 from tests.harness import Service
 from tests.logs import event, jsonl
 

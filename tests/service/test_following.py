@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from feditd.service.following import Follower
-from feditd.service.rejects import read_rejected
-from feditd.site import Site
+from feditd.config import Site
+from feditd.service.admin.rejects import read_rejected
+from feditd.service.roles.follow import Follower
 from tests.harness import SteppedSite
 from tests.logs import event, jsonl
 
@@ -58,7 +58,7 @@ def test_lines_count_once_as_they_are_finished_and_across_restarts(following):
 def test_a_crash_before_the_place_is_saved_counts_nothing_twice(following, monkeypatch):
     following.append(logons(0, 1))
     with monkeypatch.context() as patch:
-        patch.setattr("feditd.service.following.upsert", lambda *_: 1 / 0)
+        patch.setattr("feditd.service.roles.follow.upsert", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             following.count()
 
@@ -95,7 +95,7 @@ def test_a_last_line_without_a_line_break_counts_once_the_file_is_still(followin
 
 
 def test_chunks_and_endless_lines_keep_their_place(following, monkeypatch):
-    monkeypatch.setattr("feditd.service.following._CHUNK_BYTES", 1000)
+    monkeypatch.setattr("feditd.service.roles.follow._CHUNK_BYTES", 1000)
     following.append(logons(*range(40)) + b"x" * 9000 + b"\n" + logons(*range(40)))
 
     assert following.count() == 80
@@ -103,7 +103,7 @@ def test_chunks_and_endless_lines_keep_their_place(following, monkeypatch):
 
 
 def test_a_flood_of_short_lines_is_taken_some_at_a_time(following, monkeypatch):
-    monkeypatch.setattr("feditd.service.following._CHUNK_LINES", 100)
+    monkeypatch.setattr("feditd.service.roles.follow._CHUNK_LINES", 100)
     following.append(logons(0) + b"x\n" * 250 + logons(1))
 
     following.follower.step()

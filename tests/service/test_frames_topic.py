@@ -9,19 +9,19 @@ from fastapi.testclient import TestClient
 from kafka import TopicPartition
 from kafka.admin import ConfigResource
 
-from feditd.detector.model import Model
+from feditd.config import Site
+from feditd.config.runtime import KafkaSettings
+from feditd.detector.model.model import Model
 from feditd.errors import StaleOwnerError
-from feditd.service.agents import OwnedShards
+from feditd.service.admin.doctor import Doctor
 from feditd.service.app import build_app
-from feditd.service.doctor import Doctor
-from feditd.service.frame_retention import FrameRetention
-from feditd.service.receiving import KafkaSink, receive
+from feditd.service.kafka.frame_retention import FrameRetention
+from feditd.service.monitoring.status import read_status
+from feditd.service.roles.sequencer import OwnedShards
 from feditd.service.runtime import Runtime, Stores
-from feditd.service.status import read_status
-from feditd.site import Site
-from feditd.site.runtime import KafkaSettings
+from feditd.service.sinks import KafkaSink, receive
 from feditd.stream.events import Batch
-from feditd.stream.records import decode_day, key_frame, unpack_days
+from feditd.stream.state.records import decode_day, key_frame, unpack_days
 from tests.conftest import run_server
 from tests.logs import event, jsonl, parse
 from tests.servers import RedisPair, wait_for
@@ -105,7 +105,7 @@ def create_as_0_1_0_did(kafka, topic):
 
 
 def test_a_running_service_goes_on_when_the_topic_grows_is_made_anew_or_is_deleted(site, kafka, monkeypatch):
-    monkeypatch.setattr("feditd.service.broker._RECREATE_AFTER_S", 2)
+    monkeypatch.setattr("feditd.service.kafka.broker._RECREATE_AFTER_S", 2)
 
     def post_until_counted(total):
         def taken():

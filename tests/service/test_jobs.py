@@ -6,14 +6,16 @@ from unittest import mock
 
 import pytest
 
-from feditd.alerts.scores import scores
-from feditd.detector.model import Model
+from feditd.alerts.findings.scores import scores
+from feditd.detector.model.model import Model
 from feditd.errors import InputError
-from feditd.learning.schedule import last_training, request_training
+from feditd.learning.jobs import last_training, request_training
 from feditd.learning.trainer import Trainer
-from feditd.service import federating, inference, learning
-from feditd.service.roles import Pulse
-from feditd.stream.departures import Departures
+from feditd.service.roles import trainer as learning
+from feditd.service.roles.federation import role
+from feditd.service.roles.scorer import worker
+from feditd.service.supervisor import Heartbeat
+from feditd.stream.sequencer.erase_and_merge import ErasuresAndMerges
 from tests.harness import SteppedSite
 from tests.logs import office_weeks
 
@@ -39,8 +41,8 @@ def test_the_scorer_forgets_the_erased_while_rounds_and_snapshot_checks_fail(sit
     erase(site, "ana")
     site.now += 100
 
-    with broken(site.inference._scheduler, "take"), broken(inference, "digest_of"), pytest.raises(RuntimeError):
-        site.inference.step()
+    with broken(site.scorer_worker._scheduler, "take"), broken(worker, "digest_of"), pytest.raises(RuntimeError):
+        site.scorer_worker.step()
     assert {row.person for row in site.rows(scores)} == {site.person("bo")}
 
 
@@ -51,15 +53,15 @@ def test_the_scorer_goes_on_with_its_model_whatever_loading_another_raises(site)
         mock.patch.object(registry, "entries", return_value=[mock.Mock(version="new", rival=None)]),
         broken(registry, "load"),
     ):
-        site.inference._active.refresh()
+        site.scorer_worker._active.refresh()
 
-    assert (site.inference._active.scorer, site.inference._active.version) == (site.scorer, "new")
+    assert (site.scorer_worker._active.scorer, site.scorer_worker._active.version) == (site.scorer, "new")
 
 
 def test_the_sequencer_closes_days_while_a_departure_fails(site):
     erase(site, "ana")
 
-    with broken(Departures, "settle"), pytest.raises(RuntimeError):
+    with broken(ErasuresAndMerges, "apply"), pytest.raises(RuntimeError):
         site.wait(30 * 86_400)
     assert site.runtime.state.count(0, "days") == 0
 
@@ -70,7 +72,7 @@ def test_the_trainer_looks_for_work_while_drift_cannot_be_measured(site):
         mock.patch.object(learning, "next_job", return_value=None) as next_job,
         pytest.raises(RuntimeError),
     ):
-        learning._Overseer(site.runtime).step(Pulse("trainer", Event()))
+        learning._Overseer(site.runtime).step(Heartbeat("trainer", Event()))
     next_job.assert_called_once()
 
 
@@ -92,11 +94,11 @@ def test_the_trainer_trains_while_a_candidate_fails_in_the_gate(site):
 
 
 def test_a_site_stays_in_its_federation_while_adoptions_cannot_be_followed(site):
-    member = federating.Federating(site.runtime, "days")
-    member._seat = mock.Mock(**{"invitation.return_value.relay": None})
+    member = role.Federating(site.runtime, "days")
+    member._membership = mock.Mock(**{"invitation.return_value.relay": None})
 
     with broken(member, "follow_adoptions"), mock.patch("feditd.federation.flower.supernode.SuperNode") as node:
         member.serve(Event())
         _, beat = node.return_value.serve.call_args.args
         assert beat()
-    assert "RuntimeError" in member._seat.report.call_args.args[0]
+    assert "RuntimeError" in member._membership.report.call_args.args[0]

@@ -1,7 +1,7 @@
 import pytest
 
 from feditd.errors import InputError
-from feditd.federation.certificates import split_address
+from feditd.federation.crypto.certificates import split_address
 from feditd.listening import join_address, listen
 
 

@@ -7,15 +7,15 @@ import msgspec
 import polars as pl
 import pytest
 
-from feditd.service.rejects import forget_erased_rejects, keep_rejected, read_rejected, rejects
+from feditd.service.admin.rejects import forget_erased_rejects, keep_rejected, read_rejected, rejects
 from feditd.stream.events import reject
-from tests.console.office import Office
 from tests.logs import event, jsonl
+from tests.service.web.site import ConsoleSite
 
 
 @pytest.fixture
 def site(tmp_path):
-    with closing(Office(tmp_path)) as site:
+    with closing(ConsoleSite(tmp_path)) as site:
         site.shipper = site.visitor(Authorization=f"Bearer {site.runtime.token()}")
         yield site
 

@@ -1,8 +1,8 @@
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from feditd.service.replaying import connect
-from feditd.site import Site
+from feditd.config import Site
+from feditd.service.admin.replay import connect
 from tests.logs import event, parse
 
 

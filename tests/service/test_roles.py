@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from prometheus_client import REGISTRY
 
 from feditd.errors import UnavailableError
-from feditd.service.consuming import take_or_set_aside
-from feditd.service.record_lines import Fetched
-from feditd.service.roles import Supervisor, idle
+from feditd.service.kafka.consumer import take_or_set_aside
+from feditd.service.kafka.record_lines import Fetched
+from feditd.service.supervisor import Supervisor, idle
 from feditd.storage.database import Database, read_setting, settings, upsert
 from tests.servers import wait_for
 
@@ -35,11 +35,11 @@ def is_up(role):
 def test_a_role_starts_again_whatever_it_raised(kind):
     mended = threading.Event()
 
-    def role(pulse):
-        pulse.beat()
+    def role(heartbeat):
+        heartbeat.beat()
         if not mended.is_set():
             raise kind
-        idle(pulse)
+        idle(heartbeat)
 
     with running({"intake": role}) as supervisor:
         wait_for(lambda: supervisor.faults() == {"intake": kind.__name__} and not is_up("intake"))
@@ -48,8 +48,8 @@ def test_a_role_starts_again_whatever_it_raised(kind):
 
 
 def test_no_role_is_ready_while_the_database_hangs(monkeypatch):
-    monkeypatch.setattr("feditd.service.roles._PROBE_STALLED_AFTER_S", 0.5)
-    monkeypatch.setattr("feditd.service.roles._PROBE_EVERY_S", 0.01)
+    monkeypatch.setattr("feditd.service.supervisor._PROBE_STALLED_AFTER_S", 0.5)
+    monkeypatch.setattr("feditd.service.supervisor._PROBE_EVERY_S", 0.01)
     answering = threading.Event()
     answering.set()
 

@@ -11,19 +11,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from feditd.alerts.findings import findings
-from feditd.alerts.outbox import outbox
-from feditd.alerts.scores import rescore_scored_by, scores
+from feditd.alerts.feeds.outbox import outbox
+from feditd.alerts.findings.findings import findings
+from feditd.alerts.findings.scores import rescore_scored_by, scores
+from feditd.config import Site
+from feditd.dates import to_day
 from feditd.errors import InputError, StaleOwnerError, UnavailableError
+from feditd.service.roles.scorer.scheduler import Scheduler
 from feditd.service.runtime import open_existing
-from feditd.service.scheduling import Scheduler
-from feditd.site import Site
-from feditd.stream import archive
-from feditd.stream.baselines import LATE_DAYS, Baselines
-from feditd.stream.checkpoints import Draft
-from feditd.stream.days import to_day
-from feditd.stream.peers import HORIZON_DAYS
-from feditd.stream.records import open_evidence, person_frame
+from feditd.stream.baselines.baselines import LATE_DAYS, Baselines
+from feditd.stream.baselines.peers import HORIZON_DAYS
+from feditd.stream.sequencer.checkpoints import Draft
+from feditd.stream.state import archive
+from feditd.stream.state.records import open_evidence, person_frame
 from tests.harness import SteppedSite
 from tests.logs import event, night_leak, office_weeks, parse, scan_scores
 from tests.servers import wait_for
@@ -93,7 +93,7 @@ def test_an_event_from_2099_closes_nothing(site):
 def test_a_paused_sequencer_cannot_write_after_losing_its_shard(site):
     paused = site.runtime.sequencer(0)
     site.runtime.sequencer(0)
-    frames = site.runtime.intake.frames(parse([event("ana", "2026-03-02 09:00")]), None, passing=False, live=True)
+    frames = site.runtime.intake.frames(parse([event("ana", "2026-03-02 09:00")]), None, temporary=False, live=True)
 
     for write in (lambda: paused.apply(list(frames.values())), paused.checkpoint, paused.tick):
         with pytest.raises(StaleOwnerError):
@@ -122,7 +122,7 @@ def test_nothing_is_scored_while_hot_state_is_lost(site, starter):
     lose_hot_state(site)
 
     with pytest.raises(UnavailableError, match="waiting for a sequencer"):
-        site.inference.step()
+        site.scorer_worker.step()
     assert sorted(row.score for row in site.rows(scores)) == sorted(before.values())
 
 
@@ -148,7 +148,7 @@ def test_a_round_takes_few_people_when_each_has_a_long_history_to_score(site):
     people = [f"p{number}" for number in range(40)]
     site.send([event(user, f"{day} 09:00") for user in people for day in ("2025-10-01", "2026-03-02")], live=False)
 
-    assert 1 <= site.inference.step() <= 2
+    assert 1 <= site.scorer_worker.step() <= 2
     assert len(site.scores()) == 80
 
 
@@ -178,8 +178,8 @@ def test_hot_state_that_is_lost_during_a_checkpoint_does_not_reach_the_archive(s
     "mishap", [None, "restart while storing", "restart once stored", "restart while closing", "lost"]
 )
 def test_counting_goes_on_while_days_are_archived_and_closed(site, starter, monkeypatch, mishap):
-    monkeypatch.setattr("feditd.stream.sequencer._FEW_DAYS", 0)
-    monkeypatch.setattr("feditd.stream.closing.PEOPLE_AT_ONCE", 1)
+    monkeypatch.setattr("feditd.stream.sequencer.sequencer._FEW_DAYS", 0)
+    monkeypatch.setattr("feditd.stream.sequencer.closing.PEOPLE_AT_ONCE", 1)
     store, may_store = Draft.store, threading.Event()
     monkeypatch.setattr(Draft, "store", lambda *given: may_store.wait(60) and store(*given))
     users = ("ana", "bo", "cy")
@@ -239,13 +239,13 @@ def test_an_attack_is_scored_before_a_crowd_that_only_logged_on(site):
     site.send([*(event(f"p{number}", "2026-03-02 09:00") for number in range(1500)), *night_leak("ana")])
     (work,) = Scheduler(site.runtime).take()
 
-    assert len(work.owed) < 500
-    assert next(iter(work.owed)) == site.person("ana")
+    assert len(work.pending) < 500
+    assert next(iter(work.pending)) == site.person("ana")
 
 
 @pytest.mark.parametrize("lost", [False, True], ids=["closed", "rebuilt"])
 @pytest.mark.parametrize(
-    ("events", "pressing"),
+    ("events", "urgent"),
     [
         ([event("ana", "2026-03-02 08:40", host="pc-ana")], False),
         ([event("ana", "2026-03-02 03:40", host="pc-ana")], True),
@@ -255,7 +255,7 @@ def test_an_attack_is_scored_before_a_crowd_that_only_logged_on(site):
     ],
     ids=["as usual", "at night", "more often", "never before", "no history"],
 )
-def test_only_a_change_outside_their_routine_is_pressing(site, lost, events, pressing):
+def test_only_a_change_outside_their_routine_is_pressing(site, lost, events, urgent):
     site.send(office_weeks("ana"))
     site.wait(30 * 86_400)
     site.settle()
@@ -265,18 +265,18 @@ def test_only_a_change_outside_their_routine_is_pressing(site, lost, events, pre
         site.settle()
     site.send(events)
 
-    assert [site.runtime.state.count(0, table) for table in ("owed_soon", "owed")] == [pressing, not pressing]
+    assert [site.runtime.state.count(0, table) for table in ("owed_soon", "owed")] == [urgent, not urgent]
 
 
 def test_a_flood_of_findings_is_spread_over_rounds_with_the_most_urgent_first(site, monkeypatch):
-    monkeypatch.setattr("feditd.service.scheduling._EXPLAINED_AT_ONCE", 2)
+    monkeypatch.setattr("feditd.service.roles.scorer.scheduler._EXPLAINED_AT_ONCE", 2)
     users = [f"p{number}" for number in range(5)]
     site.send([one for user in users for one in office_weeks(user)])
     site.wait(3600)
     site.settle()
     site.send([*(one for user in users for one in night_leak(user)), event("p3", "2026-03-02 23:55", "tamper")])
 
-    assert site.inference.step() == 2
+    assert site.scorer_worker.step() == 2
     assert site.person("p3") in {row.person for row in site.rows(findings)}
     assert [len(site.rows(findings)), len(site.findings())] == [2, 5]
 
@@ -288,7 +288,7 @@ def test_scoring_rests_while_counting_is_behind_but_never_for_long(site, monkeyp
     scheduler = Scheduler(site.runtime)
 
     def rest_after_a_round(waited_s):
-        (frame,) = site.runtime.intake.frames(parse(list(night_leak("ana"))), None, passing=False, live=True).values()
+        (frame,) = site.runtime.intake.frames(parse(list(night_leak("ana"))), None, temporary=False, live=True).values()
         site.sink.put({0: replace(frame, taken_at=now[0] - waited_s)})
         scheduler.learn(scheduler.take(), 0.4)
         began = now[0]
@@ -351,7 +351,7 @@ def test_a_command_that_looks_after_the_service_merges_nobody(site, tmp_path):
     draft.write_text('[people.ana]\naliases = ["a.silva"]\n')
 
     with open_existing(draft, site.stores.data, site.stores.database) as runtime:
-        assert runtime.people.departed() == {}
+        assert runtime.people.erased_or_merged() == {}
 
 
 def test_an_erased_person_is_gone_and_a_replay_does_not_bring_them_back(site):

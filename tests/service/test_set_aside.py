@@ -9,17 +9,18 @@ import polars as pl
 import pytest
 import sqlalchemy as sa
 
+from feditd.dates import to_day
 from feditd.errors import UnavailableError
-from feditd.service import scoring
-from feditd.service.set_aside import read_set_aside
-from feditd.stream import archive, sequencer
-from feditd.stream.days import to_day
-from feditd.stream.records import decode_day, encode, hot_key
-from feditd.stream.set_aside import RETRY_EVERY_S, set_aside
-from tests.console.office import DAY_S, Office
+from feditd.service.monitoring.set_aside import read_set_aside
+from feditd.service.roles.scorer import scoring
+from feditd.stream.sequencer import sequencer
+from feditd.stream.state import archive
+from feditd.stream.state.records import decode_day, encode, hot_key
+from feditd.stream.state.set_aside import RETRY_EVERY_S, set_aside
 from tests.deploy.test_monitoring import measure
 from tests.logs import event, night_leak, office_weeks, parse, scan_scores
 from tests.service.test_sequencing import lose_hot_state, open_days
+from tests.service.web.site import DAY_S, ConsoleSite
 
 MONDAY, TUESDAY = "2026-01-05", "2026-01-06"
 SECRET = "an error that names ana"
@@ -31,7 +32,7 @@ def site(request, tmp_path, starter):
     if getattr(request, "param", None) == "servers":
         redis, postgres = map(request.getfixturevalue, ("redis", "postgres"))
         stores = {"redis": redis.url, "database": postgres.new_database()}
-    with closing(Office(tmp_path, starter, **stores)) as site:
+    with closing(ConsoleSite(tmp_path, starter, **stores)) as site:
         yield site
 
 
@@ -52,7 +53,9 @@ def failing(owner, name, when, error=ValueError):
 
 
 def poisoned(at_least=1, error=ValueError):
-    return failing(sequencer, "fold", lambda _, acts, *rest: (acts["host"] == "poison").sum() >= at_least, error)
+    return failing(
+        sequencer, "fold", lambda _, classified, *rest: (classified["host"] == "poison").sum() >= at_least, error
+    )
 
 
 def aside(site):
@@ -75,7 +78,7 @@ BATCH = [
 
 @on_both
 def test_events_that_cannot_be_counted_wait_alone_and_count_once_when_they_can(site, caplog, monkeypatch):
-    monkeypatch.setattr("feditd.service.measuring._PATIENCE_S", 120)
+    monkeypatch.setattr("feditd.service.monitoring.collectors._PATIENCE_S", 120)
     with poisoned():
         site.send(BATCH, origin="topic:0")
         site.send(BATCH, origin="topic:0")
@@ -89,7 +92,7 @@ def test_events_that_cannot_be_counted_wait_alone_and_count_once_when_they_can(s
         assert "2 events" in site.hire("olga").get("/health").text
     assert "ValueError" in caplog.text
     assert SECRET not in caplog.text
-    assert not any(b"poison" in row.acts for row in site.rows(set_aside))
+    assert not any(b"poison" in row.classified for row in site.rows(set_aside))
 
     site.restart()
     lose_hot_state(site)  # before a checkpoint has those events
@@ -170,7 +173,7 @@ def test_no_day_is_blamed_for_a_broken_model(site, step):
     when = {"compare": lambda *_: True, "explain": lambda _, flagged: flagged.days.height}[step]
 
     with failing(scoring, step, when), pytest.raises(ValueError, match="ana"):
-        site.inference.step()
+        site.scorer_worker.step()
     assert site.rows(set_aside) == []
     assert len(site.findings()) == 1
 

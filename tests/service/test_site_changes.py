@@ -6,17 +6,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feditd.alerts.exceptions import exceptions
-from feditd.alerts.incidents import incidents
-from feditd.alerts.outbox import outbox
-from feditd.service.rejects import rejects
-from feditd.site import Site, load_site
-from feditd.stream.identity import Identities
-from feditd.stream.people import people, seen_accounts
-from feditd.stream.reconciling import reconcile
-from tests.console.office import WHY, Office
+from feditd.alerts.feeds.outbox import outbox
+from feditd.alerts.findings.suppressions import exceptions
+from feditd.alerts.incidents.incidents import incidents
+from feditd.config import Site, load_site
+from feditd.service.admin.rejects import rejects
+from feditd.stream.identity.people import people, seen_accounts
+from feditd.stream.identity.reconcile import reconcile
+from feditd.stream.identity.resolver import Identities
 from tests.harness import Cluster, signed_in
 from tests.logs import event, jsonl, night_leak, office_weeks, parse, scan_scores
+from tests.service.web.site import WHY, ConsoleSite
 
 CORP, BOTH = Site(internal_domains=["corp.example"]), Site(internal_domains=["corp.example", "branch.example"])
 ALIAS = Site(people={"ana": {"aliases": ["a.silva"]}})
@@ -24,9 +24,9 @@ APART = Site(people={"ana": {}, "a.silva": {}})
 
 
 @pytest.fixture
-def office(tmp_path, starter):
-    with closing(Office(tmp_path / "data", starter)) as office:
-        yield office
+def console(tmp_path, starter):
+    with closing(ConsoleSite(tmp_path / "data", starter)) as console:
+        yield console
 
 
 def by(account, events):
@@ -42,9 +42,9 @@ def by_date(scores):
     return {day: score for (_, day), score in scores.items()}
 
 
-def erase(office, account):
-    office.hire("kim", "privacy_officer").do("POST", "erasures", person=account, reference="4711")
-    office.wait()
+def erase(console, account):
+    console.hire("kim", "privacy_officer").do("POST", "erasures", person=account, reference="4711")
+    console.wait()
 
 
 @pytest.mark.parametrize(
@@ -62,72 +62,75 @@ def erase(office, account):
         (Site(), Site(people={"ana@hq.local": {}, "ana@lab.local": {}}), ["ana@lab.local"], "ana@lab.local"),
     ],
 )
-def test_history_follows_an_account_through_a_changed_site_file(office, starter, before, after, earlier, later):
+def test_history_follows_an_account_through_a_changed_site_file(console, starter, before, after, earlier, later):
     history, theft = list(office_weeks("ana")), list(night_leak("ana"))
-    office.restart(before)
+    console.restart(before)
     for at, account in enumerate(earlier):
-        office.send(by(account, history[at :: len(earlier)]), live=False)
-    office.wait(3600)
-    office.restart(after)
-    office.send(by(later, theft))
-    office.wait()
+        console.send(by(account, history[at :: len(earlier)]), live=False)
+    console.wait(3600)
+    console.restart(after)
+    console.send(by(later, theft))
+    console.wait()
 
-    assert by_date(office.scores()) == pytest.approx(
+    assert by_date(console.scores()) == pytest.approx(
         by_date(scan_scores(parse(history + theft), Site(), starter)), abs=1e-4
     )
-    assert [finding.person for finding in office.findings() if finding.status == "raised"] == [office.person(later)]
+    assert [finding.person for finding in console.findings() if finding.status == "raised"] == [console.person(later)]
 
 
-def test_a_person_keeps_their_pseudonym_case_and_directory_entry(office, tmp_path):
-    number, person = office.leak("ana@branch.example"), office.pseudonym("ana@branch.example")
+def test_a_person_keeps_their_pseudonym_case_and_directory_entry(console, tmp_path):
+    number, person = console.leak("ana@branch.example"), console.pseudonym("ana@branch.example")
     (tmp_path / "staff.csv").write_text("user,team\nana,Sales\n")
     for _ in range(2):
-        office.restart(BOTH.model_copy(update={"directory": tmp_path / "staff.csv"}))
-        office.send(night_leak("ana", "2026-03-03"))
-        office.settle()
+        console.restart(BOTH.model_copy(update={"directory": tmp_path / "staff.csv"}))
+        console.send(night_leak("ana", "2026-03-03"))
+        console.settle()
 
-        assert (office.pseudonym("ana"), office.incident_of("ana")) == (person, number)
-        assert office.runtime.identities.listed() == {office.person("ana")}
+        assert (console.pseudonym("ana"), console.incident_of("ana")) == (person, number)
+        assert console.runtime.identities.listed() == {console.person("ana")}
 
 
-def test_a_merge_keeps_the_only_case_and_passes_on_exceptions(office):
-    office.send(office_weeks("ana", 1))
-    office.send([event("adm", "2026-01-05 10:00")])
-    number, analyst = office.leak("a.silva"), office.hire("sam")
-    analyst.do("POST", "exceptions", person=office.pseudonym("adm"), signs=["upload"], days=3, **WHY)
+def test_a_merge_keeps_the_only_case_and_passes_on_exceptions(console):
+    console.send(office_weeks("ana", 1))
+    console.send([event("adm", "2026-01-05 10:00")])
+    number, analyst = console.leak("a.silva"), console.hire("sam")
+    analyst.do("POST", "exceptions", person=console.pseudonym("adm"), signs=["upload"], days=3, **WHY)
     analyst.do("POST", f"incidents/{number}/close", resolution="benign", **WHY)
-    office.restart(Site(people={"ana": {"aliases": ["a.silva", "adm"]}}))
-    office.wait()
-    office.settle()
+    console.restart(Site(people={"ana": {"aliases": ["a.silva", "adm"]}}))
+    console.wait()
+    console.settle()
 
-    assert [(row.id, row.resolution) for row in office.rows(incidents)] == [(number, "benign")]
-    assert [row.person for row in office.rows(exceptions)] == [office.person("ana")]
-    assert office.session("sam").read("exceptions")[0]["reason"] == WHY["reason"]
+    assert [(row.id, row.resolution) for row in console.rows(incidents)] == [(number, "benign")]
+    assert [row.person for row in console.rows(exceptions)] == [console.person("ana")]
+    assert console.session("sam").read("exceptions")[0]["reason"] == WHY["reason"]
 
 
 @pytest.mark.parametrize("first", [Site(), ALIAS], ids=["merged later", "one from the start"])
-def test_accounts_that_are_listed_apart_become_two_people(office, first):
-    office.restart(first)
-    office.send([event("a.silva", "2026-03-02 09:00"), event("ana", "2026-03-02 10:00")])
+def test_accounts_that_are_listed_apart_become_two_people(console, first):
+    console.restart(first)
+    console.send([event("a.silva", "2026-03-02 09:00"), event("ana", "2026-03-02 10:00")])
     for site in (ALIAS, APART, APART):
-        office.restart(site)
-        office.wait()
-    office.send([event("a.silva", "2026-03-03 09:00")])
+        console.restart(site)
+        console.wait()
+    console.send([event("a.silva", "2026-03-03 09:00")])
 
-    assert [office.day(account, "2026-03-02") for account in ("ana", "a.silva")] == [{"logon": 2}, {}]
-    assert [office.day(account, "2026-03-03") for account in ("ana", "a.silva")] == [{}, {"logon": 1}]
-    assert [office.runtime.people.name(office.person(account)) for account in ("ana", "a.silva")] == ["ana", "a.silva"]
+    assert [console.day(account, "2026-03-02") for account in ("ana", "a.silva")] == [{"logon": 2}, {}]
+    assert [console.day(account, "2026-03-03") for account in ("ana", "a.silva")] == [{}, {"logon": 1}]
+    assert [console.runtime.people.name(console.person(account)) for account in ("ana", "a.silva")] == [
+        "ana",
+        "a.silva",
+    ]
 
 
 @pytest.mark.parametrize("seen", [True, False])
-def test_a_shared_account_that_passes_to_a_colleague_merges_nobody(office, seen):
-    office.restart(Site(people={"ana": {"aliases": ["desk"]}}))
-    office.send([event(user, "2026-03-02 09:00") for user in ("desk", "ana", *["bo"] * seen)])
-    office.restart(Site(people={"bo": {"aliases": ["desk"]}}))
-    office.send([event("desk", "2026-03-03 09:00")])
+def test_a_shared_account_that_passes_to_a_colleague_merges_nobody(console, seen):
+    console.restart(Site(people={"ana": {"aliases": ["desk"]}}))
+    console.send([event(user, "2026-03-02 09:00") for user in ("desk", "ana", *["bo"] * seen)])
+    console.restart(Site(people={"bo": {"aliases": ["desk"]}}))
+    console.send([event("desk", "2026-03-03 09:00")])
 
-    assert [office.day(account, "2026-03-03") for account in ("ana", "bo")] == [{}, {"logon": 1}]
-    assert office.day("ana", "2026-03-02") == {"logon": 2}
+    assert [console.day(account, "2026-03-03") for account in ("ana", "bo")] == [{}, {"logon": 1}]
+    assert console.day("ana", "2026-03-02") == {"logon": 2}
 
 
 _ACCOUNTS = ["ana", "ana@corp.example", "ana@branch.example", "a.silva", "bo", "bo@branch.example"]
@@ -162,50 +165,50 @@ def test_after_any_change_nobody_stored_is_left_without_an_account(before, after
         [{"people": {"ana": {"timezone": "Pacific/Auckland"}}}, {"timezone": "America/Denver"}],
     ],
 )
-def test_a_changed_time_zone_counts_no_replayed_event_twice(office, zones, closed):
+def test_a_changed_time_zone_counts_no_replayed_event_twice(console, zones, closed):
     events = [
         event("ana", f"2026-03-02T{hour:02}:30:00{zone}", id=f"{hour}{zone}")
         for hour in range(24)
         for zone in ("Z", "")
     ]
     for number, keys in enumerate([{}, *zones, {}]):
-        office.restart(Site(**keys))
-        office.send(events := [*events, event("ana", "2026-03-02T23:45:00Z", id=f"new {number}")])
-        office.wait(9 * 86_400 * closed)
+        console.restart(Site(**keys))
+        console.send(events := [*events, event("ana", "2026-03-02T23:45:00Z", id=f"new {number}")])
+        console.wait(9 * 86_400 * closed)
 
-        assert sum(office.day("ana", f"2026-03-0{day}").get("logon", 0) for day in range(1, 5)) == len(events)
+        assert sum(console.day("ana", f"2026-03-0{day}").get("logon", 0) for day in range(1, 5)) == len(events)
 
 
-def test_an_id_that_recurs_on_the_next_date_still_counts_after_a_change_of_zone(office):
-    office.send([event("ana", "2026-03-02T09:00:00Z", id="1")])
-    office.restart(Site(timezone="Europe/Berlin"))
-    office.send([event("ana", "2026-03-03T09:00:00Z", id="1")])
+def test_an_id_that_recurs_on_the_next_date_still_counts_after_a_change_of_zone(console):
+    console.send([event("ana", "2026-03-02T09:00:00Z", id="1")])
+    console.restart(Site(timezone="Europe/Berlin"))
+    console.send([event("ana", "2026-03-03T09:00:00Z", id="1")])
 
-    assert office.day("ana", "2026-03-03") == {"logon": 1}
+    assert console.day("ana", "2026-03-03") == {"logon": 1}
 
 
 @pytest.mark.parametrize("replayed", ["a.silva", "CORP\\A.Silva", "ana", "never.seen", "a.silva@corp.example"])
-def test_someone_erased_stays_so_when_their_row_leaves_the_directory(office, tmp_path, replayed):
-    office.restart(with_directory(tmp_path, "ana,a.silva;never.seen", "bo,", internal_domains=["corp.example"]))
-    office.leak("a.silva@corp.example")
-    erase(office, "a.silva")
-    office.restart(with_directory(tmp_path, "bo,"))
-    office.send([*office_weeks(replayed), *night_leak(replayed), event("bo", "2026-03-02 09:00")])
+def test_someone_erased_stays_so_when_their_row_leaves_the_directory(console, tmp_path, replayed):
+    console.restart(with_directory(tmp_path, "ana,a.silva;never.seen", "bo,", internal_domains=["corp.example"]))
+    console.leak("a.silva@corp.example")
+    erase(console, "a.silva")
+    console.restart(with_directory(tmp_path, "bo,"))
+    console.send([*office_weeks(replayed), *night_leak(replayed), event("bo", "2026-03-02 09:00")])
 
-    assert office.scores().keys() == {("bo", "2026-03-02")}
-    assert (office.rows(incidents), sum(row.name is not None for row in office.rows(people))) == ([], 1)
+    assert console.scores().keys() == {("bo", "2026-03-02")}
+    assert (console.rows(incidents), sum(row.name is not None for row in console.rows(people))) == ([], 1)
 
 
 @pytest.mark.parametrize(("erased", "site"), [("a.silva", ALIAS), ("ana@branch.example", BOTH)])
-def test_an_erased_account_stays_ignored_when_it_becomes_someone_elses(office, erased, site):
-    office.restart(CORP)
-    office.leak(erased)
-    erase(office, erased)
-    office.restart(site)
-    office.send([*office_weeks(erased), *night_leak(erased), event("ana", "2026-03-02 09:00")])
+def test_an_erased_account_stays_ignored_when_it_becomes_someone_elses(console, erased, site):
+    console.restart(CORP)
+    console.leak(erased)
+    erase(console, erased)
+    console.restart(site)
+    console.send([*office_weeks(erased), *night_leak(erased), event("ana", "2026-03-02 09:00")])
 
-    assert (office.scores().keys(), office.day("ana", "2026-03-02")) == ({("ana", "2026-03-02")}, {"logon": 1})
-    assert (office.rows(incidents), len(office.rows(seen_accounts))) == ([], 1)
+    assert (console.scores().keys(), console.day("ana", "2026-03-02")) == ({("ana", "2026-03-02")}, {"logon": 1})
+    assert (console.rows(incidents), len(console.rows(seen_accounts))) == ([], 1)
 
 
 def test_a_cluster_keeps_history_and_erasures_through_a_changed_site_file(tmp_path, kafka, redis, postgres, starter):
@@ -236,14 +239,14 @@ def test_a_cluster_keeps_history_and_erasures_through_a_changed_site_file(tmp_pa
     assert [finding["day"] for finding in raised] == ["2026-03-02"]
 
 
-def test_an_erasure_takes_waiting_messages_and_rejected_lines_with_it(office):
-    office.leak("ana")
-    shipper = office.visitor(Authorization=f"Bearer {office.runtime.token()}")
+def test_an_erasure_takes_waiting_messages_and_rejected_lines_with_it(console):
+    console.leak("ana")
+    shipper = console.visitor(Authorization=f"Bearer {console.runtime.token()}")
     shipper.post("events", content=jsonl([event(user, "no time") for user in ("ana", "bo")]))
-    assert office.rows(outbox)
-    erase(office, "ana")
-    seal = office.runtime.keys.seal("rejects")
+    assert console.rows(outbox)
+    erase(console, "ana")
+    seal = console.runtime.keys.seal("rejects")
 
-    assert office.rows(outbox) == []
-    (kept,) = (seal.open(row.lines) for row in office.rows(rejects))
+    assert console.rows(outbox) == []
+    (kept,) = (seal.open(row.lines) for row in console.rows(rejects))
     assert (b"bo" in kept, b"ana" in kept) == (True, False)

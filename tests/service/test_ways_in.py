@@ -7,13 +7,13 @@ import polars as pl
 import pytest
 from fastapi.testclient import TestClient
 
-from feditd.detector.model import Model
+from feditd.config import Site
+from feditd.config.runtime import KafkaSettings
+from feditd.detector.model.model import Model
 from feditd.service.app import build_app
 from feditd.service.runtime import Runtime, Stores
-from feditd.site import Site
-from feditd.site.runtime import KafkaSettings
-from feditd.stream.intake import Intake
-from feditd.stream.reading.files import Logs
+from feditd.stream.parsing.files import Logs
+from feditd.stream.sequencer.intake import Intake
 from tests.servers import wait_for
 from tests.stream.samples import CLOUDTRAIL, SAMPLES, SITE, SSH
 

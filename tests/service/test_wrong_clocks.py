@@ -7,15 +7,15 @@ from datetime import UTC, date, datetime, timedelta
 import msgspec
 import pytest
 
-from feditd.alerts.incidents import incidents
+from feditd.alerts.incidents.incidents import incidents
+from feditd.dates import to_day
 from feditd.learning.drift import measure_drift
-from feditd.learning.gathering import gather_site
+from feditd.learning.examples import gather_site
 from feditd.learning.trainer import Trainer
-from feditd.stream.days import to_day
-from feditd.stream.shard import PROGRESS
-from tests.console.office import DAY_S, Office
+from feditd.stream.state.shard import PROGRESS
 from tests.deploy.test_monitoring import measure
 from tests.logs import event, jsonl, night_leak, office_weeks
+from tests.service.web.site import DAY_S, ConsoleSite
 
 TODAY = date(2026, 2, 27)
 AHEAD = TODAY + timedelta(130)
@@ -23,8 +23,8 @@ AHEAD = TODAY + timedelta(130)
 
 @pytest.fixture
 def site(tmp_path, starter, monkeypatch):
-    monkeypatch.setattr("feditd.service.measuring._PATIENCE_S", 120)
-    with closing(Office(tmp_path, starter)) as site:
+    monkeypatch.setattr("feditd.service.monitoring.collectors._PATIENCE_S", 120)
+    with closing(ConsoleSite(tmp_path, starter)) as site:
         site.now = datetime(2026, 2, 27, 18, tzinfo=UTC).timestamp()
         site.restart()
         site.send(office_weeks("ana"))

@@ -3,8 +3,8 @@
 All happen at 09:30:00 UTC on 2 March 2026, and are Ana's.
 """
 
-from feditd.site import Site
-from feditd.stream.reading.parser import Parser
+from feditd.config import Site
+from feditd.stream.parsing.parser import Parser
 
 TIME = 1_772_443_800
 STAMP = "2026-03-02T09:30:00.123Z"

@@ -3,11 +3,11 @@ from datetime import datetime, timedelta
 import polars as pl
 import pytest
 
-from feditd.site import Site
-from feditd.stream.acts import Classifier
-from feditd.stream.behaviours import BEHAVIOURS
-from feditd.stream.corpus import Corpus
-from feditd.stream.identity import Identities
+from feditd.config import Site
+from feditd.stream.days.classifier import Classifier
+from feditd.stream.days.corpus import Corpus
+from feditd.stream.identity.resolver import Identities
+from feditd.stream.vocabulary.behaviours import BEHAVIOURS
 from tests.logs import event, parse
 
 SITE = Site(
@@ -80,10 +80,10 @@ def test_mail_is_told_by_its_recipients():
 @pytest.mark.parametrize("secret", [b"", b"one", b"two"])
 def test_a_mail_is_marked_by_its_most_telling_mailbox_whatever_the_secret(secret):
     targets = ["a@x.example;z@gmail.com;b@corp.com;Y@gmail.com", "b@corp.com", "a@gmail.com;z@rival.com"]
-    acts = classify([event("ana", NOON, "mail_send", target=target) for target in targets], secret)
+    classified = classify([event("ana", NOON, "mail_send", target=target) for target in targets], secret)
     mark = Identities(SITE, secret).mark
 
-    assert acts["subject_mark"].to_list() == [mark("y@gmail.com"), None, mark("z@rival.com")]
+    assert classified["subject_mark"].to_list() == [mark("y@gmail.com"), None, mark("z@rival.com")]
 
 
 def test_a_web_address_is_no_executable():
@@ -94,11 +94,11 @@ def test_a_web_address_is_no_executable():
 def test_acts_do_not_depend_on_their_batch(company):
     events = company.events.gather_every(5)
 
-    def acts(parts):
+    def classified(parts):
         classifier = Classifier(company.site, Identities(company.site))
         return pl.concat(classifier.classify(part)[0] for part in parts)
 
-    assert acts([events]).equals(acts([*events[:20].iter_slices(1), *events[20:].iter_slices(997)]))
+    assert classified([events]).equals(classified([*events[:20].iter_slices(1), *events[20:].iter_slices(997)]))
 
 
 def test_an_id_counts_once_for_a_person_day_and_action():

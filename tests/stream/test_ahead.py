@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from feditd.stream.reading.ahead import one_ahead, two_at_once
+from feditd.prefetch import one_ahead, two_at_once
 
 
 @pytest.mark.parametrize("overlap", [lambda work, items: one_ahead(map(work, items)), two_at_once])

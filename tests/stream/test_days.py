@@ -5,14 +5,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from feditd.site import Site
-from feditd.stream.acts import Classifier
-from feditd.stream.behaviours import BEHAVIOURS
-from feditd.stream.days import MAX_MARKS, Days
+from feditd.config import Site
+from feditd.stream.days.classifier import Classifier
+from feditd.stream.days.days import MAX_MARKS, Days
+from feditd.stream.days.evidence import EVENTS_KEPT, merge_evidence, select_evidence
 from feditd.stream.events import ACTIONS
-from feditd.stream.evidence import EVENTS_KEPT, merge_evidence, select_evidence
-from feditd.stream.identity import Identities
-from feditd.stream.records import pack_days, unpack_days
+from feditd.stream.identity.resolver import Identities
+from feditd.stream.state.records import pack_days, unpack_days
+from feditd.stream.vocabulary.behaviours import BEHAVIOURS
 from tests.logs import event, parse
 
 SITE = Site(internal_domains=["corp.example"], competitor_domains=["rival.example"])
@@ -28,7 +28,7 @@ def shown_by(action, **fields):
 
 
 @pytest.fixture(scope="module")
-def acts():
+def classified():
     rng = np.random.default_rng(1)
     return acts_of(
         event(
@@ -76,37 +76,39 @@ def test_behaviours_of_an_event(action, fields, behaviours):
 
 @settings(max_examples=10)
 @given(seed=st.integers(0, 1000), size=st.integers(60, 900))
-def test_days_and_evidence_depend_on_neither_order_nor_batches(acts, seed, size):
+def test_days_and_evidence_depend_on_neither_order_nor_batches(classified, seed, size):
     days, evidence = Days(), {}
-    for batch in acts.sample(fraction=1, shuffle=True, seed=seed).iter_slices(size):
+    for batch in classified.sample(fraction=1, shuffle=True, seed=seed).iter_slices(size):
         for key, rows in select_evidence(batch, days).items():
             evidence[key] = merge_evidence(evidence.get(key, []), rows)
         days = Days.fold(batch, days)
 
-    assert_frame_equal(days.cells, Days.fold(acts).cells)
-    assert_frame_equal(days.marks, Days.fold(acts).marks)
-    assert evidence == select_evidence(acts)
+    assert_frame_equal(days.cells, Days.fold(classified).cells)
+    assert_frame_equal(days.marks, Days.fold(classified).marks)
+    assert evidence == select_evidence(classified)
 
 
 def test_a_day_is_bounded_however_many_events_it_has():
-    acts = acts_of(event("ana", f"2026-03-02 09:{n % 60:02}", host=f"pc{n}") for n in range(5000))
-    days = Days.fold(acts)
+    classified = acts_of(event("ana", f"2026-03-02 09:{n % 60:02}", host=f"pc{n}") for n in range(5000))
+    days = Days.fold(classified)
 
     assert days.cells["count"].to_list() == [5000]
     assert days.marks.height == MAX_MARKS
-    assert [len(rows) for rows in select_evidence(acts).values()] == [EVENTS_KEPT]
+    assert [len(rows) for rows in select_evidence(classified).values()] == [EVENTS_KEPT]
 
 
-def test_days_come_back_whole_from_bytes(acts):
-    days = Days.fold(acts)
+def test_days_come_back_whole_from_bytes(classified):
+    days = Days.fold(classified)
     restored = unpack_days(days.keys(), pack_days(days.keys(), days))
 
     assert_frame_equal(restored.cells, days.cells)
     assert_frame_equal(restored.marks, days.marks)
 
 
-def test_a_day_cut_at_an_hour_counts_what_had_happened_by_then(acts):
-    days = Days.fold(acts)
+def test_a_day_cut_at_an_hour_counts_what_had_happened_by_then(classified):
+    days = Days.fold(classified)
     cut = days.before(days.keys().with_columns(cut=13))
 
-    assert_frame_equal(cut.cells, Days.fold(acts.filter(pl.col("second") < 13 * 3600)).cells, check_row_order=False)
+    assert_frame_equal(
+        cut.cells, Days.fold(classified.filter(pl.col("second") < 13 * 3600)).cells, check_row_order=False
+    )

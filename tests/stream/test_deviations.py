@@ -4,11 +4,11 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from feditd.site import Site
-from feditd.stream.baselines import Baselines
-from feditd.stream.behaviours import NUMBER
-from feditd.stream.corpus import Corpus
-from feditd.stream.deviations import compare
+from feditd.config import Site
+from feditd.stream.baselines.baselines import Baselines
+from feditd.stream.baselines.features import compare
+from feditd.stream.days.corpus import Corpus
+from feditd.stream.vocabulary.behaviours import NUMBER
 from tests.logs import event, office_weeks, parse
 
 

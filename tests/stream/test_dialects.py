@@ -1,9 +1,9 @@
 import pytest
 
 from feditd.simulator import Plan, simulate
-from feditd.simulator.dialects import as_ecs, as_microsoft_365
-from feditd.stream.acts import Classifier
-from feditd.stream.identity import Identities
+from feditd.simulator.log_writers import as_ecs, as_microsoft_365
+from feditd.stream.days.classifier import Classifier
+from feditd.stream.identity.resolver import Identities
 from tests.logs import scan_scores
 from tests.stream.samples import read
 
@@ -13,7 +13,7 @@ def company():
     return simulate(Plan(seed=77, people=24, days=80, insiders=0.5, volume=0.4))
 
 
-def acts(company, events, *columns):
+def classified(company, events, *columns):
     classifier = Classifier(company.site, Identities(company.site))
     return classifier.classify(events)[0].select("id", "person", "day", "second", "action", *columns)
 
@@ -22,13 +22,13 @@ def test_ecs_loses_nothing_that_the_detector_uses(company):
     columns = "behaviours", "size", "machine_mark", "address_mark", "subject_mark"
     events = company.events.gather_every(3)
 
-    assert acts(company, read(as_ecs(events)).events, *columns).equals(acts(company, events, *columns))
+    assert classified(company, read(as_ecs(events)).events, *columns).equals(classified(company, events, *columns))
 
 
 def test_microsoft_365_keeps_what_it_records(company):
     events = company.events.filter(company.events["action"] != "logon").gather_every(3)
-    theirs = acts(company, read(as_microsoft_365(events), company.site).events, "behaviours", "size")
-    ours = acts(company, events, "behaviours", "size").join(theirs, "id", "semi", maintain_order="left")
+    theirs = classified(company, read(as_microsoft_365(events), company.site).events, "behaviours", "size")
+    ours = classified(company, events, "behaviours", "size").join(theirs, "id", "semi", maintain_order="left")
 
     assert theirs.equals(ours)
     assert {"mail_send", "download", "upload", "share", "drive_connect", "file_copy"} <= {*theirs["action"]}

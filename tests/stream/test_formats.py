@@ -2,11 +2,11 @@ import json
 
 import pytest
 
+from feditd.config import Site, load_site
 from feditd.errors import InputError
-from feditd.site import Site, load_site
-from feditd.stream.identity import Identities
-from feditd.stream.reading.files import Logs
-from feditd.stream.reading.parser import Parser
+from feditd.stream.identity.resolver import Identities
+from feditd.stream.parsing.files import Logs
+from feditd.stream.parsing.parser import Parser
 from tests.logs import jsonl
 from tests.stream.samples import CLOUDTRAIL, MICROSOFT_365, SAMPLES, SITE, SSH, TIME, read
 

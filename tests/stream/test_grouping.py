@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from feditd.stream.grouping import Runs, find, ordered
+from feditd.stream.columnar.grouping import Runs, find, ordered
 
 SCHEMA = {"person": pl.Int64, "day": pl.Int32, "mark": pl.UInt32, "other": pl.UInt32, "count": pl.UInt32}
 NAMES = list(SCHEMA)[:-1]

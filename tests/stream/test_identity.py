@@ -3,10 +3,10 @@ from datetime import date
 
 import pytest
 
+from feditd.config import Site
 from feditd.errors import InputError
-from feditd.site import Site
-from feditd.stream.directory import Entry
-from feditd.stream.identity import Identities
+from feditd.stream.identity.directory import DirectoryEntry
+from feditd.stream.identity.resolver import Identities
 from tests.logs import event, jsonl
 from tests.stream.samples import read
 
@@ -54,7 +54,7 @@ def test_the_directory_adds_aliases_zone_team_manager_and_leaving_date(tmp_path)
     ana = identities.person("ana")
 
     assert identities.resolve(accounts).drop("user").unique().rows() == [(ana, "Asia/Tokyo")]
-    assert identities.entry(ana, date(2026, 1, 1)) == Entry(None, "Sales", "bo", date(2026, 3, 31))
+    assert identities.entry(ana, date(2026, 1, 1)) == DirectoryEntry(None, "Sales", "bo", date(2026, 3, 31))
     assert identities.listed() == {ana, identities.person("bo")}
 
 

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from feditd.site import Site
+from feditd.config import Site
 from feditd.stream.events import Batch
-from feditd.stream.identity import Identities
-from feditd.stream.reading.files import Logs
+from feditd.stream.identity.resolver import Identities
+from feditd.stream.parsing.files import Logs
 
 name_of = Identities(Site()).name
 
@@ -89,12 +89,12 @@ def test_time_user_and_outcome_agree_with_elastic(outside_data, folder):
 
 @pytest.mark.parametrize("folder", ["cloudtrail", "entra-signin", "google-workspace", "microsoft-365", "okta", "squid"])
 def test_elastic_output_read_as_ecs_gives_the_same_acts_as_the_raw_log(outside_data, folder):
-    def acts(path):
+    def classified(path):
         events = read_file(path).events.select("time", "user", "action")
         return [(time, name_of(user), action) for time, user, action in events.iter_rows()]
 
     for path in (outside_data / "logs" / folder).glob("*.log"):
-        assert acts(path.with_name(f"{path.name}-expected.json")) == acts(path), path.name
+        assert classified(path.with_name(f"{path.name}-expected.json")) == classified(path), path.name
 
 
 def test_winlogbeat_output_agrees_with_its_own_ecs_fields(outside_data):

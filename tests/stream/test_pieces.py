@@ -5,13 +5,13 @@ import json
 
 import pytest
 
-from feditd.detector.flows.reading import FlowParser
-from feditd.site import Site
+from feditd.config import Site
+from feditd.flows.parsing.parser import FlowParser
 from feditd.stream.events import Batch
-from feditd.stream.reading import nesting, pieces
-from feditd.stream.reading.lines import blocks
-from feditd.stream.reading.parser import Parser
-from feditd.stream.reading.rejections import KEPT_OF_A_CAUSE, TooManyLinesError
+from feditd.stream.parsing import nesting, pieces
+from feditd.stream.parsing.lines import blocks
+from feditd.stream.parsing.parser import Parser
+from feditd.stream.parsing.rejections import KEPT_OF_A_CAUSE, TooManyLinesError
 from tests.logs import event
 from tests.stream.samples import SITE, SSH
 
@@ -59,7 +59,7 @@ def test_blocks_of_short_lines_are_limited_in_lines():
 
 @pytest.mark.parametrize("parser", [Parser(SITE), FlowParser()], ids=["events", "flows"])
 def test_every_rejected_record_counts_up_to_the_limit_and_the_first_have_their_text(parser, monkeypatch):
-    monkeypatch.setattr("feditd.stream.reading.rejections.MAX_BATCH_LINES", 3000)
+    monkeypatch.setattr("feditd.stream.parsing.rejections.MAX_BATCH_LINES", 3000)
     rejected = parser.read_body(json.dumps([{}] * 3000).encode()).rejected
 
     assert (rejected.height, rejected["text"].count()) == (3000, KEPT_OF_A_CAUSE)

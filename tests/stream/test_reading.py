@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from feditd.config import Site
 from feditd.errors import InputError
-from feditd.site import Site
 from feditd.stream.events import LINES, MAX_FIELD_CHARS, MAX_LINE_CHARS, Batch, as_json_lines
-from feditd.stream.reading.files import Logs
-from feditd.stream.reading.lines import blocks
-from feditd.stream.reading.parser import Parser
+from feditd.stream.parsing.files import Logs
+from feditd.stream.parsing.lines import blocks
+from feditd.stream.parsing.parser import Parser
 from tests.logs import event, jsonl, parse
 from tests.stream.samples import SAMPLES, SITE, SSH, TIME, read
 

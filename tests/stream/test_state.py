@@ -56,7 +56,7 @@ def test_an_earlier_owner_can_neither_write_nor_claim(state):
 def test_settling_keeps_what_changed_meanwhile(state):
     taken = state.read_all(0, "owed")
     state.commit(0, 5, {"owed": {"b": b"newer"}})
-    state.settle(0, "owed", taken)
+    state.delete_unchanged(0, "owed", taken)
 
     assert state.read_all(0, "owed") == {"b": b"newer"}
 

@@ -3,8 +3,8 @@
 import re
 
 from feditd.alerts.feeds import PRODUCT, product_version
+from feditd.alerts.feeds.notices import Dispatch
 from feditd.alerts.feeds.ocsf import is_address
-from feditd.alerts.notices import Dispatch
 
 _SEVERITIES = {"low": 3, "medium": 5, "high": 8, "critical": 10}
 _MOST_NAME_CHARS, _MOST_VALUE_CHARS = 512, 1023

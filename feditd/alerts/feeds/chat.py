@@ -1,7 +1,7 @@
 """A notice as a message for Slack or Teams. Its text goes only into elements that neither reads as markup."""
 
+from feditd.alerts.feeds.notices import Dispatch, Notice
 from feditd.alerts.feeds.ocsf import Json
-from feditd.alerts.notices import Dispatch, Notice
 
 # Slack refuses a longer header or section. All of them together stay under the 28 KB that Teams takes.
 _MOST_HEADER_CHARS, _MOST_LINE_CHARS, _MOST_REASONS = 150, 400, 8

@@ -4,7 +4,7 @@ import ipaddress
 from typing import Any
 
 from feditd.alerts.feeds import PRODUCT, product_version
-from feditd.alerts.notices import Dispatch, Notice
+from feditd.alerts.feeds.notices import Dispatch, Notice
 
 OCSF_VERSION = "1.6.0"
 

@@ -5,7 +5,7 @@ import ssl
 import time
 from contextlib import suppress
 
-from feditd.alerts.feeds.webhook import TIMEOUT_S
+from feditd.alerts.feeds.http import TIMEOUT_S
 
 _REFUSAL_S = 0.1  # beyond the time that the connection took to open
 _GOODBYE_S = TIMEOUT_S

@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 
 from feditd.alerts.feeds import PRODUCT
 from feditd.alerts.feeds.cef import cef_line
+from feditd.alerts.feeds.notices import Dispatch
 from feditd.alerts.feeds.streams import send_stream
 from feditd.alerts.feeds.tls import tls_context
-from feditd.alerts.notices import Dispatch
+from feditd.config.feeds import SyslogFeed
 from feditd.errors import UnavailableError
-from feditd.site.feeds import SyslogFeed
 
 _LOCAL0 = 16
 _SEVERITIES = {"low": 5, "medium": 4, "high": 3, "critical": 2}

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from feditd.config.feeds import ClientCertificate
 from feditd.errors import InputError
-from feditd.site.feeds import ClientCertificate
 
 
 def tls_context(ca_file: Path | None, client: ClientCertificate | None = None) -> ssl.SSLContext:

@@ -28,10 +28,11 @@ from flwr.superlink.routers.fleet.node_auth import NodeAuthMiddleware
 from flwr.superlink.routers.fleet.router import router
 from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
 
-from feditd.federation.certificates import split_address
-from feditd.federation.flower.envelopes import MESSAGE_TYPE, MOST_BYTES, disclose, enclose, object_ids
-from feditd.federation.messages import RefusedError
-from feditd.federation.site_keys import PublicKey
+from feditd.dates import DAY_S
+from feditd.federation.crypto.certificates import split_address
+from feditd.federation.crypto.site_keys import PublicKey
+from feditd.federation.flower.messages import MESSAGE_TYPE, MOST_BYTES, disclose, enclose, object_ids
+from feditd.federation.protocol.messages import ProtocolError
 from feditd.listening import listen
 
 _CALLS = (
@@ -40,7 +41,7 @@ _CALLS = (
 )
 _PATHS = {f"/v1/fleet/{call}" for call in _CALLS}
 _MOST_BYTES_BUT_FOR_OBJECTS = 16_384
-_TTL_S = 2 * 86_400  # longer than any deadline, so that a site's clock has no say in it
+_TTL_S = 2 * DAY_S  # longer than any deadline, so that a site's clock has no say in it
 _POLL_S = 0.05
 
 
@@ -142,7 +143,7 @@ class SuperLink:
 
     def _received(self, message_id: str) -> bytes | None:
         """Return a reply's content once all of it has come, and nothing at all for one that cannot be read."""
-        with suppress(RefusedError, NoObjectInStoreError):
+        with suppress(ProtocolError, NoObjectInStoreError):
             tree = self._store.get_object_tree(message_id)
             objects = {object_id: self._store.get(object_id) or b"" for object_id in object_ids(tree)}
             return disclose(tree, objects.__getitem__) if all(objects.values()) else None
@@ -166,7 +167,7 @@ def _only_own_replies(request: Request) -> None:
     """Flower would store a node's message in any name, the SuperLink's included, and with any number of objects."""
     if isinstance(push := request.state.protobuf_request, PushMessagesRequest):
         senders = [(m.metadata.src_node_id, bool(m.metadata.reply_to_message_id)) for m in push.messages_list]
-        with suppress(RefusedError):
+        with suppress(ProtocolError):
             if senders == [(push.node.node_id, True)] and [object_ids(tree) for tree in push.message_object_trees]:
                 return
         raise HTTPException(400, "a node sends only its own replies")

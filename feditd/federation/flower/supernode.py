@@ -25,11 +25,11 @@ from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from feditd.errors import UnavailableError
-from feditd.federation.flower.envelopes import MOST_BYTES, disclose, enclose
-from feditd.federation.invitations import Invitation
-from feditd.federation.links import Answer, respond
-from feditd.federation.messages import RefusedError
-from feditd.federation.site_keys import SiteKey
+from feditd.federation.crypto.site_keys import SiteKey
+from feditd.federation.flower.messages import MOST_BYTES, disclose, enclose
+from feditd.federation.protocol.invitations import Invitation
+from feditd.federation.protocol.links import Answer, respond
+from feditd.federation.protocol.messages import ProtocolError
 
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 2.0
 _HEARTBEAT_S = HEARTBEAT_MIN_INTERVAL / 2
@@ -61,7 +61,7 @@ class SuperNode:
         Raises `UnavailableError` when the connection fails or is refused.
         """
         try:
-            with FleetClient(self._invitation, self._key) as client, self._seat(client, beat) as (node, leaving):
+            with FleetClient(self._invitation, self._key) as client, self._membership(client, beat) as (node, leaving):
                 answer, pause_s = connected(), _SHORTEST_PAUSE_S
                 while not self._stopping.is_set() and not leaving.is_set():
                     worked = self._answer_one(client, node, answer)
@@ -71,11 +71,11 @@ class SuperNode:
             raise self._explain(error.response) from None
         except httpx.HTTPError as error:
             raise UnavailableError(f"{self._invitation.address} cannot be reached: {error}") from None
-        except RefusedError as error:
+        except ProtocolError as error:
             raise UnavailableError(f"{self._invitation.address} is not followed: {error}") from None
 
     @contextmanager
-    def _seat(self, client: FleetClient, beat: Callable[[], bool]) -> Iterator[tuple[Node, threading.Event]]:
+    def _membership(self, client: FleetClient, beat: Callable[[], bool]) -> Iterator[tuple[Node, threading.Event]]:
         pem = public_key_to_bytes(self._key.signing.public_key())
         request = fleet.ActivateNodeRequest(public_key=pem, heartbeat_interval=HEARTBEAT_MIN_INTERVAL)
         node, leaving = Node(node_id=client.ActivateNode(request).node_id), threading.Event()
@@ -96,7 +96,7 @@ class SuperNode:
         finally:
             leaving.set()
             thread.join()
-            with suppress(httpx.HTTPError, RefusedError):
+            with suppress(httpx.HTTPError, ProtocolError):
                 client.DeactivateNode(fleet.DeactivateNodeRequest(node_id=node.node_id))
 
     def _answer_one(self, client: FleetClient, node: Node, answer: Answer) -> bool:
@@ -140,4 +140,4 @@ def _refuse_unbounded(response: httpx.Response) -> None:
     length = response.headers.get("content-length", "")
     unbounded = not length.isdecimal() or "transfer-encoding" in response.headers
     if unbounded or int(length) > MOST_BYTES or "content-encoding" in response.headers:
-        raise RefusedError("its answer is too large, or of unknown size")
+        raise ProtocolError("its answer is too large, or of unknown size")

@@ -1,7 +1,7 @@
 """The log formats that feditd recognises."""
 
+from feditd.config import Site
 from feditd.errors import InputError
-from feditd.site import Site
 from feditd.stream.formats import (
     cert,
     cloudtrail,
@@ -17,8 +17,8 @@ from feditd.stream.formats import (
     proxies,
     windows,
 )
-from feditd.stream.formats.format import Format
-from feditd.stream.formats.own import own_format
+from feditd.stream.formats.base import Format
+from feditd.stream.formats.custom import own_format
 
 __all__ = ["FORMATS", "Format", "formats_named"]
 

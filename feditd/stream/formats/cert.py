@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from feditd.stream.formats.format import Format, is_true, translate, without_sender
+from feditd.stream.formats.base import Format, is_true, translate, without_sender
 
 
 def _cert(signature: str, **columns: pl.Expr) -> Format:

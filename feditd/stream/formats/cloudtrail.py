@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from feditd.stream.formats.format import Format, first, label, look_up, whole
+from feditd.stream.formats.base import Format, first, label, look_up, whole
 
 ACTIONS = {
     "logon": "ConsoleLogin, UserAuthentication, Federate",

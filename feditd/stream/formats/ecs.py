@@ -7,7 +7,7 @@ import polars as pl
 
 from feditd.stream.events import ACTIONS
 from feditd.stream.formats import cloudtrail, google_workspace, microsoft_365, okta
-from feditd.stream.formats.format import MAILBOX, Format, first, judge, label, listed, mail_addresses, whole
+from feditd.stream.formats.base import MAILBOX, Format, first, label, listed, mail_addresses, map_distinct, whole
 from feditd.stream.formats.web import request
 
 # `event.action` keeps the vendor's own word, which tells more than ECS's categories do.
@@ -146,7 +146,7 @@ FORMATS = [
         },
         one_of=("event.action", "event.category", "event.kind", "event.type", "user.name"),
         steps={
-            "_action": judge(_described, _action_of),
+            "_action": map_distinct(_described, _action_of),
             "_url": pl.when(pl.col("url.original").str.starts_with("/"))
             .then(first("url.full", pl.col("url.domain") + pl.col("url.original")))
             .otherwise(first("url.full", "url.original", "url.domain")),

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from feditd.stream.formats.format import Format, address, first, label
+from feditd.stream.formats.base import Format, address, first, label
 
 DENIED_MFA = ["500121", "AuthenticationFailedDuringStrongAuthenticationRequest"]
 _NO_SUCH_USER = "50034"

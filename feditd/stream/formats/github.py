@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from feditd.stream.formats.format import Format, first, label, look_up
+from feditd.stream.formats.base import Format, first, label, look_up
 
 ACTIONS = {
     "logon": "user.login, user.failed_login, org.sso_response, business.sso_response",

@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from feditd.stream.formats.format import Format, first, label, listed
+from feditd.stream.formats.base import Format, first, label, listed
 
 # One act may list several events, such as an edit beside a share. The one that stands first here counts.
 ACTIONS = listed(

@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from feditd.stream.formats.format import Format, first, label
+from feditd.stream.formats.base import Format, first, label
 
 _STAMP = r"[A-Z][a-z]{2} +[0-9]{1,2} (?:[0-9]{4} )?[0-9:.]{8,15}|[0-9]{4}-[0-9-]{5}[T ][0-9:.]+(?:Z|[+-][0-9:]+)?"
 # RFC 3164 as rsyslog writes it to files, with either kind of time. RFC 5424 follows the bar.

@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from feditd.stream.formats.base import Format, address, first, label, look_up, mail_addresses, whole
 from feditd.stream.formats.entra import DENIED_MFA
-from feditd.stream.formats.format import Format, address, first, label, look_up, mail_addresses, whole
 
 ACTIONS = {
     "logon": "UserLoggedIn, UserLoginFailed, MailboxLogin, TeamsSessionStarted",

@@ -3,7 +3,7 @@
 import polars as pl
 
 from feditd.stream.events import FIELDS
-from feditd.stream.formats.format import Format
+from feditd.stream.formats.base import Format
 
 FORMATS = [
     Format(

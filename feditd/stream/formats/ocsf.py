@@ -3,7 +3,7 @@
 import polars as pl
 
 from feditd.stream.formats import cloudtrail, github, okta
-from feditd.stream.formats.format import Format, first, judge, label, listed, mail_addresses, whole
+from feditd.stream.formats.base import Format, first, label, listed, mail_addresses, map_distinct, whole
 from feditd.stream.formats.web import request
 
 # By class and activity, or by class alone. 4010 is the older number of 6006.
@@ -74,7 +74,7 @@ FORMATS = [
             "action": pl.when(_web)
             .then(_request["action"])
             .when(_action == "api")
-            .then(judge("api.operation", lambda name: _OPERATIONS.get(name) or okta.action_of(name)))
+            .then(map_distinct("api.operation", lambda name: _OPERATIONS.get(name) or okta.action_of(name)))
             .otherwise(_action),
             "id": pl.col("metadata.uid"),
             "host": first("device.hostname", "device.name", "src_endpoint.hostname"),
@@ -98,7 +98,7 @@ FORMATS = [
         },
         steps={
             "_kind": pl.concat_str("class_uid", pl.col("activity_id").fill_null("0"), separator="/"),
-            "_action": judge("_kind", _action_of),
+            "_action": map_distinct("_kind", _action_of),
             "_url": first("http_request.url.url_string", "http_request.url.hostname"),
         },
     )

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from feditd.stream.formats.format import Format, first, judge, label, listed
+from feditd.stream.formats.base import Format, first, label, listed, map_distinct
 
 # A name that ends in a dot stands for all the event types under it.
 _ACTIONS = listed(
@@ -38,7 +38,7 @@ FORMATS = [
             "time": pl.col("published"),
             "kind": pl.col("eventType"),
             "user": first("actor.alternateId"),
-            "action": judge("eventType", action_of),
+            "action": map_distinct("eventType", action_of),
             "id": pl.col("uuid"),
             "host": first("device.name"),
             "address": first("client.ipAddress"),

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from feditd.stream.formats.format import Format, first, label, whole
+from feditd.stream.formats.base import Format, first, label, whole
 from feditd.stream.formats.linux import SYSLOG_HEADER
 from feditd.stream.formats.web import request
 

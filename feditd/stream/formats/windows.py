@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from feditd.stream.formats.format import Format, address, first, judge, label, look_up
+from feditd.stream.formats.base import Format, address, first, label, look_up, map_distinct
 
 _ACTIONS = {
     "logon": "4624, 4625, 4768, 4771, 4776, 4778",
@@ -50,7 +50,9 @@ def _windows(signature: tuple[str, ...], data: Callable[[str], pl.Expr], system:
     """`data` finds a field of the event's own data. `system` has what every event has."""
     code, action, logon_type = pl.col("_code"), pl.col("_action"), pl.col("_type")
     steps = {
-        "_code": (judge(system["provider"], _provider).fill_null("") + system["code"]).replace("eventlog 1102", "1102"),
+        "_code": (map_distinct(system["provider"], _provider).fill_null("") + system["code"]).replace(
+            "eventlog 1102", "1102"
+        ),
         "_action": look_up(code, _ACTIONS),
         "_type": data("LogonType"),
         "_status": data("Status").str.to_lowercase(),
@@ -69,7 +71,7 @@ def _windows(signature: tuple[str, ...], data: Callable[[str], pl.Expr], system:
         .then(data("TargetUserName"))
         .otherwise(pl.coalesce(data("SubjectUserName"), data("AccountName"), data("User"))),
         "action": pl.when(action == "file_access")
-        .then(pl.when(is_file).then(judge(data("AccessMask"), _file_action)))
+        .then(pl.when(is_file).then(map_distinct(data("AccessMask"), _file_action)))
         .when((action != "drive_connect") | is_drive)
         .then(action),
         "id": pl.concat_str(system["computer"], code, system["record"], separator="/"),

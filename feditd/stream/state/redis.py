@@ -10,14 +10,14 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from feditd.errors import InputError, StaleOwnerError, UnavailableError
-from feditd.stream.state import TABLES, Table, Writes
+from feditd.stream.state.base import TABLES, Table, Writes
 
 _CLAIM = """
 if tonumber(redis.call('GET', KEYS[1]) or 0) > tonumber(ARGV[1]) then return -1 end
 redis.call('SET', KEYS[1], ARGV[1])
 return redis.call('INCR', KEYS[2])
 """
-_SETTLE = """
+_DELETE_UNCHANGED = """
 for i = 1, #ARGV, 2 do
     if redis.call('HGET', KEYS[1], ARGV[i]) == ARGV[i + 1] then redis.call('HDEL', KEYS[1], ARGV[i]) end
 end
@@ -87,9 +87,11 @@ class RedisState:
     def count(self, shard: int, table: Table) -> int:
         return int(self._read("HLEN", shard, table))
 
-    def settle(self, shard: int, table: Table, entries: Mapping[str, bytes]) -> None:
+    def delete_unchanged(self, shard: int, table: Table, entries: Mapping[str, bytes]) -> None:
         with self._reaching():
-            self._client.eval(_SETTLE, 1, self._key(shard, table), *(part for pair in entries.items() for part in pair))
+            self._client.eval(
+                _DELETE_UNCHANGED, 1, self._key(shard, table), *(part for pair in entries.items() for part in pair)
+            )
 
     def clear(self, shards: int) -> None:
         """Forget everything, owners included."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from feditd.errors import StaleOwnerError, UnavailableError
 from feditd.storage.database import configure_sqlite
-from feditd.stream.state import Table, Writes
+from feditd.stream.state.base import Table, Writes
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS owners (shard INTEGER PRIMARY KEY, token INTEGER NOT NULL);
@@ -62,7 +62,7 @@ class SqliteState:
         with self._use() as connection:
             return int(connection.execute(f"SELECT count(*) {_WHERE}", (shard, table)).fetchone()[0])
 
-    def settle(self, shard: int, table: Table, entries: Mapping[str, bytes]) -> None:
+    def delete_unchanged(self, shard: int, table: Table, entries: Mapping[str, bytes]) -> None:
         with self._transaction() as connection:
             rows = ((shard, table, key, value) for key, value in entries.items())
             connection.executemany(f"DELETE {_WHERE} AND key = ? AND value = ?", rows)

@@ -10,11 +10,11 @@ down_revision = "5c1e7a90d3f4"
 def upgrade() -> None:
     op.add_column("requests", sa.Column("ended_by", sa.String(), nullable=True))
     placed = op.get_bind().exec_driver_sql(
-        "SELECT holds.*, merged_into AS heir FROM holds LEFT JOIN people ON people.id = holds.person"
+        "SELECT holds.*, merged_into AS merge_target FROM holds LEFT JOIN people ON people.id = holds.person"
         " ORDER BY placed_at, merged_into IS NOT NULL"
     )
-    # A merge used to copy a hold to the heir. The two are one hold, and the original comes later, so it stays.
-    rows = {(row.heir or row.person, row.reason, row.placed_at): row._asdict() for row in placed}
+    # A merge used to copy a hold to the other person. The two are one hold, and the original comes later, so it stays.
+    rows = {(row.merge_target or row.person, row.reason, row.placed_at): row._asdict() for row in placed}
     op.drop_table("holds")
     holds = op.create_table(
         "holds",
@@ -23,7 +23,7 @@ def upgrade() -> None:
         sa.Column("reason", sa.LargeBinary(), nullable=False),
         sa.Column("placed_by", sa.String(), nullable=False),
         sa.Column("placed_at", sa.Double(), nullable=False),
-        sa.Column("heir", sa.BigInteger(), nullable=True),
+        sa.Column("merge_target", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_holds")),
         sqlite_autoincrement=True,
     )

@@ -20,6 +20,6 @@ def upgrade() -> None:
         sa.Column("retrying", sa.Boolean(), nullable=False),
         sa.Column("shard", sa.Integer(), nullable=True),
         sa.Column("revision", sa.BigInteger(), nullable=True),
-        sa.Column("acts", sa.LargeBinary(), nullable=True),
+        sa.Column("classified", sa.LargeBinary(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_set_aside")),
     )

@@ -1,0 +1,68 @@
+"""Whether a finding holds evidence that nobody has been shown.
+
+It is compared with what was known at its last verdict or its last new evidence, never with its previous scoring, so
+evidence that arrives a little at a time adds up.
+"""
+
+from collections.abc import Collection
+
+from feditd.alerts.findings.suppressions import FLOWS, rule_sign
+from feditd.alerts.incidents.assessment import Row
+from feditd.alerts.incidents.risk import POINTS
+
+# Of a behaviour that was already a reason, half as many again is much more, but within these bounds.
+_FEW_EVENTS, _MANY_EVENTS = 4, 100
+_TIMES_USUAL = 2  # the rest of an ordinary day stays below this
+_TIMES_LARGER, _SMALL_BYTES = 10, 1_000_000
+
+
+def snapshot(row: Row, *, by_verdict: bool) -> Row:
+    return {
+        "seen": row["seen"],
+        "details": row["details"],
+        "named": sorted(_named(row)),
+        "rules": sorted(rule_sign(rule["name"]) for rule in row["rules"]),
+        "points": POINTS[row["severity"]] if row["status"] == "raised" else 0,
+        "by_verdict": by_verdict,
+    }
+
+
+def with_expected(known: Row, row: Row, signs: Collection[str]) -> Row:
+    """Add what `row` shows of the `signs` that are expected now, so that it is not new once their exception ends."""
+    added = {
+        part: known[part] | {name: value for name, value in row[part].items() if name in signs or FLOWS in signs}
+        for part in ("seen", "details")
+    }
+    rules = {sign for rule in row["rules"] if (sign := rule_sign(rule["name"])) in signs}
+    return known | added | {"rules": sorted({*known["rules"], *rules})}
+
+
+def is_new(known: Row, row: Row) -> bool:
+    """Another score for the same events is not new, and neither are a few more, unless they make the day graver."""
+    if any(rule_sign(rule["name"]) not in known["rules"] for rule in row["rules"]):
+        return True
+    graver = POINTS[row["severity"]] > known["points"]
+    for name, usual in _named(row).items():
+        if name not in known["seen"]:
+            return True
+        added = row["seen"][name] - known["seen"][name]
+        if added > 0 and (graver or _stands_out(known, row, name, added, usual)):
+            return True
+    return False
+
+
+def _stands_out(known: Row, row: Row, name: str, added: int, usual: float) -> bool:
+    slack = min(max(known["seen"][name] / 2, _FEW_EVENTS), _MANY_EVENTS) if name in known["named"] else 0
+    if added > max(slack, _TIMES_USUAL * usual):
+        return True
+    then, now = known["details"].get(name), row["details"].get(name)
+    if not (then and now):
+        return False
+    larger: bool = now["size"] > max(_TIMES_LARGER * then["size"], _SMALL_BYTES)
+    return larger or min(added, now["unusual"] - then["unusual"]) > slack
+
+
+def _named(row: Row) -> dict[str, float]:
+    """The day's behaviours that are among its reasons, each with its usual count."""
+    named = {reason["behaviour"]: reason["usual"] or 0 for reason in row["reasons"] if reason["count"]}
+    return named | ({FLOWS: 0} if row["kind"] == "flow" else {})

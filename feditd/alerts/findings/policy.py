@@ -1,0 +1,236 @@
+"""The alert policy: from scores and rules to findings, and from those to incidents and the feeds."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+import sqlalchemy as sa
+
+from feditd.alerts.feeds.notices import Notice, announce
+from feditd.alerts.findings.findings import findings
+from feditd.alerts.findings.ids import finding_id
+from feditd.alerts.findings.new_evidence import is_new, snapshot, with_expected
+from feditd.alerts.findings.rules import Rule, Rules, rule_reasons
+from feditd.alerts.findings.suppressions import FLOWS, exceptions_of, explained, rule_sign, signs_at
+from feditd.alerts.incidents.assessment import Row, open_incidents, reassess, words_for
+from feditd.alerts.incidents.risk import SEVERITIES, model_severity, worst
+from feditd.config import Site
+from feditd.dates import to_date
+from feditd.detector.scoring.reasons import Reason, seen_today
+from feditd.storage.database import in_chunks, update_each
+from feditd.stream.baselines.features import Deviations
+from feditd.stream.days.days import KEY
+from feditd.stream.vocabulary.behaviours import BEHAVIOURS
+
+_ENDINGS = ("logoff", "drive_removed")  # they tell when something ended, which makes a poor title
+# So much of a behaviour is always a reason, though it may add nothing to a score that is already at its highest.
+_BULK_EVENTS, _BULK_TIMES_USUAL = 50, 10
+
+
+@dataclass(frozen=True)
+class _Update:
+    before: Row | None
+    row: Row
+    is_new: bool  # it holds evidence that nobody has been shown
+    overturns: bool  # and that came after a verdict
+
+    @property
+    def is_revision(self) -> bool:
+        return self.before is None or self.overturns or _gist(self.row) != _gist(self.before)
+
+
+class Policy:
+    def __init__(self, site: Site, destinations: Sequence[str]) -> None:
+        """Raises `InputError` if one of the site's rules cannot run."""
+        self._site = site
+        self._rules = Rules(site.rules)
+        self._behaviours = {rule_sign(rule.hit.name): rule.behaviours for rule in self._rules.rules}
+        self._destinations = destinations
+
+    def record_days(
+        self,
+        connection: sa.Connection,
+        scored: pl.DataFrame,
+        deviations: Deviations,
+        reasons: list[list[Reason]],
+        now: float,
+    ) -> int:
+        """Raise, update or clear the findings of `scored` days, and return how many are new.
+
+        `deviations` holds those days, and `reasons` are those of the flagged ones, in order.
+        """
+        stored, hits = _stored(connection, scored), self._rules.match(deviations)
+        why = dict(zip(scored.filter("flagged").select(*KEY).iter_rows(), reasons, strict=True))
+        keys = stored.keys() | hits.keys() | why.keys()
+        wanted = pl.DataFrame(list(keys), KEY, orient="row")
+        places = deviations.days.with_row_index("row").join(wanted, on=[*KEY], how="semi")
+        inputs = {(day.pop("person"), day["day"]): day for day in places.to_dicts()}
+        seen = deviations.behaviours.join(places, on="row", how="semi").rows_by_key("row", named=True)
+        changes = []
+        for day in scored.join(wanted, on=[*KEY], how="semi").sort(*KEY).iter_rows(named=True):
+            key = day["person"], day["day"]
+            row = {name: day[name] for name in (*KEY, "score", "threshold", "model", "learning")}
+            shown = seen[inputs[key].pop("row")]
+            row |= {"kind": "person", "backfill": not day["live"]} | _counted(shown)
+            if key in why or key in hits:
+                row |= _described(day, inputs[key], shown, why.get(key, []), hits.get(key, []))
+            changes.append((stored.get(key), row))
+        return self.record(connection, changes, now)
+
+    def record(self, connection: sa.Connection, changes: Sequence[tuple[Row | None, Row]], now: float) -> int:
+        """Store findings, each given as it was and as it is now; one that comes without `reasons` is cleared.
+
+        A change of status, of severity or of what is named is announced, and so is new evidence after a verdict,
+        unless the whole day was backfilled.
+        """
+        exceptions = exceptions_of(connection, [change["person"] for _, change in changes])
+        updates = [
+            self._update(before, change, exceptions.get(change["person"], []), now) for before, change in changes
+        ]
+        news = [update.row for update in updates if update.is_new]
+        numbers = open_incidents(connection, news, now)
+        for row in news:
+            row |= {"incident": numbers[row["person"]], "dismissed": False, "updated_at": now}
+        revised = [update.row for update in updates if update.is_revision]
+        for row in revised:
+            row |= {"revision": row["revision"] + 1, "updated_at": now}
+        _store(connection, updates)
+        reassess(connection, self._site, {row["person"] for row in (*news, *revised)}, now)
+        announce(connection, self._destinations, [_notice(r) for r in revised if not r["backfill"] and r["incident"]])
+        return sum(update.is_new and update.before is None for update in updates)
+
+    def withdraw(self, connection: sa.Connection, people: Collection[int], now: float) -> None:
+        """Clear people's findings before a merge deletes them, so that the feeds hear that they no longer hold."""
+        theirs = connection.execute(sa.select(findings).where(findings.c.person.in_(people))).mappings()
+        self.record(connection, [(dict(row), {"person": row["person"]}) for row in theirs], now)
+
+    def _update(self, before: Row | None, change: Row, exceptions: Sequence[sa.Row[Any]], now: float) -> _Update:
+        row = (before or _first(change, now)) | {k: v for k, v in change.items() if k != "raised_on"}
+        # An exception covers a finding that was raised under it, until its sign goes on after its end.
+        covered, in_force = signs_at(exceptions, row["raised_at"]) - {*row["lapsed"]}, signs_at(exceptions, now)
+        lapsing = {sign for sign in covered - in_force if before and self._went_on(sign, before, row)}
+        row["lapsed"] = sorted({*row["lapsed"], *lapsing})
+        row |= _graded(row, covered - lapsing) if "reasons" in change else {"status": "cleared"}
+        new, by_verdict = row["status"] == "raised", False
+        if before and before["incident"]:
+            known = before["known"] or snapshot(before, by_verdict=before["reviewed"] is not None)
+            row["known"], by_verdict = with_expected(known, row, self._expected(row, in_force)), known["by_verdict"]
+            new = new and (is_new(row["known"], row) or bool(lapsing & _signs(row)))
+        if new:
+            row["known"] = snapshot(row, by_verdict=False)
+        return _Update(before, row, is_new=new, overturns=new and by_verdict)
+
+    def _went_on(self, sign: str, before: Row, row: Row) -> bool:
+        names = self._behaviours.get(sign, {sign}) or row["seen"]  # a rule may name no behaviour
+        return any(row["seen"].get(name, 0) > before["seen"].get(name, 0) for name in names)
+
+    def _expected(self, row: Row, signs: set[str]) -> set[str]:
+        """An excepted rule covers its behaviours too, unless they are reasons of the model's."""
+        weighed = {reason["behaviour"] for reason in row["reasons"] if reason["weight"]}
+        return signs | ({name for sign in signs for name in self._behaviours.get(sign, ())} - weighed)
+
+
+def _store(connection: sa.Connection, updates: Sequence[_Update]) -> None:
+    """Only what changed is written, so that an analyst's dismissal meanwhile stands, unless there is new evidence."""
+    if new := [update.row for update in updates if update.before is None]:
+        connection.execute(sa.insert(findings), new)
+    changed = {
+        update.row["id"]: {name: value for name, value in update.row.items() if value != update.before[name]}
+        | ({"dismissed": False} if update.is_new else {})
+        for update in updates
+        if update.before is not None
+    }
+    update_each(connection, findings.c.id, changed)
+
+
+def _counted(seen: list[Row]) -> Row:
+    by_name = _by_name(seen)
+    details = {
+        # The size comes in eighths of a doubling.
+        name: {"unusual": max(row["off_hours"], row["first_time"]), "size": round(2 ** (row["size"] / 8))}
+        for name, row in by_name.items()
+    }
+    return {"seen": {name: row["count"] for name, row in by_name.items()}, "details": details}
+
+
+def _described(day: Row, inputs: Row, seen: list[Row], reasons: list[Reason], rules: list[Rule]) -> Row:
+    by_name, reasons = _by_name(seen), [*reasons, *rule_reasons(seen, reasons, rules)]
+    named = {reason.behaviour for reason in reasons if reason.count}
+    for name, row in by_name.items():
+        if name not in named and row["count"] >= max(_BULK_EVENTS, _BULK_TIMES_USUAL * math.expm1(row["usual"])):
+            reasons.append(seen_today(row, 0))
+    return {
+        "reasons": [reason.model_dump() for reason in reasons],
+        "rules": [rule.hit.model_dump() for rule in rules],
+        "raised_on": {"score": day["score"], "model": day["model"], "day": inputs, "behaviours": by_name},
+    }
+
+
+def _by_name(seen: list[Row]) -> dict[str, Row]:
+    return {BEHAVIOURS[row["behaviour"]].name: row for row in seen}
+
+
+def _graded(row: Row, signs: set[str]) -> Row:
+    """Give the status, severity and title of a flagged day, leaving out the `signs` that an exception covers."""
+    rules = [rule for rule in row["rules"] if rule_sign(rule["name"]) not in signs]
+    severities = [rule["severity"] for rule in rules]
+    if row["score"] >= row["threshold"] and not explained(row["reasons"], signs):
+        agreed = "high" in severities
+        severities.append("critical" if agreed else model_severity(row["score"], row["threshold"], row["learning"]))
+    if rules:
+        title = max(rules, key=lambda rule: SEVERITIES.index(rule["severity"]))["title"]
+    else:
+        telling = [reason for reason in row["reasons"] if reason["behaviour"] not in _ENDINGS] or row["reasons"]
+        title = " and ".join(words_for(reason["behaviour"]) for reason in telling[:2]) or "an unusual day"
+    if row["kind"] == "flow":
+        title = f"Hostile network flows: {title}" if row["reasons"] else "Hostile network flows"
+    status = "raised" if severities else "excepted"
+    return {"status": status, "severity": worst(severities), "title": title[0].upper() + title[1:]}
+
+
+def _notice(row: Row) -> Notice:
+    by_model, flow = row["score"] >= row["threshold"], row["kind"] == "flow"
+    return Notice(
+        **{name: row[name] for name in ("id", "revision", "title", "severity", "score", "threshold", "model")},
+        kind="network" if flow else "insider" if by_model else "rule",
+        status=row["status"],
+        at=row["updated_at"],
+        person=row["person"],
+        day=to_date(row["day"]),
+        rule=", ".join(sorted(_rule_names(row))) or None,
+        reasons=[reason["text"] for reason in row["reasons"]],
+        techniques=sorted({reason["technique"] for reason in row["reasons"]} - {None}),
+        link=f"/incidents/{row['incident']}",
+        count=row["seen"][FLOWS] if flow else 1,
+    )
+
+
+def _stored(connection: sa.Connection, scored: pl.DataFrame) -> dict[tuple[int, int], Row]:
+    query = sa.select(findings).where(findings.c.day.between(scored["day"].min(), scored["day"].max()))
+    return {
+        (row.person, row.day): dict(row._mapping)
+        for people in in_chunks(scored["person"].unique().to_list())
+        for row in connection.execute(query.where(findings.c.person.in_(people)))
+    }
+
+
+def _first(change: Row, now: float) -> Row:
+    fixed = {"id": finding_id(change["person"], change["day"]), "raised_at": now, "raised_on": change["raised_on"]}
+    unjudged = {"incident": None, "dismissed": False, "known": None, "reviewed": None}
+    return fixed | unjudged | {"revision": 0, "details": {}, "lapsed": []}
+
+
+def _gist(row: Row) -> tuple[object, ...]:
+    named = {reason["behaviour"] for reason in row["reasons"]}
+    return row["status"], row["severity"], row["backfill"], row["dismissed"], named, _rule_names(row)
+
+
+def _rule_names(row: Row) -> set[str]:
+    return {rule["name"] for rule in row["rules"]}
+
+
+def _signs(row: Row) -> set[str]:
+    """What an exception could name of a finding."""
+    return {FLOWS, *(reason["behaviour"] for reason in row["reasons"]), *map(rule_sign, _rule_names(row))}

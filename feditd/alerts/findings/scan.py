@@ -1,0 +1,104 @@
+"""Scoring files: every day's score, and a finding for each day that the model or a rule flags."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from feditd.alerts.findings.ids import finding_id
+from feditd.alerts.findings.rules import Rule, Rules, rule_reasons
+from feditd.dates import to_date
+from feditd.detector.scoring.explain import explain
+from feditd.detector.scoring.scorer import Scorer
+from feditd.prefetch import one_ahead
+from feditd.stream.baselines.features import Deviations
+from feditd.stream.days.corpus import Corpus, Share
+from feditd.stream.days.days import KEY
+from feditd.stream.days.evidence import describe, select_evidence
+
+
+@dataclass(frozen=True)
+class Scan:
+    scores: pl.DataFrame  # `user`, `day`, `score` and `flagged`, sorted by the first two
+    findings: list[dict[str, Any]]  # the highest score first
+    ruled: int  # the days that a rule flags and the model does not
+
+
+def scan(
+    corpus: Corpus,
+    scorer: Scorer,
+    rules: Rules,
+    people: set[int] | None,
+    most_findings: int | None,
+    progress: Callable[[int, int], None],
+) -> Scan:
+    """Score the days of `people`, or of everyone. Findings have evidence if the corpus kept it."""
+    frames = [pl.DataFrame(schema=KEY | {"score": pl.Float64})]
+    findings: list[dict[str, Any]] = []
+    ruled = 0
+    compared = one_ahead((share, corpus.compare(share, people)) for share in corpus)
+    for done, (share, deviations) in enumerate(compared, 1):
+        scores = scorer.score(deviations)
+        frames.append(deviations.days.select(*KEY, score=scores))
+        hits = rules.match(deviations)
+        matched = deviations.days.with_row_index("row").join(pl.DataFrame(list(hits), KEY, orient="row"), on=[*KEY])
+        by_model = np.flatnonzero(scores >= scorer.threshold)
+        by_rule = np.setdiff1d(matched["row"].to_numpy().astype(np.int64), by_model)
+        ruled += len(by_rule)
+        rows = np.concatenate(
+            [some[np.argsort(-scores[some], kind="stable")[:most_findings]] for some in (by_model, by_rule)]
+        )
+        findings += _findings(corpus, share, scorer, deviations.take(rows), scores[rows].tolist(), hits)
+        progress(done, len(corpus))
+    table = pl.concat(frames).select(
+        user=pl.col("person").replace_strict(corpus.accounts, return_dtype=pl.String),
+        day=pl.col("day").cast(pl.Date),
+        score="score",
+        flagged=pl.col("score") >= scorer.threshold,
+    )
+    findings.sort(key=lambda finding: (-finding["score"], finding["id"]))
+    return Scan(table.sort("user", "day"), highest(findings, most_findings), ruled)
+
+
+def highest(findings: list[dict[str, Any]], most: int | None) -> list[dict[str, Any]]:
+    """Keep the first of the model's findings, and as many of the rules' own, which score lower however grave."""
+    kinds = ([finding for finding in findings if finding["flagged"] == flagged] for flagged in (True, False))
+    return [finding for kind in kinds for finding in kind[:most]]
+
+
+def _findings(
+    corpus: Corpus,
+    share: Share,
+    scorer: Scorer,
+    chosen: Deviations,
+    scores: list[float],
+    hits: dict[tuple[int, int], list[Rule]],
+) -> list[dict[str, Any]]:
+    """The days that the model flags come first in `chosen`."""
+    classified = share.classified.join(chosen.days, on=[*KEY], how="semi")
+    evidence = select_evidence(classified) if classified.height else {}
+    flagged = sum(score >= scorer.threshold for score in scores)
+    explained = explain(scorer, chosen.take(np.arange(flagged)))
+    found = []
+    for row, (person, day, learning) in enumerate(chosen.days.select(*KEY, "learning").iter_rows()):
+        reasons = explained[row] if row < flagged else []
+        if rules := hits.get((person, day), []):
+            reasons = [*reasons, *rule_reasons(chosen.behaviours.filter(row=row).to_dicts(), reasons, rules)]
+        found.append(
+            {
+                "id": finding_id(person, day),
+                "user": corpus.accounts[person],
+                "day": to_date(day).isoformat(),
+                "score": scores[row],
+                "threshold": scorer.threshold,
+                "flagged": row < flagged,
+                "model": scorer.model.version,
+                "learning": learning,
+                "rules": [rule.hit.model_dump() for rule in rules],
+                "reasons": [reason.model_dump() for reason in reasons],
+                "evidence": describe(evidence.get((person, day), []), {reason.behaviour for reason in reasons}),
+            }
+        )
+    return found

@@ -1,0 +1,1 @@
+"""From findings to one incident for each subject, and the queue of those."""

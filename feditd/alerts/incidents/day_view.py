@@ -1,0 +1,68 @@
+"""One day of a person set against their weeks before it, for an analyst to look at."""
+
+import statistics
+from collections.abc import Collection
+from datetime import date
+
+import polars as pl
+from pydantic import BaseModel
+
+from feditd.dates import to_date
+from feditd.stream.state.damage import unpack_readable
+from feditd.stream.state.records import decode_day, hot_key
+from feditd.stream.state.shard import Shard
+from feditd.stream.vocabulary.behaviours import BEHAVIOURS
+
+DAYS_SHOWN = 56
+
+
+class Activity(BaseModel):
+    behaviour: str
+    words: str
+    count: int
+    by_hour: list[int]
+    by_day: list[int]  # from `DayView.since` up to and including this day
+    usual: float | None  # the median of the earlier days that had any
+
+
+class DayView(BaseModel):
+    day: date
+    since: date
+    usual_hours: list[float]  # for each hour, the share of their earlier days that had any activity in it
+    activities: list[Activity]
+
+
+def view_day(shard: Shard, person: int, day: int, also: Collection[str] = ()) -> DayView:
+    """Describe each behaviour that the day shows, and those in `also`."""
+    span = range(day - DAYS_SHOWN + 1, day + 1)
+    # Hot state first: a day leaves it only once it is in the archive.
+    hot = zip(span, shard.state.read(shard.number, "days", [hot_key((person, on)) for on in span]), strict=True)
+    records = {(person, on): decode_day(data) for on, data in hot if data}
+    records = shard.archive.between([person], span[0], day) | records
+    cells = unpack_readable(records)[0].cells
+
+    by_day: dict[int, list[int]] = {}
+    by_hour: dict[int, list[int]] = {}
+    for behaviour, on, hour, count in cells.select("behaviour", "day", "hour", "count").iter_rows():
+        by_day.setdefault(behaviour, [0] * DAYS_SHOWN)[on - span[0]] += count
+        by_hour.setdefault(behaviour, [0] * 24)[hour] += count * (on == day)
+    earlier = cells.filter(pl.col("day") < day)
+    active = dict(earlier.group_by("hour").agg(pl.col("day").n_unique()).iter_rows())
+    depth = max(earlier["day"].n_unique(), 1)
+    return DayView(
+        day=to_date(day),
+        since=to_date(span[0]),
+        usual_hours=[round(active.get(hour, 0) / depth, 2) for hour in range(24)],
+        activities=[
+            Activity(
+                behaviour=BEHAVIOURS[number].name,
+                words=BEHAVIOURS[number].words,
+                count=counts[-1],
+                by_hour=by_hour[number],
+                by_day=counts,
+                usual=statistics.median(filter(None, counts[:-1])) if any(counts[:-1]) else None,
+            )
+            for number, counts in sorted(by_day.items())
+            if counts[-1] or BEHAVIOURS[number].name in also
+        ],
+    )

@@ -1,0 +1,68 @@
+"""Incidents: one for each person, or each pair of addresses, with everything that was done about it."""
+
+from typing import Literal
+
+import sqlalchemy as sa
+
+from feditd.storage.database import Serial, metadata
+from feditd.stream.identity.pseudonyms import pseudonym
+
+Kind = Literal["person", "flow"]
+SYSTEM = "feditd"  # the actor of whatever no person did
+
+incidents = sa.Table(
+    "incidents",
+    metadata,
+    sa.Column("id", Serial, primary_key=True),
+    sa.Column("kind", sa.String, nullable=False),
+    sa.Column("person", sa.BigInteger, nullable=False, unique=True),
+    sa.Column("status", sa.String, nullable=False),  # "open" or "closed"
+    sa.Column("resolution", sa.String),
+    sa.Column("assignee", sa.String),
+    sa.Column("severity", sa.String, nullable=False, default="low"),
+    sa.Column("rank", sa.Double, nullable=False, default=0),  # see risk.py
+    sa.Column("title", sa.String, nullable=False, default=""),
+    sa.Column("words", sa.String, nullable=False, default=""),  # what a search looks through
+    sa.Column("watchlists", sa.JSON, nullable=False, default=dict),  # each with its factor
+    sa.Column("findings", sa.Integer, nullable=False, default=0),  # those that count towards its risk
+    sa.Column("last_day", sa.Integer, nullable=False, default=0),
+    sa.Column("opened_at", sa.Double, nullable=False),
+    sa.Column("updated_at", sa.Double, nullable=False),
+    sa.Column("closed_at", sa.Double, index=True),
+    sa.Column("reviewed_at", sa.Double),  # when it was last closed
+    sa.Index(None, "status", "rank"),
+    sa.Index(None, "status", "severity", "rank"),
+    sa.Index(None, "status", "assignee", "rank"),
+)
+history = sa.Table(
+    "history",
+    metadata,
+    sa.Column("id", Serial, primary_key=True),
+    sa.Column("incident", sa.BigInteger, nullable=False, index=True),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("actor", sa.String, nullable=False),
+    sa.Column("what", sa.String, nullable=False),
+    sa.Column("text", sa.LargeBinary),  # whatever someone typed, sealed with the person's key
+)
+# The module with the whole table imports this one.
+_findings = sa.table("findings", *map(sa.column, ("person", "incident", "seen", "known", "reviewed")))
+
+
+def spell(kind: str, subject: int) -> str:
+    """Return the pseudonym of a person, or of a pair of addresses."""
+    return pseudonym(subject) if kind == "person" else f"N-{subject:016x}"
+
+
+def add_history(
+    connection: sa.Connection, incident: int, now: float, actor: str, what: str, text: bytes | None = None
+) -> None:
+    connection.execute(sa.insert(history).values(incident=incident, at=now, actor=actor, what=what, text=text))
+
+
+def close(connection: sa.Connection, incident: int, resolution: str, now: float) -> None:
+    """The verdict covers the findings as they stand, and later evidence is compared with that."""
+    closed = {"status": "closed", "resolution": resolution, "closed_at": now, "reviewed_at": now}
+    connection.execute(sa.update(incidents).filter_by(id=incident).values(closed))
+    theirs = _findings.c.person == sa.select(incidents.c.person).filter_by(id=incident).scalar_subquery()
+    judged = sa.update(_findings).where(theirs, _findings.c.incident == incident)
+    connection.execute(judged.values(known=sa.null(), reviewed=_findings.c.seen))

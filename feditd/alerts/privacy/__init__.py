@@ -1,0 +1,1 @@
+"""Approvals, masking, legal holds and retention."""

@@ -1,0 +1,68 @@
+"""The site file: what an organisation tells feditd about itself."""
+
+import codecs
+import tomllib
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, ValidationError, field_validator
+
+from feditd.config.alerts import CaseKeys
+from feditd.config.federation import FederationKeys
+from feditd.config.feeds import FeedKeys
+from feditd.config.flows import FlowKeys
+from feditd.config.learning import LearningKeys
+from feditd.config.runtime import KafkaSettings, ModelSettings, ServiceSettings
+from feditd.config.section import Domain, Section, Zone
+from feditd.config.sources import DateOrder as DateOrder
+from feditd.config.sources import SourceKeys
+from feditd.errors import InputError
+
+WebCategory = Literal["job_search", "leak", "cloud_storage", "webmail", "hacking"]
+
+
+class PersonSettings(Section):
+    timezone: Zone | None = None
+    aliases: tuple[str, ...] = ()
+
+
+class Site(CaseKeys, FeedKeys, LearningKeys, FederationKeys, SourceKeys, FlowKeys):
+    timezone: Zone = "UTC"
+    date_order: DateOrder | None = None
+    encoding: str = "utf-8-sig"
+    internal_domains: tuple[Domain, ...] = ()
+    competitor_domains: tuple[Domain, ...] = ()
+    domains: dict[WebCategory, tuple[Domain, ...]] = Field(default_factory=dict)
+    people: dict[str, PersonSettings] = Field(default_factory=dict)
+    service: ServiceSettings = ServiceSettings()
+    kafka: KafkaSettings = KafkaSettings()
+    model: ModelSettings = ModelSettings()
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "".encode(codecs.lookup(name).name)
+        except LookupError:
+            raise ValueError(f"{name!r} is not a text encoding") from None
+        return name
+
+
+def load_site(path: Path | None) -> Site:
+    """Read a site file, or give the defaults for `None`. Raises `InputError` naming the key at fault."""
+    if path is None:
+        return Site()
+    try:
+        return Site.model_validate(tomllib.loads(path.read_text("utf-8-sig")), context={"folder": path.parent})
+    except OSError as error:
+        raise InputError(error.strerror or str(error), path) from None
+    except UnicodeDecodeError:
+        raise InputError("is not UTF-8 text", path) from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(str(part) for part in first["loc"] if part != "[key]")
+        if first["type"] == "extra_forbidden":
+            raise InputError(f"unknown key {key!r}", path) from None
+        raise InputError(f"{key}: {first['msg'].removeprefix('Value error, ')}", path) from None
+    except (ValueError, RecursionError) as error:  # a number or a nesting can be too much for the TOML reader
+        raise InputError(f"is not TOML: {error}", path) from None

@@ -1,0 +1,67 @@
+"""The site file's keys for incidents, rules, responses, privacy and access."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, HttpUrl, StringConstraints
+
+from feditd.config.feeds import Secret, Severity, Url
+from feditd.config.section import Section, SitePath
+
+RoleName = Literal["analyst", "privacy_officer", "administrator"]
+Slug = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_-]{0,49}$")]
+
+
+class IncidentSettings(Section):
+    daily_budget: int = Field(default=20, ge=1, le=10_000)
+    longest_exception_days: int = Field(default=180, ge=1, le=3650)
+    leaver_days: int = Field(default=60, ge=0, le=3650)
+
+
+class RuleSettings(Section):
+    """Under the name of a default rule, the keys given replace its own."""
+
+    when: str | None = Field(default=None, max_length=4000)
+    title: str | None = Field(default=None, max_length=200)
+    severity: Severity | None = None
+    enabled: bool = True
+
+
+class ResponseSettings(Section):
+    title: str
+    url: Url
+    secret: Secret
+    ca_file: SitePath | None = None
+    carries_account: bool = True
+
+
+class PrivacySettings(Section):
+    second_person: bool = True
+    reveal_hours: float = Field(default=8, gt=0, le=24 * 30)
+    evidence_days: int = Field(default=180, ge=1)
+    history_days: int = Field(default=365, ge=1)
+    incident_days: int = Field(default=730, ge=1)
+
+
+class OidcSettings(Section):
+    issuer: Url
+    client_id: str
+    client_secret: Secret
+    scopes: str = "openid profile email"
+    name_claim: str = "preferred_username"
+    groups_claim: str = "groups"
+    roles: dict[str, RoleName] = Field(min_length=1)  # by group
+
+
+class AccessSettings(Section):
+    url: HttpUrl | None = None  # where browsers reach the console, for its cookies and for links in messages
+    session_hours: float = Field(default=12, gt=0, le=24 * 30)
+    oidc: OidcSettings | None = None
+
+
+class CaseKeys(Section):
+    incidents: IncidentSettings = IncidentSettings()
+    rules: dict[Slug, RuleSettings] = Field(default_factory=dict)
+    watchlists: dict[Slug, Annotated[float, Field(ge=1, le=10)]] = Field(default_factory=dict)
+    responses: dict[Slug, ResponseSettings] = Field(default_factory=dict)
+    privacy: PrivacySettings = PrivacySettings()
+    access: AccessSettings = AccessSettings()

@@ -1,0 +1,1 @@
+"""Measuring a model, and the gate that every new one must pass."""

@@ -1,0 +1,89 @@
+"""The default encoding: a token for each behaviour seen, which carries how it differs from the person's usual.
+
+Every number is scaled by a fixed rule, never by the data, so that all sites encode alike.
+"""
+
+import math
+
+import polars as pl
+
+from feditd.detector.model.encodings.encoded import Encoded
+from feditd.stream.baselines.features import LEAD_UP, NEW_REGULARS, Deviations
+
+
+def _log(column: str, top: float) -> pl.Expr:
+    return pl.col(column).log1p() / math.log1p(top)
+
+
+def _signed(value: pl.Expr, scale: float) -> pl.Expr:
+    return 0.5 + 0.5 * value / (value.abs() + scale)
+
+
+_level = pl.col("count").log1p()
+_c = pl.col
+
+VALUES = {
+    "count": _level / 5,
+    "known": _log("known", 45),
+    "share": _c("share").sqrt(),
+    "above_usual": _signed(_level - _c("usual"), 1),
+    "deviation": _signed((_level - _c("usual")) / (_c("spread") + 0.2), 3),
+    "above_highest": _signed(_level - _c("highest"), 0.7),
+    "percentile": _c("percentile") ** 2,
+    "since_last": _log("since_last", 91),
+    "since_first": _log("since_first", 60),
+    "settled_share": _c("settled_share").sqrt(),
+    "above_settled": _signed(_level - _c("settled_usual"), 1),
+    "above_settled_highest": _signed(_level - _c("settled_highest"), 0.7),
+    "settled_percentile": _c("settled_percentile") ** 2,
+    **{f"rise_{days}": _signed(_c(f"rise_{days}"), 0.7) for days in (2, 6, 20)},
+    "days_above_settled": _c("days_above_settled") / 10,
+    "off_hours": _log("off_hours", 30),
+    "off_hours_share": _c("off_hours") / _c("count"),
+    "hour_share": _c("hour_share").sqrt(),
+    "hours": _log("hours", 16),
+    "marks": _log("marks", 12),
+    "more_marks": _signed(_c("marks") - _c("usual_marks"), 2),
+    "more_marks_than_settled": _signed(_c("marks") - _c("settled_marks"), 2),
+    "first_time": _log("first_time", 20),
+    "not_own": _log("not_own", 20),
+    "unsettled": _log("unsettled", 20),
+    "unsettled_marks": _log("unsettled_marks", 8),
+    "growing": _log("growing", 20),
+    "mark_share": _c("mark_share").sqrt(),
+    "larger": _signed(pl.when(_c("usual_size") > 0).then(_c("size") - _c("usual_size")).otherwise(0), 16),
+}
+CONTEXT = {
+    "depth": _log("depth", 45),
+    "weekday_share": (_c("weekday_share") * 5).sqrt(),
+    "hour_share": _c("hour_share").sqrt(),
+    **{f"{name}_{days}": _signed(_c(f"{name}_rise_{days}"), 0.7) for name in LEAD_UP for days in (6, 20)},
+    **{f"{name}_new{days}": _c(f"{name}_new_{days}") for name in NEW_REGULARS for days in (5, 25)},
+}
+# The starter gives these no weight, and only training at a site does. They come last.
+SITE_VALUES = {
+    "streak": _log("streak", 30),
+    "more_often": _signed(_c("recent_share") - _c("settled_share"), 0.3),
+    "settled_deviation": _signed((_level - _c("settled_usual")) / (_c("settled_spread") + 0.1), 2),
+    "more_hours": _signed(_c("hours") - _c("settled_hours"), 1.5),
+    "marks_rise": _signed(_c("marks_rise"), 1),
+    "rarity": _log("rarity", 25),
+    "lift": _signed(_c("lift"), 1),
+}
+SITE_CONTEXT = {
+    **{f"{name}_40": _signed(_c(f"{name}_rise_40"), 0.4) for name in LEAD_UP},
+    **{f"{name}_new45": (_c(f"{name}_new_45") * 3).sqrt() for name in NEW_REGULARS},
+}
+VALUES |= SITE_VALUES
+CONTEXT |= SITE_CONTEXT
+
+
+def encode(deviations: Deviations) -> Encoded:
+    seen = deviations.behaviours
+    values, context = (
+        rows.lazy().select(**columns).select(pl.all().clip(0, 1).cast(pl.Float32)).collect().to_numpy(order="c")
+        for rows, columns in ((seen, VALUES), (deviations.days, CONTEXT))
+    )
+    return Encoded.of(
+        seen["row"].cast(pl.Int64).to_numpy(), seen["behaviour"].cast(pl.Int64).to_numpy(), values, context
+    )

@@ -1,0 +1,124 @@
+"""The network: a small input embedding, the tuned backbone, and a head."""
+
+import inspect
+from typing import TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from feditd.config.runtime import ModelSettings
+from feditd.detector.model.backbones import folder_of
+from feditd.detector.model.batching import in_fixed_shapes, in_sorted_batches
+from feditd.detector.model.encodings import ENCODINGS
+from feditd.detector.model.encodings.embeddings import EMBEDDINGS
+from feditd.detector.model.encodings.encoded import Encoded, Padded
+from feditd.detector.model.model import Card, Layer, Model, Weights, require_shapes, to_score
+from feditd.detector.model.pretrained import fingerprint, load_backbone
+from feditd.detector.model.spec import Spec
+from feditd.detector.model.tuning import TUNINGS
+from feditd.detector.model.tuning.layers import finish_first_token_only
+from feditd.detector.scoring.anomaly import SURPRISE_LIMIT
+from feditd.errors import InputError
+from feditd.stream.baselines.features import Deviations
+
+Choice = TypeVar("Choice")
+
+
+class Network(nn.Module):
+    def __init__(self, spec: Spec, settings: ModelSettings, seed: int = 0) -> None:
+        """Build it with fresh trainable parts drawn from `seed`, on the device that `settings` choose."""
+        super().__init__()
+        self.spec = spec
+        self.encoding = _choose("encoding", ENCODINGS, spec.encoding)
+        self.tuning = _choose("tuning", TUNINGS, spec.tuning)
+        self.device = choose_device(settings)
+        self.backbone = load_backbone(folder_of(spec, settings))
+        self.backbone_fingerprint = fingerprint(self.backbone)
+        finish_first_token_only(self.backbone)
+        width = self.backbone.config.hidden_size
+        with torch.random.fork_rng([]):
+            torch.manual_seed(seed)
+            self.tuning.apply(self.backbone, spec.rank)
+            self.embedding = EMBEDDINGS[spec.encoding](width)
+            self.head = nn.Linear(width, 1)
+        takes_positions = "position_ids" in inspect.signature(self.backbone.forward).parameters
+        self._same_position = takes_positions and not self.embedding.ordered
+        self.to(self.device).eval()
+
+    @staticmethod
+    def of(model: Model, settings: ModelSettings) -> "Network":
+        network = Network(model.card.spec, settings)
+        model.require_backbone(network.backbone_fingerprint)
+        network.assign(model.weights)
+        return network
+
+    def features(self, days: Padded) -> torch.Tensor:
+        """Return the vector that the head judges each day by."""
+        vectors = self.embedding(days)
+        mask = nn.functional.pad(days.mask, (1, 0), value=True)
+        # A day's behaviours are a set: none may change its meaning because another came before it.
+        positions = {"position_ids": torch.zeros_like(mask[:1], dtype=torch.long)} if self._same_position else {}
+        hidden: torch.Tensor = self.backbone(inputs_embeds=vectors, attention_mask=mask.long(), **positions)[0]
+        return hidden[:, 0]
+
+    def forward(self, days: Padded) -> torch.Tensor:
+        """Return each day's logit."""
+        features = self.features(days)
+        with torch.autocast(self.device.type, enabled=False):
+            logits: torch.Tensor = self.head(features.float())
+        return logits[:, 0]
+
+    @torch.no_grad()
+    def logits(self, encoded: Encoded) -> NDArray[np.float64]:
+        """Run any number of days through."""
+        if self.device.type == "cpu":
+            return in_sorted_batches(self, encoded)
+        return in_fixed_shapes(self, encoded, self.device)
+
+    def scores(self, deviations: Deviations) -> NDArray[np.float64]:
+        """Return a score between 0 and 1 for each day. None depends on the other days given."""
+        return to_score(self.logits(self.encoding.encode(deviations)))
+
+    def model(self, layer: Layer, threshold: float, trained_on: str, surprise_limit: float = SURPRISE_LIMIT) -> Model:
+        card = Card(
+            layer=layer,
+            spec=self.spec,
+            backbone_fingerprint=self.backbone_fingerprint,
+            threshold=min(max(threshold, 1e-9), 1 - 1e-9),
+            surprise_limit=surprise_limit,
+            trained_on=trained_on,
+        )
+        return Model(card, self.weights())
+
+    def trainable(self) -> dict[str, nn.Parameter]:
+        return {name: weights for name, weights in self.named_parameters() if weights.requires_grad}
+
+    def weights(self) -> Weights:
+        return {name: weights.detach().cpu().numpy().copy() for name, weights in self.trainable().items()}
+
+    def assign(self, weights: Weights) -> None:
+        """Replace the trainable parts. Raises `InputError`, changing nothing, unless `weights` fit exactly."""
+        parts = self.trainable()
+        require_shapes(weights, {name: part.shape for name, part in parts.items()})
+        with torch.no_grad():
+            for name, part in parts.items():
+                part.copy_(torch.tensor(weights[name]))
+
+
+def choose_device(settings: ModelSettings) -> torch.device:
+    if settings.device == "cuda" and not torch.cuda.is_available():
+        raise InputError('model.device is "cuda", but PyTorch finds no GPU')
+    return torch.device("cuda" if settings.device != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies 16-bit numbers itself, which makes training much faster."""
+    return torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
+
+
+def _choose(what: str, options: dict[str, Choice], name: str) -> Choice:
+    if name not in options:
+        raise InputError(f"unknown {what} {name!r}; choose from {', '.join(options)}")
+    return options[name]

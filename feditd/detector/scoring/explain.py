@@ -1,0 +1,79 @@
+"""Which behaviours drove a score, found by hiding them from the model."""
+
+import numpy as np
+import polars as pl
+
+from feditd.detector.scoring.reasons import Reason, lead_up, seen_today
+from feditd.detector.scoring.scorer import Scorer
+from feditd.stream.baselines.features import LEAD_UP, Deviations
+from feditd.stream.columnar.grouping import Numbers
+from feditd.stream.vocabulary.behaviours import NUMBER
+
+MOST_REASONS = 5
+_LEAST_WEIGHT = 0.08
+_LEAST_RISE = 0.15
+_ECHOES = {"drive_removed": "removable_drive", "logoff": "logon"}
+
+
+def explain(scorer: Scorer, deviations: Deviations) -> list[list[Reason]]:
+    """Return each day's reasons, the weightiest first; always at least one.
+
+    Two signs of the same act cover for each other when only one is hidden. So a behaviour's effect is what the score
+    loses without it, plus what it scores alone beyond the day's median behaviour.
+    """
+    if deviations.days.is_empty():
+        return []
+    seen = deviations.behaviours
+    rows = seen["row"].cast(pl.Int64).to_numpy()
+    rises = deviations.days.select(**{name: pl.max_horizontal(f"^{name}_rise_.*$") for name in LEAD_UP})
+    risen, lead = np.nonzero(rises.to_numpy() > _LEAST_RISE)
+    variants = [deviations, *_occlude(deviations), _flatten(deviations.take(risen), lead)]
+    ends = np.cumsum([variant.days.height for variant in variants])
+    whole, without, alone, flat = np.split(scorer.logits(Deviations.concat(variants)), ends[:-1])
+    effects = seen.with_columns(lost=whole[rows] - without, alone=alone).with_columns(
+        effect=pl.col("lost") + (pl.col("alone") - pl.col("alone").median().over("row")).clip(0)
+    )
+    # Taking a drive out, or logging off, is news only on a day without the other half.
+    for echo, cause in _ECHOES.items():
+        twice = (pl.col("behaviour") == NUMBER[echo]) & (pl.col("behaviour") == NUMBER[cause]).any().over("row")
+        effects = effects.filter(~twice)
+    found: list[list[Reason]] = [[] for _ in whole]
+    for behaviour in effects.iter_rows(named=True):
+        found[behaviour["row"]].append(seen_today(behaviour, behaviour["effect"]))
+    for row, number, lost in zip(risen, lead, whole[risen] - flat, strict=True):
+        found[row].append(lead_up(LEAD_UP[number], lost))
+    return [_weightiest(reasons) for reasons in found]
+
+
+def _occlude(deviations: Deviations) -> list[Deviations]:
+    """Repeat each day once for each of its behaviours: first without that one, then with that one alone."""
+    seen = deviations.behaviours
+    copies = deviations.take(seen["row"].cast(pl.Int64).to_numpy())
+
+    def keep(part: pl.DataFrame, alone: bool) -> pl.DataFrame:
+        return part.filter((part["behaviour"] == seen["behaviour"].gather(part["row"])) == alone)
+
+    return [Deviations(copies.days, keep(copies.behaviours, only), keep(copies.cells, only)) for only in (False, True)]
+
+
+def _flatten(deviations: Deviations, lead: Numbers) -> Deviations:
+    """Hide from each day the lead-up of one behaviour, given by its place in `LEAD_UP`."""
+    days = deviations.days
+    hidden = {
+        column: days[column].to_numpy() * (lead != number)
+        for number, name in enumerate(LEAD_UP)
+        for column in days.columns
+        if column.startswith((f"{name}_rise_", f"{name}_new_"))
+    }
+    return Deviations(days.with_columns(pl.DataFrame(hidden)), deviations.behaviours, deviations.cells)
+
+
+def _weightiest(reasons: list[Reason]) -> list[Reason]:
+    reasons = sorted(reasons, key=lambda reason: -reason.weight)
+    total = sum(reason.weight for reason in reasons if reason.weight > 0)
+    shares = [reason.weight / total if total else 1.0 for reason in reasons[: MOST_REASONS if total else 1]]
+    return [
+        reason.model_copy(update={"weight": round(share, 3)})
+        for at, (reason, share) in enumerate(zip(reasons, shares, strict=False))
+        if at == 0 or share >= _LEAST_WEIGHT
+    ]

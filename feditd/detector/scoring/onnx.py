@@ -1,0 +1,91 @@
+"""A network on the CPU, in ONNX Runtime.
+
+Its graph is traced once for each spec and backbone, and kept in Hugging Face's cache. From then on scoring does not
+import PyTorch, which takes longer than most scans do. The cache never holds what a site trained.
+"""
+
+import json
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import polars as pl
+from google.protobuf.message import DecodeError
+from huggingface_hub.constants import HF_ASSETS_CACHE
+from numpy.typing import NDArray
+from xxhash import xxh3_128
+
+from feditd.config.runtime import ModelSettings
+from feditd.detector.model.backbones import folder_of
+from feditd.detector.model.encodings.encoded import Encoded
+from feditd.detector.model.model import Model, require_shapes
+from feditd.detector.model.spec import Spec
+from feditd.stream.columnar.grouping import Numbers
+
+_TOKENS_AT_ONCE = 1024  # so that a batch stays in the processor's cache
+_tracing = threading.Lock()  # PyTorch traces in one thread at a time
+
+
+class Graph:
+    def __init__(self, model: Model, settings: ModelSettings) -> None:
+        """Raises `InputError` unless the model fits its backbone."""
+        with _tracing:
+            traced = _traced(model.card.spec, settings)
+        about = {entry.key: entry.value for entry in traced.metadata_props}
+        model.require_backbone(about["fingerprint"])
+        require_shapes(model.weights, json.loads(about["shapes"]))
+        for name, part in model.weights.items():
+            traced.graph.initializer.append(onnx.numpy_helper.from_array(part.astype(np.float32), name))
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # whole batches side by side are faster, for sequences as short as days
+        options.log_severity_level = 3
+        self._session = onnxruntime.InferenceSession(traced.SerializeToString(), options, ["CPUExecutionProvider"])
+        self._inputs = [entry.name for entry in self._session.get_inputs()]
+
+    def logits(self, encoded: Encoded) -> NDArray[np.float64]:
+        """In 32-bit numbers, so that a score does not depend on its batch."""
+        logits = np.empty(len(encoded))
+
+        def run(rows: Numbers) -> None:
+            arrays = encoded.arrays(rows)
+            (logits[rows],) = self._session.run(None, {name: arrays[name] for name in self._inputs})
+
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            list(pool.map(run, encoded.alike(_TOKENS_AT_ONCE)))
+        return logits
+
+
+def _traced(spec: Spec, settings: ModelSettings) -> onnx.ModelProto:
+    backbone = folder_of(spec, settings)
+    kind = xxh3_128(repr((spec, backbone.resolve())).encode()).hexdigest()
+    path = Path(HF_ASSETS_CACHE, "feditd", f"{kind}-{_stamp(backbone)}.onnx")
+    with suppress(OSError, DecodeError):
+        if (traced := onnx.load_from_string(path.read_bytes())).metadata_props:
+            return traced
+    from feditd.detector.scoring.onnx_export import export
+
+    traced = export(spec, settings)
+    with suppress(OSError):  # without a cache, the next start is only slower
+        path.parent.mkdir(parents=True, exist_ok=True)
+        for outdated in path.parent.glob(f"{kind}-*"):
+            outdated.unlink()
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+            Path(scratch, path.name).write_bytes(traced.SerializeToString())
+            Path(scratch, path.name).replace(path)
+    return traced
+
+
+def _stamp(backbone: Path) -> str:
+    """Changes with the backbone's files and the detector's code."""
+    files = [
+        (path.name, path.stat().st_size, int(path.stat().st_mtime)) for path in backbone.iterdir() if path.is_file()
+    ]
+    digest = xxh3_128(repr(sorted(files)).encode())
+    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()

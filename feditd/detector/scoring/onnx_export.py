@@ -1,0 +1,56 @@
+"""Tracing a network into an ONNX graph that lacks only its trainable parts."""
+
+import io
+import json
+import warnings
+
+import numpy as np
+import onnx
+import torch
+
+from feditd.config.runtime import ModelSettings
+from feditd.detector.model.encodings.encoded import Encoded, Padded
+from feditd.detector.model.network import Network
+from feditd.detector.model.spec import Spec
+from feditd.detector.model.tuning import lora
+from feditd.stream.baselines.baselines import Baselines
+from feditd.stream.baselines.features import compare
+from feditd.stream.baselines.peers import Peers
+from feditd.stream.days.days import Days
+
+
+def export(spec: Spec, settings: ModelSettings) -> onnx.ModelProto:
+    """The graph's metadata has the backbone's `fingerprint`, and the `shapes` of the parts that it lacks."""
+    network = Network(spec, settings.model_copy(update={"device": "cpu"}))
+    lora.merge_on_each_call(network.backbone)
+    network.register_forward_pre_hook(lambda _, fields: (Padded(*fields[0]),))  # tracing makes a plain tuple of it
+    days = _some_days(network.encoding.encode(compare(Days(), Baselines(), Peers({}))))
+    axes = {name: {0: "days"} if name == "context" else {0: "days", 1: "length"} for name in Padded._fields}
+    with warnings.catch_warnings(action="ignore"), io.BytesIO() as buffer:
+        # The newer exporter takes many times as long. With the last two options, every part keeps its name.
+        torch.onnx.export(
+            network,
+            (days,),
+            buffer,  # type: ignore[arg-type]
+            dynamo=False,
+            input_names=list(Padded._fields),
+            dynamic_axes=axes,
+            do_constant_folding=False,
+            keep_initializers_as_inputs=True,
+        )
+        traced = onnx.load_from_string(buffer.getvalue())
+    shapes = {name: list(part.shape) for name, part in network.trainable().items()}
+    inputs = [entry for entry in traced.graph.input if entry.name in Padded._fields]
+    frozen = [part for part in traced.graph.initializer if part.name not in shapes]
+    del traced.graph.input[:], traced.graph.initializer[:]
+    traced.graph.input.extend(inputs)
+    traced.graph.initializer.extend(frozen)
+    onnx.helper.set_model_props(traced, {"fingerprint": network.backbone_fingerprint, "shapes": json.dumps(shapes)})
+    return traced
+
+
+def _some_days(like: Encoded) -> Padded:
+    """Of unequal lengths, so that the trace takes no short cut around padding."""
+    rows = np.array([0, 0, 0, 1])
+    values, context = (np.zeros((n, part.shape[1]), np.float32) for n, part in ((4, like.values), (2, like.context)))
+    return Encoded.of(rows, rows, values, context).pad(np.arange(2))

@@ -1,0 +1,90 @@
+"""Labelled days to learn from and to judge by."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from feditd.stream.baselines.baselines import Baselines
+from feditd.stream.baselines.features import Deviations, compare
+from feditd.stream.baselines.peers import Peers
+from feditd.stream.days.days import KEY, Days
+
+LABELS = pl.Schema(KEY | {"malicious": pl.Boolean})
+JUDGED_ONLY = (pl.col("person") // 1024) % 4 == 0
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Besides its usual columns, `deviations.days` has `malicious`, `reviewed` (false where nobody gave a label, and
+    the day only counts as background) and `partial` (true for a benign day as it stood before it ended).
+
+    `copies` are only ever learned from. Each is one of these days with the activity of a `donor` laid over it.
+    """
+
+    deviations: Deviations
+    copies: "Examples | None" = None
+
+    @staticmethod
+    def of(
+        days: Days,
+        baselines: Baselines,
+        peers: Peers,
+        labels: pl.DataFrame,
+        *,
+        complete: bool,
+        cuts: int,
+        seed: int = 0,
+    ) -> "Examples":
+        """`labels` has the columns `LABELS`. If they are `complete`, a day without one is known to be benign.
+
+        Each day that is not malicious is also taken `cuts` times as it stood at an hour drawn at random, since open
+        days are scored too. A malicious one is not: its label does not say when the harm began.
+        """
+        rng = np.random.default_rng(seed)
+        hours = days.cells.select(*KEY, cut="hour").unique().sort(*KEY, "cut")
+        hours = hours.filter(pl.col("cut") > pl.col("cut").min().over(*KEY))
+        hours = hours.join(labels.filter("malicious"), on=[*KEY], how="anti", maintain_order="left")
+        hours = hours[rng.permutation(hours.height)].with_columns(turn=pl.int_range(pl.len()).over(*KEY))
+        stages = [days, *(days.before(hours.filter(turn=turn)) for turn in hours["turn"].unique().sort()[:cuts])]
+        parts = []
+        for stage in stages:
+            part = compare(stage, baselines, peers)
+            labelled = part.days.join(labels, on=[*KEY], how="left", maintain_order="left").with_columns(
+                pl.col("malicious").fill_null(False),
+                reviewed=pl.col("malicious").is_not_null() | complete,
+                partial=stage is not days,
+            )
+            parts.append(Deviations(labelled, part.behaviours, part.cells))
+        return Examples(Deviations.concat(parts))
+
+    @staticmethod
+    def concat(parts: "list[Examples]") -> "Examples":
+        """The result has no copies."""
+        return Examples(Deviations.concat([part.deviations for part in parts]))
+
+    def __len__(self) -> int:
+        return self.days.height
+
+    @property
+    def days(self) -> pl.DataFrame:
+        return self.deviations.days
+
+    @property
+    def malicious(self) -> NDArray[np.bool_]:
+        return self.days["malicious"].to_numpy()
+
+    def split(self) -> "tuple[Examples, Examples]":
+        """Return the days to learn from, and those of the quarter of the people who are only ever judged by."""
+        return self.where(~JUDGED_ONLY), self.where(JUDGED_ONLY)
+
+    def where(self, test: pl.Expr | NDArray[np.bool_]) -> "Examples":
+        """A copy stays only if its day and its donor do, so that nothing held out is learned from."""
+        chosen = self.days.select(test).to_series().to_numpy() if isinstance(test, pl.Expr) else test
+        kept = self.deviations.take(np.flatnonzero(chosen))
+        if self.copies is None:
+            return Examples(kept)
+        copies = self.copies.days.with_row_index().join(kept.days, on=[*KEY], how="semi")
+        rows = copies.join(kept.days, left_on="donor", right_on="person", how="semi")["index"].sort()
+        return Examples(kept, Examples(self.copies.deviations.take(rows.to_numpy())))

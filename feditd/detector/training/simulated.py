@@ -1,0 +1,107 @@
+"""The simulated companies that the starter learns from and that the gate tests on."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import polars as pl
+
+from feditd.detector.training.examples import LABELS, Examples
+from feditd.simulator import SCENARIOS, Company, Plan, activities, simulate
+from feditd.stream.baselines.baselines import Baselines
+from feditd.stream.baselines.features import Deviations
+from feditd.stream.days.corpus import Corpus
+from feditd.stream.vocabulary.behaviours import SOURCES
+
+# What real sites tend to collect: an endpoint agent and a proxy, a cloud suite, a domain controller, or everything.
+_COLLECTIONS = (
+    {"logon", "device", "file", "mail", "web"},
+    set(SOURCES),
+    {"logon"},
+    {"logon", "device", "file", "mail", "web", "transfer"},
+    {"logon", "remote", "transfer", "mail", "admin", "file"},
+    None,
+)
+# Whether looking for a job is worth a flag is for sites' labels to say, so beside those the simulator keeps quiet.
+NO_JOB_SEARCH = pl.col("malicious") | pl.col("episode").is_null()
+_STAGED_AGAIN = ("theft_before_leaving", "sabotage", "theft_before_leaving")
+_OFTEN_UNLOGGED = (
+    (activities.READ, activities.WRITE, activities.DELETE, activities.ARCHIVE, activities.EXECUTABLE),
+    (activities.FAILED_LOGON,),
+    (activities.READ_MAIL, activities.MAILBOX_RULE),
+)
+
+
+def varied_plan(seed: int, scenarios: Sequence[str] = tuple(SCENARIOS), people: int = 60, days: int = 210) -> Plan:
+    """A company that differs from the next in size of day, in the logs that it collects, and in when they fail."""
+    rng = np.random.default_rng([seed, 2])
+    sources = _COLLECTIONS[seed % len(_COLLECTIONS)] or {"logon", *(s for s in SOURCES if rng.random() < 0.55)}
+    outages = {}
+    for source in sorted(sources):
+        if len(sources) > 1 and rng.random() < 0.12:
+            start = int(rng.integers(days)) if rng.random() < 0.5 else 0
+            outages[source] = range(start, start + int(rng.integers(10, days // 2)))
+    return Plan(
+        seed=seed,
+        people=people,
+        days=days,
+        insiders=0.5 if len(sources) > 2 else 0.1,
+        # Those that are hardest to tell from innocence are staged most.
+        scenarios=[*scenarios, *(name for name in _STAGED_AGAIN if name in scenarios)],
+        sources=frozenset(sources),
+        outages=outages,
+        unlogged=frozenset(activity for group in _OFTEN_UNLOGGED if rng.random() < 0.45 for activity in group),
+        volume=float(rng.uniform(0.6, 1.5)),
+    )
+
+
+def examples_of(company: Company, *, cuts: int = 1) -> Examples:
+    """Label every day of a company. The days also get `scenario`, null unless malicious, and job `episode`."""
+    with Corpus([company.events], company.site) as corpus:
+        key, searches = (
+            days.select(
+                "scenario",
+                person=pl.Series([corpus.identities.person(user) for user in days["user"]], dtype=pl.Int64),
+                day=pl.col("day").cast(pl.Int32),
+                malicious=True,
+            )
+            for days in (company.malicious, company.job_searches)
+        )
+        found = Examples.concat(
+            [
+                Examples.of(
+                    share.days, Baselines.of(share.days), corpus.peers, key.select(*LABELS), complete=True, cuts=cuts
+                )
+                for share in corpus
+            ]
+        ).deviations
+    days = found.days.join(key.drop("malicious"), on=["person", "day"], how="left", maintain_order="left")
+    searches = searches.group_by("person", "day").agg(episode=pl.col("scenario").min())
+    days = days.join(searches, on=["person", "day"], how="left", maintain_order="left")
+    return Examples(Deviations(days, found.behaviours, found.cells))
+
+
+def simulated_examples(plans: Iterable[Plan], *, cuts: int = 1) -> Examples:
+    """Examples from several companies, whose people are kept apart although their accounts repeat."""
+    parts = []
+    for plan in plans:
+        part = examples_of(simulate(plan), cuts=cuts).deviations
+        days = part.days.with_columns(pl.col("person").xor(plan.seed), company=pl.lit(plan.seed, pl.Int64))
+        parts.append(Examples(Deviations(days, part.behaviours, part.cells)))
+    return Examples.concat(parts)
+
+
+@functools.cache
+def replay_set() -> Examples:
+    """Simulated days to mix into a site's training, so that attacks which it has never seen are not forgotten."""
+    return simulated_examples(map(varied_plan, range(2000, 2008)))
+
+
+@functools.cache
+def gate_set() -> Examples:
+    """The malicious days of simulated companies that no model is trained on."""
+    plans = (
+        dataclasses.replace(varied_plan(seed, people=30, days=150), insiders=1) for seed in (3000, 3001, 3003, 3004)
+    )
+    return simulated_examples(plans, cuts=0).where(pl.col("malicious"))

@@ -1,0 +1,57 @@
+"""The coordinator and the relay as long-running processes."""
+
+import logging
+import threading
+import time
+
+from feditd.errors import UnavailableError
+from feditd.federation.coordinator.coordinator import Coordinator, Schedule
+from feditd.federation.coordinator.relay import Relay
+from feditd.federation.coordinator.store import CoordinatorStore
+from feditd.federation.crypto.certificates import tls_identity
+from feditd.federation.crypto.site_keys import SiteKey
+from feditd.federation.flower.superlink import SuperLink
+from feditd.federation.flower.supernode import SuperNode
+from feditd.federation.protocol.invitations import Invitation, Post
+
+log = logging.getLogger(__name__)
+
+_RECONNECT_S = 3
+_ROLL_CALL_S = 15
+_RETRY_S = 300
+
+
+def coordinate(store: CoordinatorStore, schedule: Schedule, every_s: float, listen: str) -> None:
+    """Hold a round every `every_s`, counted across restarts. In between, serve newcomers and act on revocations."""
+    with store.occupied(), SuperLink(listen, store.tls_identity()) as link:
+        charter = store.federation.charter
+        coordinator = Coordinator(charter, schedule, link, store.members, store.state(), store.save)
+        log.info("coordinating on %s (%s)", listen, charter.terms.mode)
+        earlier: set[str] = set()
+        while True:
+            present = coordinator.poll_sites()
+            # Sites come back one by one after a restart; a round waits until no more are coming.
+            settled, earlier = present.keys() <= earlier, set(present)
+            if settled and coordinator.can_start(present) and time.time() >= _due(coordinator, every_s):
+                coordinator.hold_round(present)
+            time.sleep(min(every_s, _ROLL_CALL_S))
+
+
+def _due(coordinator: Coordinator, every_s: float) -> float:
+    """Each attempt costs the sites work, and maybe privacy, so the pause doubles while rounds keep failing."""
+    rounds = coordinator.state.rounds
+    failures = next((count for count, outcome in enumerate(reversed(rounds)) if not outcome.failure), len(rounds))
+    return rounds[-1].time + min(every_s, _RETRY_S * 2 ** (failures - 1) if failures else every_s) if rounds else 0
+
+
+def relay(invitation: Invitation, post: Post, key: SiteKey, listen: str) -> None:
+    with SuperLink(listen, tls_identity(key.signing, post.certificate)) as link:
+        log.info("relaying from %s to %s", listen, invitation.address)
+        answer, fault = Relay(invitation.charter, link).answer, ""
+        while True:
+            try:
+                SuperNode(invitation, key, threading.Event()).serve(lambda: answer)
+            except UnavailableError as error:
+                if fault != (fault := str(error)):
+                    log.warning("%s", fault)
+            time.sleep(_RECONNECT_S)

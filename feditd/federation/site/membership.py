@@ -1,0 +1,134 @@
+"""A site's seat in a federation, as its database holds it: the invitation, the sealed memory and the record."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+
+from feditd.errors import InputError, StaleOwnerError
+from feditd.federation.crypto.site_keys import SiteKey
+from feditd.federation.protocol.invitations import Invitation
+from feditd.federation.site.client import Memory, RoundRecord
+from feditd.federation.site.rounds import memberships, rounds
+from feditd.storage import audit
+from feditd.storage.database import Database, settings, upsert
+from feditd.storage.keys import Keys
+
+_ACTOR = "federation"
+_ROUNDS_FOLLOWED = 100
+
+
+class Offered(NamedTuple):
+    """What became of a round's global model at the site, so far."""
+
+    model: str
+    adoption: str
+
+
+def own_key(keys: Keys) -> SiteKey:
+    """It derives from the site's root secret, so every replica has it and a restored database keeps it."""
+    return SiteKey(keys.secret("federation key"))
+
+
+class Membership:
+    def __init__(self, database: Database, keys: Keys, clock: Callable[[], float], task: str) -> None:
+        self.key = own_key(keys)
+        self._task = task
+        self._name = f"federation memory, {task}"
+        self._database = database
+        self._seal = keys.seal(self._name)
+        self._clock = clock
+        self._stored = b""
+
+    def invitation(self) -> Invitation | None:
+        with self._database.read() as connection:
+            text = connection.scalar(sa.select(memberships.c.invitation).filter_by(task=self._task))
+        return Invitation.model_validate_json(text) if text else None
+
+    def join(self, invitation: Invitation) -> None:
+        """A site keeps its place when it joins the same federation again, and its spent privacy whichever it joins."""
+        if invitation.key != self.key.public:
+            raise InputError("the invitation is for another key than this site's; see `feditd federation key`")
+        current, charter = self.invitation(), invitation.charter
+        if current and current.charter != charter:
+            raise InputError("this site is in another federation, or on other terms; run `feditd federation leave`")
+        facts = {"name": invitation.name, "address": invitation.address, "mode": charter.terms.mode}
+        row = {"task": self._task, "noise": charter.terms.noise, "fault": "", "notice": ""} | facts
+        with self._database.write() as connection:
+            upsert(connection, memberships, [row | {"invitation": invitation.model_dump_json()}])
+            audit.record(connection, self._clock(), "cli", "federation.joined", charter.id, **facts)
+
+    def leave(self) -> None:
+        if not (invitation := self.invitation()):
+            raise InputError(f"this site is in no federation for {self._task}")
+        kept = Memory(noises=self.recall().noises)
+        with self._database.write() as connection:
+            self._store(connection, kept)
+            connection.execute(sa.delete(memberships).filter_by(task=self._task))
+            audit.record(connection, self._clock(), "cli", "federation.left", invitation.charter.id)
+
+    def recall(self) -> Memory:
+        self._stored = self._database.fixed(self._name, self._seal.seal(msgspec.msgpack.encode(Memory())))
+        return msgspec.msgpack.decode(self._seal.open(self._stored), type=Memory)
+
+    def remember(
+        self, invitation: Invitation, memory: Memory, entry: RoundRecord | None, model: Offered | None
+    ) -> None:
+        """Raises `StaleOwnerError` if anyone else has written since `recall`."""
+        with self._database.write() as connection:
+            stored = self._store(connection, memory)
+            connection.execute(sa.update(memberships).filter_by(task=self._task).values(notice=memory.notice))
+            if entry:
+                self._record(connection, invitation, entry, model)
+        self._stored = stored
+
+    def report(self, fault: str) -> None:
+        """Say why the site is not connected, or with no fault that it is."""
+        with self._database.write() as connection:
+            connection.execute(
+                sa.update(memberships)
+                .filter_by(task=self._task)
+                .values(fault=fault, **{} if fault else {"contact_at": self._clock()})
+            )
+
+    def unsettled(self) -> dict[str, str]:
+        """The global models whose adoption may still change, and where it stands.
+
+        One that a newer model overtook counts as skipped, though the trainer may turn out to be working on it.
+        """
+        with self._database.read() as connection:
+            open_rounds = rounds.c.adoption.in_(["pending", "adopted", "skipped"])
+            query = sa.select(rounds.c.model, rounds.c.adoption).filter_by(task=self._task).where(open_rounds)
+            return {
+                row.model: row.adoption
+                for row in connection.execute(query.order_by(rounds.c.at.desc()).limit(_ROUNDS_FOLLOWED))
+            }
+
+    def record_adoptions(self, adoptions: Mapping[str, str]) -> None:
+        for model, adoption in adoptions.items():
+            with self._database.write() as connection:
+                change = sa.update(rounds).where(rounds.c.model == model, rounds.c.adoption != adoption)
+                for number in connection.scalars(change.values(adoption=adoption).returning(rounds.c.round)).all():
+                    facts = {"model": model, "adoption": adoption}
+                    audit.record(connection, self._clock(), _ACTOR, "round.adoption", f"round {number}", **facts)
+
+    def _store(self, connection: sa.Connection, memory: Memory) -> bytes:
+        sealed = self._seal.seal(msgspec.msgpack.encode(memory))
+        change = sa.update(settings).filter_by(name=self._name, value=self._stored).values(value=sealed)
+        if not connection.execute(change).rowcount:
+            raise StaleOwnerError("another process has acted for this site in the federation; try again")
+        return sealed
+
+    def _record(
+        self, connection: sa.Connection, invitation: Invitation, entry: RoundRecord, model: Offered | None
+    ) -> None:
+        place = {"federation": invitation.charter.id, "round": entry.round}
+        facts = {name: value for name, value in msgspec.structs.asdict(entry).items() if value is not None}
+        facts |= {"task": self._task, "mode": invitation.charter.terms.mode} | (model._asdict() if model else {})
+        audit.record(connection, self._clock(), _ACTOR, f"round.{entry.outcome}", f"round {entry.round}", **facts)
+        row = facts | place | {"at": self._clock()}
+        if earlier := connection.execute(sa.select(rounds).filter_by(**place)).first():
+            row["bytes_sent"] += earlier.bytes_sent
+            row["bytes_received"] += earlier.bytes_received
+        upsert(connection, rounds, [row])

@@ -1,0 +1,1 @@
+"""Hostile network flows: reading them, their model, and their findings."""

@@ -1,0 +1,1 @@
+"""Reading the flows of CICFlowMeter, Zeek and Suricata."""

@@ -1,0 +1,101 @@
+"""A site's labelled and recent days, as examples to learn from and to judge by."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import polars as pl
+import sqlalchemy as sa
+
+from feditd.alerts.findings.labels import current_labels
+from feditd.alerts.findings.scores import scores
+from feditd.detector.training.examples import LABELS, Examples
+from feditd.storage.database import in_chunks
+from feditd.stream.baselines.baselines import Baselines
+from feditd.stream.baselines.peers import Peers
+from feditd.stream.days.days import KEY, Days
+from feditd.stream.identity.resolver import shard_of
+from feditd.stream.state.records import Pending, key_frame
+from feditd.stream.state.shard import Shard, latest_date, read_peers, require_state
+
+SHORTEST_WINDOW, LONGEST_WINDOW = 28, 182  # in dates
+MOST_DAYS = 20_000
+MOST_LABELS = 5000
+# Insiders act over weeks and analysts label a few of those days, so the others cannot stand for ordinary ones.
+SUSPECT_DAYS = 45
+_PEOPLE_AT_ONCE = 200
+
+
+def gather_site(
+    shards: Sequence[Shard],
+    now: float,
+    recent_days: int | None = None,
+    most_days: int = MOST_DAYS,
+    cuts: int = 1,
+    seed: int = 0,
+) -> Examples:
+    """Return the labelled days and up to `most_days` of the recent ones, from the archive and from hot state.
+
+    Raises `UnavailableError` while any shard's state is lost.
+    """
+    tokens = require_state(shards)
+    peers = read_peers(shards, tokens)
+    today = latest_date(shards, now)
+    with shards[0].archive.database.read() as connection:
+        labels = current_labels(connection)
+        lately = sa.select(sa.func.count()).where(scores.c.day.between(today - SHORTEST_WINDOW + 1, today))
+        first = today + 1 - (recent_days or window(connection.scalar(lately) or 0, most_days))
+        recent = sa.select(scores.c.person).where(scores.c.day.between(first, today))
+        counts = connection.execute(recent.add_columns(sa.func.count()).group_by("person")).all()
+        keys = key_frame(
+            (person, day)
+            for some in in_chunks(draw_people(counts, most_days, seed))
+            for person, day in connection.execute(recent.add_columns(scores.c.day).where(scores.c.person.in_(some)))
+        )
+    wanted = choose_days(keys, labels)
+    spans = wanted.group_by("person").agg(first=pl.col("day").min(), last=pl.col("day").max()).sort("person").rows()
+    parts = []
+    for shard in shards:
+        for some in in_chunks(
+            [span for span in spans if shard_of(span[0], len(shards)) == shard.number], _PEOPLE_AT_ONCE
+        ):
+            days, baselines, _ = shard.affected({person: Pending(first, last) for person, first, last in some})
+            parts.append(labelled_examples(days.only(wanted), baselines, peers, labels, cuts, seed))
+    read_peers(shards, tokens)
+    return Examples.concat(parts or [labelled_examples(Days(), Baselines(), peers, labels, cuts, seed)])
+
+
+def window(days_in_shortest: int, most_days: int) -> int:
+    """How many dates count as recent. A small site looks further back, to have enough days."""
+    return min(max(SHORTEST_WINDOW * most_days // max(days_in_shortest, 1), SHORTEST_WINDOW), LONGEST_WINDOW)
+
+
+def draw_people(counts: Iterable[Sequence[int]], most_days: int, seed: int) -> list[int]:
+    """Draw from pairs of a person and their number of days. Most of a day's cost is reading its person's past."""
+    drawn = np.random.default_rng(seed).permutation(np.array(sorted(map(tuple, counts)), np.int64).reshape(-1, 2))
+    return list(drawn[drawn[:, 1].cumsum() <= most_days, 0].tolist())
+
+
+def choose_days(recent: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
+    """Return the days labelled malicious or benign, and those of the `recent` ones that nothing casts doubt on."""
+    malicious = labels.filter(verdict="malicious").select("person", bad="day").sort("bad")
+    near = recent.sort("day").join_asof(
+        malicious,
+        left_on="day",
+        right_on="bad",
+        by="person",
+        strategy="nearest",
+        tolerance=SUSPECT_DAYS,
+        check_sortedness=False,
+    )
+    background = near.filter(pl.col("bad").is_null()).join(labels, on=[*KEY], how="anti")
+    decided = labels.filter(pl.col("verdict") != "unsure").tail(MOST_LABELS)
+    return pl.concat([background.select(*KEY), decided.select(*KEY)])
+
+
+def labelled_examples(
+    days: Days, baselines: Baselines, peers: Peers, labels: pl.DataFrame, cuts: int, seed: int
+) -> Examples:
+    """Set `days` against their baselines as the scorer does: without the days labelled malicious."""
+    decided = labels.filter(pl.col("verdict") != "unsure").with_columns(malicious=pl.col("verdict") == "malicious")
+    baselines = baselines.without(decided.filter("malicious").select(*KEY))
+    return Examples.of(days, baselines, peers, decided.select(*LABELS), complete=False, cuts=cuts, seed=seed)

@@ -1,0 +1,97 @@
+"""What the trainer has to do next. Cheap to ask, and does not import torch."""
+
+import secrets
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+import sqlalchemy as sa
+
+from feditd.alerts.findings.labels import labels
+from feditd.config.learning import LearningSettings
+from feditd.learning.model_store import ModelRecord
+from feditd.learning.registry import Registry
+from feditd.storage import audit
+from feditd.storage.database import read_setting, settings, upsert
+
+_LAST_TRAINING, _REQUESTED = "last training", "training requested"
+
+
+class Training(msgspec.Struct, frozen=True):
+    """What one training had before it. Only something newer calls for another."""
+
+    at: float = 0
+    last_label: int = 0
+    request: bytes | None = None
+    global_model: str | None = None
+    outcome: str = ""
+
+
+@dataclass(frozen=True)
+class Job:
+    kind: Literal["gate", "shadow", "promote", "train"]
+    version: str  # the candidate; or, to train, the model to start from
+    training: Training | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind} {self.version}"
+
+
+def next_job(registry: Registry, rules: LearningSettings, today: int, failed: Collection[str] = ()) -> Job | None:
+    """`today` is the site's latest date, which is not yet whole. Jobs whose names are in `failed` are passed over."""
+    return next((job for job in _jobs_due(registry, rules, today) if job.name not in failed), None)
+
+
+def _jobs_due(registry: Registry, rules: LearningSettings, today: int) -> Iterator[Job]:
+    entries = registry.entries()
+    if not any(entry.state == "active" for entry in entries):
+        return
+    for entry in reversed(entries):
+        if entry.state == "waiting" or (entry.state == "shadow" and not entry.promotable):
+            yield Job("gate", entry.version)
+        elif entry.state == "shadow" and entry.shadow:
+            if entry.shadow.dates >= rules.shadow_days and rules.promote == "automatic":
+                yield Job("promote", entry.version)
+            elif entry.shadow.dates < min(today - 1 - entry.shadow.after, rules.shadow_days):
+                yield Job("shadow", entry.version)
+    if training := _training_due(registry, rules, entries):
+        yield training
+
+
+def request_training(connection: sa.Connection, actor: str, now: float) -> None:
+    """Have the trainer train as soon as it can, however few the new labels."""
+    upsert(connection, settings, [{"name": _REQUESTED, "value": secrets.token_bytes(8)}])
+    audit.record(connection, now, actor, "model.training_requested")
+
+
+def last_training(connection: sa.Connection) -> Training:
+    stored = read_setting(connection, _LAST_TRAINING)
+    return msgspec.json.decode(stored, type=Training) if stored else Training()
+
+
+def record_training(connection: sa.Connection, training: Training, outcome: str) -> None:
+    done = msgspec.structs.replace(training, outcome=outcome)
+    upsert(connection, settings, [{"name": _LAST_TRAINING, "value": msgspec.json.encode(done)}])
+
+
+def _training_due(registry: Registry, rules: LearningSettings, entries: list[ModelRecord]) -> Job | None:
+    with registry.database.read() as connection:
+        last, request = last_training(connection), read_setting(connection, _REQUESTED)
+        decided = (labels.c.state == "current") & (labels.c.verdict != "unsure") & (labels.c.id > last.last_label)
+        # A model must also unlearn a label that was taken back.
+        undone = (labels.c.id <= last.last_label) & (labels.c.undone_at > last.at)
+        news = connection.scalar(sa.select(sa.func.count()).where(decided | undone)) or 0
+        newest = connection.scalar(sa.select(sa.func.max(labels.c.id))) or 0
+    now = registry.clock()
+    newest_global = next((entry.version for entry in entries if entry.layer == "global"), None)
+    untried = newest_global if newest_global != last.global_model and (rules.train or request != last.request) else None
+    rested = now - last.at >= rules.pause_hours * 3600
+    if not (request != last.request or untried or (rules.train and rested and news >= rules.new_labels)):
+        return None
+    # Every training starts afresh from a model that the trainer did not make. So mistakes do not build up, a label
+    # that was undone leaves no trace, and the people who are only judged by have never been learned from.
+    leading = next(entry for entry in entries if entry.state in ("shadow", "active"))
+    training = Training(now, newest, request, untried or last.global_model)
+    return Job("train", untried or leading.base or leading.version, training)

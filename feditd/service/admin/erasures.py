@@ -1,0 +1,65 @@
+"""Erasing a person, and the list of those erased, which outlives the database so that no restore brings anyone back."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from feditd.alerts.privacy.holds import holds
+from feditd.alerts.privacy.retention import forget_people
+from feditd.errors import InputError
+from feditd.service.runtime import Runtime
+from feditd.storage import audit
+from feditd.stream.identity.people import people
+from feditd.stream.identity.pseudonyms import pseudonym
+
+_HEADING = "# People erased from a feditd site, and their other accounts"
+
+
+def erase_person(runtime: Runtime, connection: sa.Connection, person: int, actor: str, reference: str) -> None:
+    """The caller checks for holds, and calls `forget_erased_rejects` once this is committed."""
+    theirs = _with_merged(connection, person)
+    others = {*theirs, *runtime.people.erase(connection, person)} - {person}
+    forget_people(connection, theirs)
+    # From now on, only this entry tells a search of the audit log which pseudonyms were one person.
+    same = {"same_as": [pseudonym(other) for other in sorted(others)]} if others else {}
+    audit.record(connection, runtime.clock(), actor, "person.erased", pseudonym(person), reference=reference, **same)
+
+
+def list_erasures(runtime: Runtime) -> str:
+    erased = sorted(
+        person for person, merge_target in runtime.people.erased_or_merged().items() if merge_target is None
+    )
+    return "\n".join([_HEADING, *map(pseudonym, erased)])
+
+
+def read_erasures(path: Path) -> set[int]:
+    try:
+        lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
+    except UnicodeDecodeError:
+        raise InputError("is not UTF-8 text", path) from None
+    # An export that failed leaves an empty file, which must not pass for a site where nobody was erased.
+    if not any(lines):
+        raise InputError("is empty, which `feditd erasures` never writes", path)
+    erased = set()
+    for number, line in enumerate(lines, 1):
+        if re.fullmatch(r"P-[0-7][0-9a-f]{15}", line, re.IGNORECASE):
+            erased.add(int(line[2:], 16))
+        elif line and not line.startswith("#"):
+            raise InputError("is not a pseudonym such as P-0123456789abcdef", path, number)
+    return erased
+
+
+def erase_again(runtime: Runtime, connection: sa.Connection, erased: Collection[int]) -> int:
+    """Return how many were still stored. Any hold on them had been released by the time of their erasure."""
+    stored = set(connection.scalars(sa.select(people.c.id).where(people.c.key.is_not(None))))
+    for person in sorted(remaining := stored.intersection(erased)):
+        connection.execute(sa.delete(holds).where(holds.c.person.in_(_with_merged(connection, person))))
+        erase_person(runtime, connection, person, "cli", "restore")
+    runtime.people.add_tombstones(connection, (), *erased)
+    return len(remaining)
+
+
+def _with_merged(connection: sa.Connection, person: int) -> list[int]:
+    return [person, *connection.scalars(sa.select(people.c.id).filter_by(merged_into=person))]

@@ -1,0 +1,49 @@
+"""Fetching in bounded memory. Kafka limits the bytes that it sends, but they may unpack to a thousand times as many."""
+
+import zlib
+from collections import defaultdict
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from feditd.service.kafka.record_lines import MAX_RECORD_BYTES
+
+_RECORDS_AT_ONCE = 50_000
+_BYTES_AT_ONCE = 32 << 20
+_RECORDS_IN_A_STEP = 64
+_PLAIN_BYTES = 1 << 20
+
+
+class _Packed:
+    """A large value, compressed again until its turn comes. What is past the limit of a record is dropped."""
+
+    def __init__(self, value: bytes) -> None:
+        self._size = len(value)
+        self._packed = zlib.compress(memoryview(value)[:MAX_RECORD_BYTES], 1)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __bytes__(self) -> bytes:
+        return zlib.decompress(self._packed)
+
+
+def hold_value(value: bytes | None) -> bytes | _Packed | None:
+    """The `value_deserializer` of a consumer that `fetch` is used on."""
+    return _Packed(value) if value and len(value) > _PLAIN_BYTES else value
+
+
+async def fetch(consumer: AIOKafkaConsumer, timeout_ms: int) -> dict[TopicPartition, list[Any]]:
+    """Like `getmany`, which unpacks records only as they are asked for, but limited in bytes as well."""
+    fetched: dict[TopicPartition, list[Any]] = defaultdict(list)
+    count = size = 0
+    while count < _RECORDS_AT_ONCE and size < _BYTES_AT_ONCE:
+        # Only the first step waits, so no rebalance comes between two of them.
+        step = await consumer.getmany(timeout_ms=0 if count else timeout_ms, max_records=_RECORDS_IN_A_STEP)
+        if not step:
+            break
+        for place, records in step.items():
+            fetched[place] += records
+            count += len(records)
+            size += sum(record.serialized_value_size for record in records)
+    return fetched

@@ -1,0 +1,74 @@
+"""How much work is waiting anywhere in the site, whichever process is asked."""
+
+import sqlalchemy as sa
+from pydantic import BaseModel, computed_field
+from xxhash import xxh3_64_digest
+
+from feditd.alerts.feeds.outbox import outbox
+from feditd.alerts.findings.scores import rescores
+from feditd.errors import using_setup
+from feditd.service.kafka.frame_losses import FrameLoss, deleted_topic, read_losses
+from feditd.service.kafka.frame_retention import read_retention_fault
+from feditd.service.monitoring.sources import Source, read_sources
+from feditd.service.runtime import Runtime
+from feditd.storage.database import read_setting
+from feditd.stream.state.records import Progress
+from feditd.stream.state.shard import read_peers
+
+CHECKED = "snapshots checked"
+
+
+class Status(BaseModel):
+    records_waiting: int  # in the shippers' topics
+    frames_waiting: int
+    frames_lost: list[FrameLoss]  # lately
+    frame_retention_fault: str | None  # why frames may be deleted too early, or are kept too long
+    people_waiting: int  # for a score
+    snapshots_checked: bool
+    messages_waiting: int  # for a feed
+    sources: dict[str, Source]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def settled(self) -> bool:
+        """Whether every event received so far is reflected in the stored scores."""
+        return self.snapshots_checked and not (self.records_waiting or self.frames_waiting or self.people_waiting)
+
+
+@using_setup()
+def read_status(runtime: Runtime) -> Status:
+    """Looks at each stage in the order that events pass through them, so that none slips between two looks."""
+    records = frames = 0
+    stranded = []  # shards whose sequencer has yet to learn that their topic was deleted
+    if broker := runtime.broker:
+        records = broker.lag(broker.intake_group, broker.settings.topics)
+        ends, topic_id = broker.ends([broker.frames]), broker.topic_id(broker.frames)
+        for shard in runtime.shards:
+            progress = shard.progress() or Progress()
+            counted = progress.offset + 1 if progress.topic == topic_id else 0
+            frames += max(ends.get((broker.frames, shard.number), 0) - counted, 0)
+            if deleted_topic(runtime, progress, topic_id):
+                stranded.append(shard.number)
+    pending = sum(shard.people_pending() for shard in runtime.shards)
+    peers = read_peers(runtime.shards)
+    with runtime.database.read() as connection:
+        checked = read_setting(connection, CHECKED) == digest_of(peers.digests())
+        lost, retention_fault = read_losses(connection, stranded, runtime.clock()), read_retention_fault(connection)
+        requests, messages = (
+            connection.scalar(sa.select(sa.func.count()).select_from(t)) or 0
+            for t in (rescores, outbox.select().filter_by(refused=False).subquery())
+        )
+    return Status(
+        records_waiting=records,
+        frames_waiting=frames,
+        frames_lost=lost,
+        frame_retention_fault=retention_fault,
+        people_waiting=pending + requests,
+        snapshots_checked=checked,
+        messages_waiting=messages,
+        sources=read_sources(runtime),
+    )
+
+
+def digest_of(snapshots: dict[int, str]) -> bytes:
+    return xxh3_64_digest(repr(snapshots).encode())

@@ -1,0 +1,113 @@
+"""What a service can learn in a federation, and what it does with each global model. This imports torch."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import polars as pl
+
+from feditd.alerts.findings.labels import current_labels
+from feditd.config import Site
+from feditd.detector.model.model import Model, Weights
+from feditd.detector.model.network import Network
+from feditd.detector.scoring.scorer import Scorer
+from feditd.detector.training.examples import JUDGED_ONLY, Examples
+from feditd.errors import InputError
+from feditd.federation.protocol.terms import Terms
+from feditd.federation.site.client import Outline, Task
+from feditd.federation.site.membership import Offered
+from feditd.federation.site.task import DayTask, Learner
+from feditd.flows.model.features import FEATURE_SETS
+from feditd.flows.task import CLIP, FlowTask
+from feditd.learning.examples import gather_site
+from feditd.learning.training_data import lesson
+from feditd.service.roles.federation.flows import FlowFederating
+from feditd.service.runtime import Runtime
+
+# What a candidate's state says of the global model that it came from. The first that any candidate is in counts.
+_ADOPTIONS = {
+    "active": "adopted",
+    "retired": "adopted",
+    "shadow": "pending",
+    "waiting": "pending",
+    "rolled back": "rolled back",
+    "refused": "refused",
+}
+
+
+class Part(Protocol):
+    """A site's part in a task."""
+
+    @property
+    def task(self) -> Task: ...
+
+    def offer(self, weights: Weights, number: int) -> Offered:
+        """Hand a round's global model to the site's gate. Doing so twice does no harm."""
+
+    def adoptions(self, models: list[str]) -> dict[str, str]:
+        """What has become of global models since they were offered."""
+
+
+class Kind(NamedTuple):
+    terms: Terms  # the usual ones
+    outline: Callable[[Site], Outline]
+    part: Callable[[Runtime], Part]
+
+
+class _Days:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self.task = DayTask(_starter(runtime.site), self._count_labels, self._gather)
+
+    def offer(self, weights: Weights, number: int) -> Offered:
+        """The trainer personalises the latest global model, threshold and all, before anything is scored with it."""
+        network, origin = self.task.learner.load(weights), f"round {number}"
+        model = network.model("global", Model.load().card.threshold, f"the federation's sites, up to {origin}")
+        self._runtime.registry.store(model, origin)
+        return Offered(model.version, "pending")
+
+    def adoptions(self, models: list[str]) -> dict[str, str]:
+        entries = self._runtime.registry.entries()
+        latest = next((entry.version for entry in entries if entry.layer == "global"), None)
+        found = {}
+        for model in models:
+            states = {entry.state for entry in entries if entry.base == model}
+            untried = "pending" if model == latest else "skipped"
+            found[model] = next((adoption for state, adoption in _ADOPTIONS.items() if state in states), untried)
+        return found
+
+    def _count_labels(self) -> int:
+        with self._runtime.database.read() as connection:
+            return current_labels(connection).filter(pl.col("verdict") != "unsure", ~JUDGED_ONLY).height
+
+    def _gather(self) -> Examples:
+        """The people whom the gate judges by stay out, or it would judge a model by what it was taught."""
+        runtime, registry = self._runtime, self._runtime.registry
+        current = registry.load(version) if (version := registry.active_version()) else Model.load()
+        return lesson(Scorer(current, runtime.site.model), gather_site(runtime.shards, runtime.clock()))
+
+
+class _Flows(FlowFederating):
+    def offer(self, weights: Weights, number: int) -> Offered:
+        version, adopted = self.agreed(weights, number)
+        return Offered(version, "adopted" if adopted else "refused")
+
+    def adoptions(self, models: list[str]) -> dict[str, str]:
+        return {}
+
+
+def _starter(site: Site) -> Learner:
+    return Learner(Network.of(Model.load(), site.model))
+
+
+_KINDS = {
+    "days": Kind(Terms(), _starter, _Days),
+    "flows": Kind(
+        Terms(clip=CLIP, cap=50_000, steps=80), lambda site: FlowTask.blank(FEATURE_SETS[site.flows.features]), _Flows
+    ),
+}
+
+
+def choose_task(name: str) -> Kind:
+    if name not in _KINDS:
+        raise InputError(f"unknown task {name!r}; choose from {', '.join(_KINDS)}")
+    return _KINDS[name]

@@ -1,0 +1,90 @@
+"""Sending approved responses to their signed webhooks. Nothing here ever starts one."""
+
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from feditd.alerts.feeds.http import Webhook
+from feditd.alerts.feeds.outbox import UndeliverableError
+from feditd.alerts.findings.findings import COUNTED, findings
+from feditd.alerts.incidents.incidents import SYSTEM, add_history, incidents, spell
+from feditd.alerts.privacy.approvals import requests
+from feditd.config.alerts import ResponseSettings
+from feditd.errors import FeditdError, InputError
+from feditd.flows.findings import split_pair
+from feditd.service.runtime import Runtime
+from feditd.service.web.auth.cancelling import cancel_invalid_requests
+from feditd.storage import audit
+from feditd.stream.days.evidence import describe
+from feditd.stream.identity.resolver import shard_of
+from feditd.stream.state.records import open_evidence
+
+_RETRY_AFTER_S = 30
+
+
+def send_responses(runtime: Runtime) -> int:
+    """Try the response that is due first, and return how many were tried. Any number of processes may call this."""
+    cancel_invalid_requests(runtime)
+    c, now = requests.c, runtime.clock()
+    due = (c.state == "approved") & c.response.is_not(None) & (c.attempt_at <= now)
+    query = sa.select(requests, incidents.c.kind, incidents.c.title, incidents.c.severity).where(due)
+    with runtime.database.read() as connection:
+        row = connection.execute(
+            query.join(incidents, incidents.c.id == c.incident).order_by(c.attempt_at, c.id)
+        ).first()
+    if row is None:
+        return 0
+    this = sa.update(requests).filter_by(id=row.id)
+    with runtime.database.write() as connection:
+        if not connection.execute(this.where(due).values(attempt_at=now + _RETRY_AFTER_S)).rowcount:
+            return 0
+    state, fault = _attempt(runtime, row, now)
+    # One that was ended during the attempt stays ended, unless it arrived.
+    outcome = this.where(c.state != "delivered") if state == "delivered" else this.filter_by(state="approved")
+    with runtime.database.write() as connection:
+        if connection.execute(outcome.values(state=state, fault=fault, ended_by=None)).rowcount and state != "approved":
+            what = (
+                f"could not send the response {row.response}: {fault}" if fault else f"sent the response {row.response}"
+            )
+            add_history(connection, row.incident, now, SYSTEM, what)
+            subject = spell(row.kind, row.person)
+            audit.record(connection, now, SYSTEM, f"response.{state}", subject, request=row.id, response=row.response)
+    return 1
+
+
+def _attempt(runtime: Runtime, row: sa.Row[Any], now: float) -> tuple[str, str | None]:
+    if row.expires_at <= now:
+        return "failed", row.fault or "its time ran out"
+    if (response := runtime.site.responses.get(row.response)) is None:
+        return "failed", "the site file no longer has it"
+    try:
+        with Webhook(response.url, response.secret.read(), response.ca_file) as webhook:
+            webhook.post(f"response-{row.incident}-{row.id}", _body(runtime, row, response), now)
+    except (UndeliverableError, InputError) as error:
+        return "failed", str(error)
+    except FeditdError as error:
+        return "approved", str(error)
+    return "delivered", None
+
+
+def _body(runtime: Runtime, row: sa.Row[Any], response: ResponseSettings) -> bytes:
+    if (seal := runtime.people.seals([row.person]).get(row.person)) is None:
+        raise InputError("the person was erased")
+    body = {name: getattr(row, name) for name in ("response", "incident", "title", "severity", "requester")}
+    body |= {"subject": spell(row.kind, row.person), "approver": row.decided_by}
+    # Whether it may carry a name was settled when it was asked for, whatever the site file says by now.
+    approved = row.decided_by or row.kind == "flow" or not runtime.site.privacy.second_person
+    if response.carries_account and approved:
+        name = runtime.people.name(row.person) or ""
+        body["reason"] = seal.open(row.reason).decode()
+        if row.kind == "flow":
+            body["source"], body["target"] = split_pair(name)
+        else:
+            flagged = sa.select(findings.c.day).where(findings.c.person == row.person, COUNTED)
+            with runtime.database.read() as connection:
+                day = connection.scalar(flagged.order_by(findings.c.day.desc()).limit(1))
+            shard = runtime.shards[shard_of(row.person, len(runtime.shards))]
+            events = describe(open_evidence(seal, shard.fetch("evidence", [(row.person, day)])[0])) if day else []
+            body |= {"account": name, "hosts": sorted({str(event["host"]) for event in events if "host" in event})}
+    return msgspec.json.encode(body)

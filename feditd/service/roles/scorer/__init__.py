@@ -1,0 +1,1 @@
+"""The scorer role: the inference worker and what it takes next."""

@@ -1,0 +1,77 @@
+"""The steps of a round of scoring, from stored days to findings."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import sqlalchemy as sa
+
+from feditd.alerts.findings.labels import malicious_days
+from feditd.alerts.findings.policy import Policy
+from feditd.alerts.findings.scores import record_scores
+from feditd.detector.scoring.explain import explain
+from feditd.detector.scoring.reasons import Reason
+from feditd.detector.scoring.scorer import Scorer
+from feditd.service.roles.scorer.scheduler import Work
+from feditd.service.runtime import Runtime
+from feditd.stream.baselines.baselines import Baselines
+from feditd.stream.baselines.features import Deviations, compare
+from feditd.stream.baselines.peers import Peers
+from feditd.stream.days.days import KEY, Days
+from feditd.stream.state.records import DayKey, key_frame
+from feditd.stream.state.set_aside import days_set_aside
+from feditd.stream.state.shard import read_peers, require_state
+
+
+class Inputs(NamedTuple):
+    days: Days
+    baselines: Baselines
+    peers: Peers
+
+
+class Scoring(NamedTuple):
+    runtime: Runtime
+    scorer: Scorer
+    policy: Policy
+
+    def read(self, taken: Sequence[Work], wanted: Callable[[int], bool]) -> tuple[Inputs, dict[DayKey, str]]:
+        """Return what to score of the `wanted` people, less the days set aside, and any days newly found damaged."""
+        runtime = self.runtime
+        erased_or_merged = runtime.people.erased_or_merged()
+        tokens = require_state(runtime.shards)
+        pending = [
+            {p: span for p, span in work.pending.items() if p not in erased_or_merged and wanted(p)} for work in taken
+        ]
+        found = [work.shard.affected(theirs) for work, theirs in zip(taken, pending, strict=True)]
+        peers = read_peers(runtime.shards, tokens)
+        with runtime.database.read() as connection:
+            malicious, aside = malicious_days(connection), days_set_aside(connection, "scoring")
+        malicious = malicious.filter(pl.col("person").is_in([person for theirs in pending for person in theirs]))
+        days = Days.concat([days for days, _, _ in found])
+        if aside:
+            days = days.only(days.keys().join(key_frame(aside), on=[*KEY], how="anti"))
+        damaged = {key: fault for _, _, faults in found for key, fault in faults.items() if key not in aside}
+        return Inputs(days, Baselines.concat([theirs for _, theirs, _ in found]).without(malicious), peers), damaged
+
+    def score(self, inputs: Inputs) -> tuple[pl.DataFrame, Deviations]:
+        deviations = compare(*inputs)
+        scored = deviations.days.with_columns(
+            self.scorer.flag(deviations),
+            threshold=self.scorer.threshold,
+            model=pl.lit(self.scorer.model.version),
+            snapshot=pl.col("day").replace_strict(inputs.peers.digests(), return_dtype=pl.String),
+        )
+        if scored["score"].is_nan().any():
+            raise FloatingPointError("a score is not a number")
+        return scored, deviations
+
+    def explain(self, scored: pl.DataFrame, deviations: Deviations) -> list[list[Reason]]:
+        return explain(self.scorer, deviations.take(np.flatnonzero(scored["flagged"].to_numpy())))
+
+    def record(
+        self, connection: sa.Connection, scored: pl.DataFrame, deviations: Deviations, reasons: list[list[Reason]]
+    ) -> int:
+        """Return how many findings are new."""
+        record_scores(connection, scored)
+        return self.policy.record_days(connection, scored, deviations, reasons, self.runtime.clock())

@@ -1,0 +1,150 @@
+"""The inference worker: scores the days that are owed a score, and records findings."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Collection, Sequence
+from functools import partial
+
+import numpy as np
+import sqlalchemy as sa
+
+from feditd.alerts.findings.findings import findings
+from feditd.alerts.findings.labels import hand_over_labels, labels
+from feditd.alerts.findings.policy import Policy
+from feditd.alerts.findings.scores import rescore_outdated, rescores, scores
+from feditd.detector.scoring.scorer import Scorer
+from feditd.learning.registry import active_version
+from feditd.narrowing import fault_of
+from feditd.service.monitoring import metrics
+from feditd.service.monitoring.status import CHECKED, digest_of
+from feditd.service.roles.scorer.active_model import ActiveScorer
+from feditd.service.roles.scorer.scheduler import Scheduler, Work, postpone_flood
+from feditd.service.roles.scorer.scoring import Scoring
+from feditd.service.roles.scorer.unscored import begin_retries, end_retries, set_faults_aside
+from feditd.service.runtime import Runtime
+from feditd.service.supervisor import run_jobs
+from feditd.storage.database import in_chunks, read_setting, settings, upsert
+from feditd.stream.state.set_aside import RETRY_EVERY_S, forget_set_aside, set_aside, set_days_aside
+from feditd.stream.state.shard import read_peers
+
+_CHECK_WHEN_IDLE_S, _CHECK_WHEN_BUSY_S = 1, 60
+
+
+class ScorerWorker:
+    """Any number of these may run: each leases a shard for one round, and its writes fail if the lease has passed."""
+
+    def __init__(self, runtime: Runtime, scorer: Scorer, destinations: Sequence[str]) -> None:
+        """`scorer` serves until the registry has an active model."""
+        self._active = ActiveScorer(runtime, scorer)
+        self._runtime = runtime
+        self._policy = Policy(runtime.site, destinations)
+        self._scheduler = Scheduler(runtime)
+        self._checked: dict[int, str] = {}  # dates whose stored scores are known to have used this snapshot
+        self._checked_at = 0.0
+        self._retried_at = -math.inf
+        self._forgotten: set[int] = set()
+        self._scored_at: dict[int, float] = {}
+
+    def step(self) -> int:
+        """Do one round, and return the number of people that it took."""
+        if self._scheduler.resting:
+            return 0
+        taken: list[Work] = []
+        run_jobs([partial(self._do_round, taken), lambda: self._check_if_due(busy=bool(taken))])
+        return sum(len(work.pending) for work in taken)
+
+    def _do_round(self, taken: list[Work]) -> None:
+        self._active.refresh()
+        started = time.monotonic()
+        taken += self._scheduler.take()
+        if taken:
+            scoring = Scoring(self._runtime, self._active.scorer, self._policy)
+            if fault_of(partial(self._score, scoring, taken)):
+                self._score(scoring, taken, set_faults_aside(scoring, taken))
+            elapsed = time.monotonic() - started
+            metrics.SCORING_SECONDS.observe(elapsed)
+            self._scheduler.learn(taken, elapsed)
+
+    def _check_if_due(self, *, busy: bool) -> None:
+        if self._runtime.clock() - self._checked_at > (_CHECK_WHEN_BUSY_S if busy else _CHECK_WHEN_IDLE_S):
+            self._checked_at = self._runtime.clock()
+            run_jobs([self._check_snapshots, self._forget_erased_or_merged, self._retry_set_aside])
+
+    def _score(self, scoring: Scoring, taken: list[Work], unreadable: Collection[int] = ()) -> None:
+        runtime, began = self._runtime, time.time()
+        inputs, damaged = scoring.read(taken, lambda person: person not in unreadable)
+        scored, deviations = scoring.score(inputs)
+        if later := postpone_flood(taken, Counter(scored.filter("flagged")["person"])):
+            rows = np.flatnonzero(~scored["person"].is_in(list(later)).to_numpy())
+            scored, deviations = scored[rows], deviations.take(rows)
+        reasons = scoring.explain(scored, deviations)
+
+        with runtime.database.write() as connection:
+            if active_version(connection, hold=True) != self._active.version:
+                return  # all of it stays owed: a model that was rolled back meanwhile must leave no score behind
+            for work in taken:
+                self._scheduler.leases.release(connection, work.lease)
+                connection.execute(sa.delete(rescores).where(rescores.c.id.in_(list(work.requests))))
+            set_days_aside(connection, "scoring", damaged, runtime.clock())
+            end_retries(connection, {person for work in taken for person in work.requests.values()})
+            raised = scoring.record(connection, scored, deviations, reasons)
+            snapshots = scored["day", "snapshot"].unique().iter_rows()
+            if outdated := [day for day, snapshot in snapshots if self._checked.get(day) != snapshot]:
+                connection.execute(sa.delete(settings).filter_by(name=CHECKED))
+        for work in taken:
+            for table, entries in work.entries.items():
+                runtime.state.delete_unchanged(work.shard.number, table, entries)
+        for day in outdated:
+            self._checked.pop(day, None)
+        metrics.DAYS_SCORED.inc(scored.height)
+        metrics.FINDINGS.inc(raised)
+        metrics.SCORING_BATCH.observe(scored.height)
+        now = time.time()
+        for person, span in (entry for work in taken for entry in work.pending.items() if entry[1].since <= now):
+            # Whoever had another event during their last round is still owed since before it.
+            metrics.FINDING_DELAY.observe(now - max(span.since, self._scored_at.get(person, 0)))
+            self._scored_at[person] = began
+
+    def _retry_set_aside(self) -> None:
+        if (now := self._runtime.clock()) - self._retried_at >= RETRY_EVERY_S:
+            with self._runtime.database.write() as connection:
+                begin_retries(connection)
+            self._retried_at = now
+
+    def _check_snapshots(self) -> None:
+        """A late event can change the peers' snapshot of later dates, and with it other people's scores."""
+        runtime = self._runtime
+        snapshots = read_peers(runtime.shards).digests()
+        with runtime.database.read() as connection:
+            if snapshots == self._checked and read_setting(connection, CHECKED) == digest_of(snapshots):
+                return
+        with runtime.database.write() as connection:
+            rescore_outdated(connection, {day: s for day, s in snapshots.items() if self._checked.get(day) != s})
+            upsert(connection, settings, [{"name": CHECKED, "value": digest_of(snapshots)}])
+        self._checked = snapshots
+
+    def _forget_erased_or_merged(self) -> None:
+        """An erased person leaves nothing behind. A merged one's days are scored again as their heir's."""
+        runtime = self._runtime
+        erased_or_merged = {
+            p: merge_target for p, merge_target in runtime.people.erased_or_merged().items() if p not in self._forgotten
+        }
+        for people in in_chunks(list(erased_or_merged)):
+            merge_targets = {
+                person: merge_target for person in people if (merge_target := erased_or_merged[person]) is not None
+            }
+            seals = runtime.people.seals({*merge_targets, *merge_targets.values()})
+            with runtime.database.write() as connection:
+                for person, merge_target in merge_targets.items():
+                    if merge_target in seals:
+                        hand_over_labels(connection, person, merge_target, seals)
+                self._policy.withdraw(connection, merge_targets.keys(), runtime.clock())
+                for table in (scores, findings, labels):
+                    connection.execute(sa.delete(table).where(table.c.person.in_(people)))
+                forget_set_aside(connection, [person for person in people if person not in merge_targets])
+                # A merged person's events are still to be counted, but their days are their heir's now.
+                connection.execute(
+                    sa.delete(set_aside).where(set_aside.c.person.in_(merge_targets), set_aside.c.classified.is_(None))
+                )
+        self._forgotten.update(erased_or_merged)

@@ -1,0 +1,116 @@
+"""The trainer role. Its work is done in a child process of low priority, so that the scorer never waits for it."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from functools import partial
+
+from feditd.config import Site
+from feditd.errors import FeditdError, UnavailableError
+from feditd.learning.drift import measure_drift
+from feditd.learning.jobs import next_job
+from feditd.service.monitoring import metrics
+from feditd.service.runtime import Runtime, Stores
+from feditd.service.supervisor import Heartbeat, Role, repeat, run_jobs
+from feditd.stream.state.shard import latest_date
+
+log = logging.getLogger(__name__)
+
+_LEASE, _LEASE_S = "trainer", 60
+_LOOK_EVERY_S, _RENEW_EVERY_S, _DRIFT_EVERY_S = 2, 15, 600
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 30, 3600
+
+
+def trainer_role(runtime: Runtime) -> Role:
+    overseer = _Overseer(runtime)
+    return lambda heartbeat: repeat(heartbeat, partial(overseer.step, heartbeat), _LOOK_EVERY_S)
+
+
+class _Overseer:
+    """A job that fails is tried again later, and never makes the service unready: scoring goes on without it."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._leases = runtime.leases()
+        self._drift_due = self._resting_until = 0.0
+        self._pause_s = _FIRST_PAUSE_S
+
+    def step(self, heartbeat: Heartbeat) -> None:
+        runtime = self._runtime
+        try:
+            today = latest_date(runtime.shards, runtime.clock())
+        except UnavailableError:  # the sequencer reports that
+            return
+        run_jobs([partial(self._measure_drift, today), partial(self._do_next_job, heartbeat, today)])
+
+    def _do_next_job(self, heartbeat: Heartbeat, today: int) -> None:
+        runtime = self._runtime
+        job = next_job(runtime.registry, runtime.site.learning, today)
+        if job is None or time.monotonic() < self._resting_until or not self._leases.acquire(_LEASE, _LEASE_S):
+            return
+        status = self._run_child(heartbeat)
+        if status == 0:
+            self._pause_s = _FIRST_PAUSE_S
+        elif not heartbeat.stopping.is_set():
+            log.error("the trainer ended with status %s, and will try again in %d s", status, self._pause_s)
+            self._resting_until = time.monotonic() + self._pause_s
+            self._pause_s = min(2 * self._pause_s, _LONGEST_PAUSE_S)
+        metrics.TRAINER_JOBS.labels(job.kind, "done" if status == 0 else "failed").inc()
+
+    def _run_child(self, heartbeat: Heartbeat) -> int | None:
+        # Not forked: this process has threads, and open connections.
+        arguments = self._runtime.site, self._runtime.stores, log.getEffectiveLevel()
+        child = multiprocessing.get_context("spawn").Process(target=_work, args=arguments, daemon=True)
+        child.start()
+        try:
+            renewed = time.monotonic()
+            while child.is_alive() and not heartbeat.stopping.is_set():
+                heartbeat.beat()
+                child.join(0.5)
+                if time.monotonic() - renewed > _RENEW_EVERY_S:
+                    if not self._leases.acquire(_LEASE, _LEASE_S):
+                        break
+                    renewed = time.monotonic()
+        finally:
+            child.kill()
+            child.join()
+        return child.exitcode
+
+    def _measure_drift(self, today: int) -> None:
+        if time.monotonic() < self._drift_due:
+            return
+        with self._runtime.database.read() as connection:
+            drift = measure_drift(connection, today)
+        metrics.DRIFT.set(drift.psi if drift else float("nan"))
+        metrics.DRIFTED.set(bool(drift and drift.drifted))
+        self._drift_due = time.monotonic() + _DRIFT_EVERY_S
+
+
+def _work(site: Site, stores: Stores, log_level: int) -> None:
+    """In the child: do every job that is due."""
+    os.nice(5)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+    import torch
+
+    from feditd.learning.trainer import Trainer
+    from feditd.service.monitoring.logging import configure_logging
+
+    configure_logging(log_level)
+    torch.set_num_threads(1)
+    try:
+        runtime = Runtime(site, stores)
+        Trainer(runtime.shards, runtime.registry, site).work()
+    except FeditdError as error:
+        log.error("the trainer failed: %s", error)
+        raise SystemExit(1) from None
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,0 +1,33 @@
+"""The HTTP API under /api/v1. The console's pages read through these same functions, and its forms call them."""
+
+from fastapi import APIRouter
+
+from feditd.service.runtime import Runtime
+from feditd.service.sinks import Sink
+from feditd.service.web.api import (
+    accounts,
+    approvals,
+    audit,
+    events,
+    exports,
+    findings,
+    flows,
+    health,
+    incidents,
+    models,
+    people,
+    privacy,
+    tuning,
+)
+from feditd.service.web.auth import needs
+
+PREFIX = "/api/v1"
+
+
+def api_router(runtime: Runtime, sink: Sink) -> APIRouter:
+    router = APIRouter(prefix=PREFIX)
+    router.include_router(events.events_router(runtime, sink))
+    router.include_router(flows.flow_router(runtime), tags=["intake"], dependencies=[needs("events:write")])
+    for part in (findings, incidents, people, approvals, exports, tuning, models, health, privacy, audit, accounts):
+        router.include_router(part.router)
+    return router

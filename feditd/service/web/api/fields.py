@@ -1,0 +1,27 @@
+"""The kinds of value that several routes take."""
+
+from typing import Annotated
+
+from fastapi import Path, Query
+from pydantic import BaseModel, ConfigDict, StringConstraints
+
+from feditd.service.web.auth import RequestContext, needs
+
+Limit = Annotated[int, Query(ge=1, le=10_000)]
+Offset = Annotated[int, Query(ge=0, le=1 << 40)]
+Number = Annotated[int, Path(ge=0, lt=1 << 63)]
+# PostgreSQL stores no NUL.
+Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200, pattern=r"^[^\x00-\x1f]*$")]
+Why = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=2000)]
+
+Reader = Annotated[RequestContext, needs("cases:read")]
+Writer = Annotated[RequestContext, needs("cases:write")]
+Officer = Annotated[RequestContext, needs("privacy:manage")]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Reasoned(Body):
+    reason: Why

@@ -1,0 +1,156 @@
+"""Working on incidents."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+import sqlalchemy as sa
+from fastapi import APIRouter, HTTPException, Query
+from pydantic import AwareDatetime, BaseModel, Field
+
+from feditd.alerts.findings.findings import COUNTED, Finding, findings
+from feditd.alerts.incidents.assessment import reassess
+from feditd.alerts.incidents.incidents import SYSTEM, close, history, incidents
+from feditd.alerts.incidents.queue import Filter, Incident, Queue, read_queue
+from feditd.alerts.privacy.approvals import CLOSED_AS_BENIGN, end_requests, requests
+from feditd.errors import InputError
+from feditd.service.web.api.fields import Body, Name, Number, Reader, Reasoned, Why, Writer
+from feditd.service.web.api.findings import findings_of
+from feditd.service.web.auth import RequestContext
+from feditd.service.web.auth.accounts import normal_name, read_accounts
+from feditd.service.web.auth.context import OpenedIncident
+
+router = APIRouter(prefix="/incidents", tags=["incidents"])
+
+
+class HistoryEntry(BaseModel):
+    at: datetime
+    actor: str
+    what: str
+    text: str | None
+
+
+class IncidentFile(BaseModel):
+    incident: Incident
+    findings: list[Finding]
+    history: list[HistoryEntry]  # the newest first
+    as_of: datetime
+
+
+class Assignment(Body):
+    assignee: Name = Field(description="An analyst's account, or nothing to unassign.")
+
+
+class Note(Body):
+    text: Why
+
+
+class Closing(Reasoned):
+    resolution: Literal["confirmed", "benign", "inconclusive"]
+    as_of: AwareDatetime | None = Field(default=None, description="Refuse with 409 if a finding has changed since.")
+
+
+@router.get("")
+def list_incidents(context: Reader, wanted: Annotated[Filter, Query()]) -> Queue:
+    """The `queue` view is today's work: all that is critical, then the riskiest that fit the daily budget."""
+    with context.runtime.database.read() as connection:
+        queue = read_queue(
+            connection, context.runtime.site, wanted, context.caller.name, context.caller.own, context.now
+        )
+    _add_addresses(context, queue.incidents)
+    return queue
+
+
+@router.get("/{id}")
+def get_incident(context: Reader, id: Number) -> IncidentFile:
+    case = context.case(id)
+    context.audit_look("incident.viewed", case.row.person, incident=id)
+    return read_incident(context, case)
+
+
+def read_incident(context: RequestContext, case: OpenedIncident) -> IncidentFile:
+    """The caller audits the look."""
+    theirs = sa.select(history).filter_by(incident=case.row.id).order_by(history.c.id.desc())
+    with context.runtime.database.read() as connection:
+        found = findings_of(connection, case.row.person)
+        entries = connection.execute(theirs).all()
+    incident = Incident.of(case.row, context.now)
+    _add_addresses(context, [incident])
+    return IncidentFile(
+        incident=incident,
+        findings=found,
+        history=[
+            HistoryEntry(
+                at=datetime.fromtimestamp(entry.at, UTC),
+                actor=entry.actor,
+                what=entry.what,
+                text=entry.text and case.seal.open(entry.text).decode(),
+            )
+            for entry in entries
+        ],
+        as_of=datetime.fromtimestamp(context.now, UTC),
+    )
+
+
+@router.put("/{id}/assignee", status_code=204)
+def assign(context: Writer, id: Number, given: Assignment) -> None:
+    case, name = context.case(id), normal_name(given.assignee)
+    with context.runtime.database.write() as connection:
+        found = read_accounts(connection, context.runtime, name=name, disabled=False)
+        if name and not (found and "analyst" in found[0].roles):
+            raise InputError(f"{name!r} is no analyst's account")
+        # Even if it is their own, which they will not see: refusing would tell who is behind the pseudonym.
+        connection.execute(sa.update(incidents).filter_by(id=id).values(assignee=name or None))
+        what = f"assigned it to {name}" if name else "unassigned it"
+        context.log(connection, case, "incident.assigned", what, assignee=name)
+
+
+@router.post("/{id}/notes", status_code=204)
+def add_note(context: Writer, id: Number, note: Note) -> None:
+    """A note can never be changed."""
+    case = context.case(id)
+    with context.runtime.database.write() as connection:
+        context.log(connection, case, "incident.noted", "wrote", note.text)
+
+
+@router.post("/{id}/close", status_code=204)
+def close_incident(context: Writer, id: Number, closing: Closing) -> None:
+    """Closing as `benign` takes the findings out of the person's risk, and cancels its requests. It labels no day."""
+    case = context.case(id)
+    theirs = (findings.c.person == case.row.person) & COUNTED
+    with context.runtime.database.write() as connection:
+        _require_status(connection, id, "open")
+        changed = connection.scalar(sa.select(sa.func.max(findings.c.updated_at)).where(theirs))
+        if closing.as_of and changed and datetime.fromtimestamp(changed, UTC) > closing.as_of:
+            raise HTTPException(409, "a finding has changed since you read the incident; read it again")
+        close(connection, id, closing.resolution, context.now)
+        if closing.resolution == "benign":
+            connection.execute(sa.update(findings).where(theirs).values(dismissed=True))
+            reassess(connection, context.runtime.site, [case.row.person], context.now)
+            asked = requests.c.incident == id
+            end_requests(connection, context.runtime.site, asked, "cancelled", SYSTEM, context.now, CLOSED_AS_BENIGN)
+        what = f"closed it as {closing.resolution}"
+        context.log(connection, case, "incident.closed", what, closing.reason, resolution=closing.resolution)
+
+
+@router.post("/{id}/reopen", status_code=204)
+def reopen_incident(context: Writer, id: Number, given: Reasoned) -> None:
+    """All its findings count again."""
+    case = context.case(id)
+    with context.runtime.database.write() as connection:
+        _require_status(connection, id, "closed")
+        reopened = {"status": "open", "resolution": None, "closed_at": None, "reviewed_at": None}
+        connection.execute(sa.update(incidents).filter_by(id=id).values(reopened))
+        connection.execute(sa.update(findings).filter_by(person=case.row.person).values(dismissed=False))
+        reassess(connection, context.runtime.site, [case.row.person], context.now)
+        context.log(connection, case, "incident.reopened", "reopened it", given.reason)
+
+
+def _add_addresses(context: RequestContext, found: list[Incident]) -> None:
+    if flows := {int(incident.subject[2:], 16): incident for incident in found if incident.kind == "flow"}:
+        for pair, addresses in context.runtime.people.names(flows).items():
+            flows[pair].addresses = addresses
+
+
+def _require_status(connection: sa.Connection, id: int, status: str) -> None:
+    if connection.scalar(sa.select(incidents.c.status).filter_by(id=id).with_for_update()) != status:
+        raise HTTPException(409, f"the incident is not {status}")

@@ -1,0 +1,183 @@
+"""What shapes the queue besides the model: exceptions, watchlists and the site's rules."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+import sqlalchemy as sa
+from fastapi import APIRouter, HTTPException
+from pydantic import BaseModel, Field
+
+from feditd.alerts.findings.rules import RuleHit, Rules
+from feditd.alerts.findings.suppressions import FLOWS, exceptions
+from feditd.alerts.incidents.assessment import reassess
+from feditd.alerts.incidents.incidents import incidents, spell
+from feditd.alerts.incidents.watchlists import DIRECTORY, factors, watched
+from feditd.dates import DAY_S
+from feditd.errors import InputError
+from feditd.flows.findings import MANY, split_pair
+from feditd.service.web.api.fields import Body, Limit, Name, Number, Offset, Reader, Reasoned, Writer
+from feditd.service.web.auth import RequestContext, needs
+from feditd.storage.database import upsert
+from feditd.stream.identity.pseudonyms import pseudonym
+from feditd.stream.vocabulary.behaviours import NUMBER
+
+router = APIRouter(tags=["exceptions, watchlists and rules"])
+
+Keeper = Annotated[RequestContext, needs("watchlists:manage")]
+
+
+class Excepting(Reasoned):
+    person: Name
+    signs: list[Name] = Field(
+        min_length=1, max_length=60, description="Behaviours, `rule:NAME`, or `flows` for a pair of addresses."
+    )
+    days: int = Field(ge=1)
+
+
+class Excepted(BaseModel):
+    id: int
+    person: str
+    sign: str
+    owner: str
+    reason: str
+    expires_at: datetime
+
+
+class Watching(Body):
+    watchlist: Name
+    person: Name = Field(description="A pseudonym. A privacy officer who was never an analyst may give an account.")
+    days: int = Field(ge=1, le=3650)
+
+
+class Watched(BaseModel):
+    watchlist: str
+    person: str
+    factor: float
+    added_by: str
+    expires_at: datetime | None  # none for the directory's leavers, since it follows from their leaving date
+
+
+class SiteRule(RuleHit):
+    when: str
+
+
+@router.get("/exceptions")
+def list_exceptions(
+    context: Reader, person: str | None = None, limit: Limit = 1000, offset: Offset = 0
+) -> list[Excepted]:
+    """Those in force, the first to expire first."""
+    c = exceptions.c
+    query = sa.select(exceptions, incidents.c.kind).outerjoin(incidents, incidents.c.person == c.person)
+    query = query.where(c.expires_at > context.now, c.person.not_in(context.caller.own))
+    query = query.where(c.person == context.person(person)[0]) if person else query
+    with context.runtime.database.read() as connection:
+        rows = connection.execute(query.order_by(c.expires_at, c.id).limit(limit).offset(offset)).all()
+    seals = context.runtime.people.seals({row.person for row in rows})
+    return [
+        Excepted(
+            id=row.id,
+            person=spell(row.kind or "person", row.person),
+            sign=row.sign,
+            owner=row.owner,
+            reason=seals[row.person].open(row.reason).decode(),
+            expires_at=datetime.fromtimestamp(row.expires_at, UTC),
+        )
+        for row in rows
+        if row.person in seals
+    ]
+
+
+@router.post("/exceptions", status_code=204)
+def add_exception(context: Writer, given: Excepting) -> None:
+    """Later findings that these signs explain are kept, but open no incident. The caller owns the exception."""
+    (person, seal), site = context.person(given.person), context.runtime.site
+    if given.days > site.incidents.longest_exception_days:
+        raise InputError(f"an exception lasts at most {site.incidents.longest_exception_days} days")
+    if FLOWS in given.signs and split_pair(context.runtime.people.name(person) or "")[0] == MANY:
+        raise InputError("flows from many sources cannot be excepted, since that would cover anyone's")
+    row = {"person": person, "owner": context.caller.name, "reason": seal.seal(given.reason.encode())}
+    row |= {"created_at": context.now, "expires_at": context.now + given.days * DAY_S}
+    signs = sorted(set(given.signs))
+    with context.runtime.database.write() as connection:
+        is_flow = connection.scalar(sa.select(incidents.c.kind).filter_by(person=person)) == "flow"
+        known = {FLOWS} if is_flow else {*NUMBER, *(f"rule:{rule.name}" for rule in list_rules(context))}
+        if unknown := set(signs) - known:
+            raise InputError(f"{min(unknown)!r} is not {repr(FLOWS) if is_flow else 'a behaviour or a rule'}")
+        connection.execute(sa.insert(exceptions).values(row), [{"sign": sign} for sign in signs])
+        what = f"made an exception for {', '.join(signs)}, for {given.days} days"
+        context.log_person(
+            connection, person, seal, "exception.added", what, given.reason, signs=signs, days=given.days
+        )
+
+
+@router.delete("/exceptions/{id}", status_code=204)
+def end_exception(context: Writer, id: Number) -> None:
+    mine = (
+        (exceptions.c.id == id)
+        & (exceptions.c.expires_at > context.now)
+        & exceptions.c.person.not_in(context.caller.own)
+    )
+    with context.runtime.database.write() as connection:
+        ending = sa.update(exceptions).where(mine).values(expires_at=context.now)
+        if (row := connection.execute(ending.returning(exceptions.c.person, exceptions.c.sign)).first()) is None:
+            raise HTTPException(404, "no such exception is in force")
+        context.log_person(connection, row.person, None, "exception.ended", f"ended the exception for {row.sign}")
+
+
+@router.get("/watchlists")
+def list_watched(context: Keeper, limit: Limit = 1000, offset: Offset = 0) -> list[Watched]:
+    c, known = watched.c, factors(context.runtime.site)
+    query = sa.select(watched).where(
+        c.expires_at > context.now, c.watchlist.in_(known), c.person.not_in(context.caller.own)
+    )
+    with context.runtime.database.read() as connection:
+        return [
+            Watched(
+                watchlist=row.watchlist,
+                person=pseudonym(row.person),
+                factor=known[row.watchlist],
+                added_by=row.added_by,
+                expires_at=None if row.added_by == DIRECTORY else datetime.fromtimestamp(row.expires_at, UTC),
+            )
+            for row in connection.execute(query.order_by(c.watchlist, c.person).limit(limit).offset(offset))
+        ]
+
+
+@router.post("/watchlists", status_code=204)
+def watch(context: Keeper, given: Watching) -> None:
+    if given.watchlist not in factors(context.runtime.site):
+        raise InputError(f"there is no watchlist {given.watchlist!r}")
+    person, _ = context.named(given.person)
+    row = {
+        "watchlist": given.watchlist,
+        "added_by": context.caller.name,
+        "expires_at": context.now + given.days * DAY_S,
+    }
+    with context.runtime.database.write() as connection:
+        upsert(connection, watched, [{"person": person, **row}])
+        reassess(connection, context.runtime.site, [person], context.now)
+        what = f"put them on the watchlist {given.watchlist}"
+        context.log_person(
+            connection, person, None, "watchlist.added", what, watchlist=given.watchlist, days=given.days
+        )
+
+
+@router.delete("/watchlists/{watchlist}/{person}", status_code=204)
+def stop_watching(context: Keeper, watchlist: Name, person: str) -> None:
+    number, _ = context.person(person)
+    with context.runtime.database.write() as connection:
+        # The row stays, or the directory would put a leaver back.
+        ending = (
+            sa.update(watched).filter_by(person=number, watchlist=watchlist).where(watched.c.expires_at > context.now)
+        )
+        if not connection.execute(ending.values(expires_at=context.now, added_by=context.caller.name)).rowcount:
+            raise HTTPException(404, "they are not on that watchlist")
+        reassess(connection, context.runtime.site, [number], context.now)
+        what = f"took them off the watchlist {watchlist}"
+        context.log_person(connection, number, None, "watchlist.removed", what, watchlist=watchlist)
+
+
+@router.get("/rules")
+def list_rules(context: Reader) -> list[SiteRule]:
+    """Rules are changed in the site file."""
+    return [SiteRule(**dict(rule.hit), when=rule.when) for rule in Rules(context.runtime.site.rules).rules]

@@ -1,0 +1,50 @@
+"""Templates, all of which escape what they are given."""
+
+from datetime import UTC, datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import jinja2
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+
+from feditd.alerts.incidents.assessment import words_for
+from feditd.service.web.auth.sign_in import SESSION_COOKIE, csrf_token
+
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("feditd.service.web.console"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+
+
+def render(request: Request, template: str, status: int = 200, **context: Any) -> HTMLResponse:
+    runtime = request.app.state.runtime
+    caller = getattr(request.state, "caller", None)
+    shared = {
+        "request": request,
+        "caller": caller,
+        "can": caller.permissions if caller else (),
+        "csrf": csrf_token(runtime, request.cookies.get(SESSION_COOKIE, "")),
+        "site": runtime.site,
+        "zone": runtime.site.timezone,
+        "status": status,
+    }
+    return HTMLResponse(TEMPLATES.get_template(template).render(shared | context), status)
+
+
+@jinja2.pass_context
+def _moment(context: jinja2.runtime.Context, at: datetime | float) -> str:
+    at = at if isinstance(at, datetime) else datetime.fromtimestamp(at, UTC)
+    return at.astimezone(ZoneInfo(context["zone"])).strftime("%Y-%m-%d %H:%M")
+
+
+TEMPLATES.filters |= {
+    "moment": _moment,
+    "words": words_for,
+    "number": lambda value: f"{value:,.0f}",
+    "percent": lambda share: f"{share:.2%}",
+}

@@ -1,0 +1,1 @@
+"""Each day compared with the person's earlier days and with the site."""

@@ -1,0 +1,217 @@
+"""How days differ from their people's baselines. This is all that models, rules and explanations get to see."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from feditd.stream.baselines.baselines import Baselines
+from feditd.stream.baselines.peers import Peers
+from feditd.stream.baselines.windows import LATEST, WINDOW_DAYS, Floats, Spans, Timeline
+from feditd.stream.columnar.grouping import Numbers, Runs, find, picked
+from feditd.stream.days.days import KEY, Days
+from feditd.stream.vocabulary.behaviours import NUMBER
+
+LEARNING_DAYS = 10  # with fewer earlier days, a person leans on their peers
+UNUSUAL_HOUR_SHARE = 0.1  # an hour is outside a person's hours if fewer of their days had activity near it
+OWN_MARK_SHARE = 0.2  # a machine, address or site is a person's own if at least this share of their days had it
+
+# A rise in these over the last weeks bears on a day even when that day does not show them.
+LEAD_UP = (
+    "web_job_search",
+    "web_competitor",
+    "mail_competitor_alone",
+    "removable_drive",
+    "web_cloud_storage",
+    "web_hacking",
+    "mail_attachment_out",
+    "download",
+)
+# For these, so does a site or a correspondent that is new and yet keeps coming back.
+NEW_REGULARS = LEAD_UP[:3]
+RISE_DAYS, NEW_DAYS = (6, 20, 40), (5, 25, 45)
+_ROWS_AT_ONCE = 1024  # so that the windows stay in the processor's cache
+_SEEN = ("row", "behaviour")
+
+
+@dataclass(frozen=True)
+class Deviations:
+    """`days` has a row for each day, sorted by person and date. `behaviours` has one for each behaviour seen on
+    each, sorted by `row`, which is its day's place in `days`. `cells` is the days' own, with `row` added.
+
+    A *level* is log(1 + count). The columns are listed in docs/model.md.
+    """
+
+    days: pl.DataFrame
+    behaviours: pl.DataFrame
+    cells: pl.DataFrame
+
+    def take(self, rows: Numbers) -> "Deviations":
+        """Return the days at `rows`, in that order. A row may be taken twice."""
+        chosen = pl.DataFrame({"row": rows}, {"row": pl.UInt32}).with_row_index("place")
+        behaviours, cells = (
+            chosen.join(part, on="row", maintain_order="left_right").with_columns(row="place").select(part.columns)
+            for part in (self.behaviours, self.cells)
+        )
+        return Deviations(self.days[rows], behaviours, cells)
+
+    @staticmethod
+    def concat(parts: "list[Deviations]") -> "Deviations":
+        starts = np.cumsum([0, *(part.days.height for part in parts)]).tolist()
+        shifts = [(part, pl.col("row") + start) for part, start in zip(parts, starts, strict=False)]
+        return Deviations(
+            pl.concat((part.days for part in parts), how="diagonal"),
+            pl.concat(part.behaviours.with_columns(shift) for part, shift in shifts),
+            pl.concat(part.cells.with_columns(shift) for part, shift in shifts),
+        )
+
+
+def compare(days: Days, baselines: Baselines, peers: Peers) -> Deviations:
+    """Set each day against the days before it in `baselines`. No day's result depends on the others in `days`."""
+    keys = days.keys().with_row_index("row")
+    timeline = Timeline(baselines, peers)
+    spans = timeline.spans(keys)
+    depth = np.maximum(spans.depth, 1)
+    dates = keys["day"].to_numpy()
+
+    cells, marks = (_by_row(rows, keys) for rows in (days.cells, days.marks))
+    row = cells["row"].to_numpy()
+    active = timeline.days_by_hour(spans)[row, cells["hour"].to_numpy()]
+    hour_share = np.where(spans.depth[row] > 0, active / depth[row], 1)
+    off_hours = cells["count"].to_numpy() * (hour_share < UNUSUAL_HOUR_SHARE)
+    placed = cells.hstack([pl.Series("hour_share", hour_share), pl.Series("off_hours", off_hours)])
+    runs, today = Runs(placed, _SEEN), _by_row(Baselines.of(days).habits, keys)
+    seen = runs.table(count=np.add, off_hours=np.add, first=np.minimum, hour_share=np.minimum, last=np.maximum)
+    seen = seen.hstack([pl.Series("hours", runs.lengths, pl.UInt32), today["marks"], today["size"]])
+    seen = seen.hstack(_novelty(marks, seen, timeline, spans))
+
+    peer_share, peer_level = peers.usual(dates)
+    row, behaviour = (seen[name].to_numpy().astype(np.int64) for name in _SEEN)
+    counts, share, level = seen["count"].to_numpy(), peer_share[row, behaviour], peer_level[row, behaviour]
+    parts = [(spans[row[at]], counts[at], behaviour[at], share[at], level[at]) for at in _slices(len(row))]
+    habits = _joined([_habits(timeline, *part) for part in parts])
+
+    whole = Runs(placed, ["row"]).table(live=np.maximum, hour_share=np.minimum)
+    return Deviations(
+        keys.select(
+            *KEY,
+            whole["live"] > 0,
+            whole["hour_share"],
+            depth=spans.depth,
+            learning=spans.depth < LEARNING_DAYS,
+            weekday_share=timeline.days_by_weekday(spans)[np.arange(len(dates)), dates % 7] / depth,
+            **_lead_up(keys, timeline, spans),
+        ),
+        seen.hstack(pl.DataFrame(habits)),
+        cells["row", "behaviour", "hour", "count", "first"],
+    )
+
+
+def _by_row(rows: pl.DataFrame, keys: pl.DataFrame) -> pl.DataFrame:
+    rows = rows.hstack([pl.Series("row", find(rows, keys, KEY).astype(np.uint32))])
+    return rows if rows["row"].is_sorted() else rows[np.argsort(rows["row"].to_numpy(), kind="stable")]
+
+
+def _slices(rows: int) -> list[Numbers]:
+    return np.array_split(np.arange(rows), rows // _ROWS_AT_ONCE + 1)
+
+
+def _joined(parts: list[dict[str, Floats]]) -> dict[str, Floats]:
+    return {name: np.concatenate([part[name] for part in parts], dtype=np.float32) for name in parts[0]}
+
+
+def _novelty(marks: pl.DataFrame, seen: pl.DataFrame, timeline: Timeline, spans: Spans) -> pl.DataFrame:
+    """A row for each of `seen`."""
+    spans = spans[marks["row"].to_numpy()]
+    earlier, settled = timeline.visits(marks, spans)
+    count, runs = marks["count"].to_numpy(), Runs(marks, _SEEN)
+    places = find(seen, runs.table(), _SEEN)
+    columns = {
+        "first_time": runs.reduce(np.add, count * (earlier == 0)),
+        "not_own": runs.reduce(np.add, count * (earlier < OWN_MARK_SHARE * spans.depth)),
+        "unsettled": runs.reduce(np.add, count * (settled == 0)),
+        "unsettled_marks": runs.reduce(np.add, (settled == 0).astype(np.uint32)),
+        "growing": runs.reduce(np.maximum, earlier * (settled == 0)),
+        "rarity": runs.reduce(np.add, np.log((spans.depth / 2 + 1) / (settled + 0.5))),
+        "lift": runs.reduce(np.maximum, np.log((earlier - settled + 1) / (settled + 1))),
+    }
+    share = np.append(runs.reduce(np.minimum, earlier / np.maximum(spans.depth, 1)), 1)[places]
+    return pl.DataFrame({name: picked(column, places) for name, column in columns.items()} | {"mark_share": share})
+
+
+def _habits(
+    timeline: Timeline, spans: Spans, counts: Numbers, behaviours: Numbers, peer_share: Floats, peer_level: Floats
+) -> dict[str, Floats]:
+    levels = timeline.levels(spans, behaviours)
+    marks, sizes, hours = timeline.marks_sizes_and_hours(spans, behaviours)
+    today = np.log1p(counts.astype(np.float32))[:, None]
+    known, did = _Among(levels >= 0), levels > 0
+    done, settled = _Among(did), _settled(levels, spans)
+    settled_done, settled_highest = _Among(done.where * settled.where), (levels * settled.where).max(axis=1, initial=0)
+    below = ((levels < today).view(np.uint8) + (levels <= today)).astype(np.float32) / 2
+    own = np.minimum(known.days / LEARNING_DAYS, 1)
+    usual, settled_usual = done.mean(levels), settled_done.mean(levels)
+    return {
+        "known": known.days,
+        "share": own * known.mean(done.where) + (1 - own) * peer_share,
+        "usual": own * usual + (1 - own) * peer_level,
+        "spread": np.sqrt(done.mean(np.square(levels - usual[:, None]))),
+        "highest": levels.max(axis=1, initial=0),
+        "percentile": known.mean(below),
+        "since_last": np.where(done.days > 0, did[:, ::-1].argmax(axis=1) + 1, WINDOW_DAYS + 1),
+        "since_first": np.where(done.days > 0, WINDOW_DAYS - did.argmax(axis=1), 0),
+        "streak": np.where(done.days < WINDOW_DAYS, did[:, ::-1].argmin(axis=1), WINDOW_DAYS),
+        "recent_share": _Among(known.where[:, -10:]).mean(done.where[:, -10:]),
+        "settled_share": settled.mean(done.where),
+        "settled_usual": settled_usual,
+        "settled_spread": np.sqrt(settled_done.mean(np.square(levels - settled_usual[:, None]))),
+        "settled_highest": settled_highest,
+        "settled_percentile": settled.mean(below),
+        "days_above_settled": _Among(levels[:, -10:] > settled_highest[:, None]).days,
+        "usual_marks": done.mean(marks),
+        "settled_marks": settled_done.mean(marks),
+        "marks_rise": _Among(known.where[:, -6:]).mean(marks[:, -6:]) - settled.mean(marks),
+        "settled_hours": settled_done.mean(hours),
+        "usual_size": done.mean(sizes),
+        **{f"rise_{days}": rise for days, rise in _rises(levels, settled, (2, 6, 20)).items()},
+    }
+
+
+def _lead_up(keys: pl.DataFrame, timeline: Timeline, spans: Spans) -> dict[str, Floats]:
+    def rises(spans: Spans) -> dict[str, Floats]:
+        found: dict[str, Floats] = {}
+        for name in LEAD_UP:
+            levels = timeline.levels(spans, np.full(len(spans.end), NUMBER[name]))
+            for days, rise in _rises(levels, _settled(levels, spans), RISE_DAYS).items():
+                found[f"{name}_rise_{days}"] = rise
+        return found
+
+    columns = _joined([rises(spans[at]) for at in _slices(keys.height)])
+    for name in NEW_REGULARS:
+        for days, visits in zip(NEW_DAYS, timeline.unsettled_visits(keys, spans, NUMBER[name], NEW_DAYS), strict=True):
+            columns[f"{name}_new_{days}"] = (visits / days).astype(np.float32)
+    return columns
+
+
+class _Among:
+    """Some of the days in each window."""
+
+    def __init__(self, where: np.ndarray) -> None:
+        self.where = where.astype(np.float32, copy=False)
+        self.days: Floats = np.einsum("ij->i", self.where)
+
+    def mean(self, values: np.ndarray) -> Floats:
+        return np.asarray(np.einsum("ij,ij->i", values, self.where) / np.maximum(self.days, 1))
+
+
+def _settled(levels: Floats, spans: Spans) -> _Among:
+    return _Among((levels >= 0) & ~LATEST[spans.end - spans.middle])
+
+
+def _rises(levels: Floats, settled: _Among, lengths: tuple[int, ...]) -> dict[int, Floats]:
+    """The mean level of the last days less that of the settled ones; 0 where either is unknown."""
+    before, rises = settled.mean(levels), {}
+    for days in lengths:
+        recent = _Among(levels[:, -days:] >= 0)
+        rises[days] = (recent.mean(levels[:, -days:]) - before) * ((settled.days > 0) & (recent.days > 0))
+    return rises

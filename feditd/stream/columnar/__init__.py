@@ -1,0 +1,1 @@
+"""Fast operations on columns of numbers and text."""

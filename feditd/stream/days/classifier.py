@@ -1,0 +1,188 @@
+"""An act is an event once it is known whose it is, on which local day, and which behaviours it shows."""
+
+import itertools
+import re
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+from xxhash import xxh3_64_intdigest
+
+from feditd.config import Site
+from feditd.dates import DAY_S
+from feditd.stream.columnar.distinct import distinct, each_distinct, spread
+from feditd.stream.days.local_time import local_times
+from feditd.stream.events import ACTIONS, Action
+from feditd.stream.identity.resolver import Identities
+from feditd.stream.vocabulary.behaviours import BEHAVIOURS
+from feditd.stream.vocabulary.domains import Categories, SiteKind, kind_by_proxy
+
+EVIDENCE_TEXT = ("id", "host", "address", "target")
+EVIDENCE_CHARS = 300
+
+CLASSIFIED = pl.Schema(
+    {
+        "position": pl.Int64,  # within its origin
+        "person": pl.Int64,
+        "day": pl.Int32,  # the person's local date, in days since 1970
+        "second": pl.Int32,  # on their wall clock
+        "behaviours": pl.UInt64,  # one bit each
+        "fingerprint": pl.UInt64,  # of the event's id and action; null without an id
+        "size": pl.Int64,
+        "live": pl.Boolean,  # false in a backfill
+        "machine_mark": pl.UInt32,
+        "address_mark": pl.UInt32,
+        "subject_mark": pl.UInt32,
+        "action": Action,
+    }
+    | dict.fromkeys(EVIDENCE_TEXT, pl.String)
+)
+
+_WEB = ("web_visit", "upload", "download")
+_FILES = ("file_read", "file_write", "file_copy", "upload", "download")
+_HOST = re.compile(r"(?:[^@?#]*@)?(?:www\.)?([^:?#\\\s]*[^:?#\\\s.])")
+_RECIPIENT_KINDS = ("competitor", "personal", "outside")  # the most telling first
+_TESTED = sorted({name for behaviour in BEHAVIOURS for name in behaviour.test.meta.root_names()})
+_BITS = pl.sum_horizontal(
+    pl.when(behaviour.test).then(pl.lit(1 << number, pl.UInt64)).otherwise(pl.lit(0, pl.UInt64))
+    for number, behaviour in enumerate(BEHAVIOURS)
+)
+_REMEMBERED = 1 << 16
+
+
+class Classifier:
+    """Turns events into acts, each by itself: the result never depends on what else is in the batch."""
+
+    def __init__(self, site: Site, identities: Identities) -> None:
+        self._zone = site.timezone
+        self._categories = Categories(site)
+        self._place = lru_cache(_REMEMBERED)(self._look_up_place)
+        self._recipient = lru_cache(_REMEMBERED)(self._look_up_recipient)
+        self._recipient_kind = lru_cache(_REMEMBERED)(self._categories.of_recipient)
+        self._known_bits: dict[tuple[Any, ...], int] = {}
+        self.identities = identities
+
+    def classify(self, events: pl.DataFrame, *, live: bool | pl.Series = True) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Return the acts in the order of `events`, and the accounts seen (`user`, `person`)."""
+        events = events.rechunk()
+        users, places = distinct(events["user"])
+        accounts = self.identities.resolve(users)
+        local = local_times(events, accounts["zone"].to_list(), places, self._zone)
+        site, site_kind = self._web(events)
+        mailbox, *mail = self._mail(events)
+        program = _targets(events, "process_start").str.extract(r"[^/\\]+$", 0)
+        host, address, program = map(self.identities.marks, (events["host"], events["address"], program))
+        columns = {
+            "position": events["line"],
+            "person": accounts["person"].gather(places),
+            "day": (local // DAY_S).cast(pl.Int32),
+            "second": (local % DAY_S).cast(pl.Int32),
+            "behaviours": self._behaviours(events.hstack([site_kind, *mail, _extensions(events)])),
+            "fingerprint": _fingerprints(events),
+            "size": events["size"].fill_null(0),
+            "live": live if isinstance(live, pl.Series) else pl.repeat(live, events.height, eager=True),
+            "machine_mark": host.fill_null(address),
+            "address_mark": address.fill_null(host),
+            "subject_mark": site.fill_null(mailbox).fill_null(program),
+            "action": events["action"],
+        }
+        classified = pl.DataFrame(columns | {name: _excerpts(events[name]) for name in EVIDENCE_TEXT})
+        return classified, accounts["user", "person"]
+
+    def _behaviours(self, events: pl.DataFrame) -> pl.Series:
+        """Few events differ in what the tests look at, so each such situation is tested once."""
+        situations = events[_TESTED]
+        keys = situations.hash_rows()
+        firsts = keys.arg_unique()
+        rows = situations[firsts].rows()
+        known = self._known_bits
+        if not all(row in known for row in rows):
+            known = self._known_bits = known if len(known) < _REMEMBERED else {}
+            known.update(zip(rows, situations[firsts].select(_BITS).to_series(), strict=True))
+        return keys.replace_strict(keys.gather(firsts), pl.Series([known[row] for row in rows], dtype=pl.UInt64))
+
+    def _web(self, events: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
+        """Return the mark of each event's site, and its `site_kind`."""
+        before, between, after, _ = _targets(events, *_WEB).str.splitn("/", 4).struct.unnest()
+        host = after.zip_with((between == "").fill_null(False) & before.str.ends_with(":"), before)
+        hosts, places = distinct(host)
+        marks, kinds, firm = ([*column] for column in list(zip(*map(self._place, hosts), strict=True)) or [()] * 3)
+        kind = spread(kinds, places, SiteKind)
+        if events["category"].null_count() < events.height:
+            by_proxy = each_distinct(events["category"], kind_by_proxy, SiteKind)
+            overruled = by_proxy.is_not_null() & ~spread(firm, places, pl.Boolean).fill_null(False)
+            kind = by_proxy.zip_with(overruled, kind)
+        return spread(marks, places, pl.UInt32), kind.alias("site_kind")
+
+    def _look_up_place(self, host: str) -> tuple[int | None, str | None, bool]:
+        if not (found := _HOST.match(host.lower())):
+            return None, None, False
+        return self.identities.mark(found[1]), self._categories.of_site(found[1]), self._categories.is_firm(found[1])
+
+    def _mail(self, events: pl.DataFrame) -> list[pl.Series]:
+        """Return the mark of each mail's most telling mailbox, then `recipients`, and a flag for each kind of them."""
+        found = _targets(events, "mail_send").str.extract_all(r"[\w.+'-]*@[\w.-]+")
+        counts = found.list.len()
+        # Mail whose recipients are not logged is still mail.
+        flags = np.zeros((len(_RECIPIENT_KINDS) + 1, events.height), bool)
+        marks = pl.Series(dtype=pl.UInt32).clear(events.height)
+        if counts.sum():
+            mailboxes, places = distinct(found.explode().drop_nulls())
+            rows = np.repeat(np.arange(events.height), counts.fill_null(0).to_numpy())
+            # Ranked by name and not by mark, so that the choice is the same whatever the secret.
+            ranked, rank = zip(*sorted(zip(map(self._recipient, mailboxes), itertools.count())), strict=True)
+            kind, _, mark = zip(*ranked, strict=True)
+            ranks = np.argsort(rank)[places.to_numpy()]
+            flags[np.array(kind)[ranks], rows] = True
+            best = np.full(events.height, len(ranked) - 1)
+            np.minimum.at(best, rows, ranks)
+            marks = pl.Series(np.array(mark, np.uint32)[best]).set(pl.Series(flags[:-1].sum(axis=0) == 0), None)
+        kinds = (pl.Series(f"to_{kind}", flag) for kind, flag in zip(_RECIPIENT_KINDS, flags, strict=False))
+        return [marks, counts.alias("recipients"), *kinds]
+
+    def _look_up_recipient(self, mailbox: str) -> tuple[int, str, int]:
+        """Return the place of a mailbox's kind among the kinds, its name and its mark."""
+        kind = self._recipient_kind(mailbox.rpartition("@")[2].lower())
+        return (*_RECIPIENT_KINDS, "internal").index(kind), mailbox.lower(), self.identities.mark(mailbox)
+
+
+def first_deliveries(classified: pl.DataFrame) -> pl.DataFrame:
+    """Drop each act whose id came earlier in `classified` with the same person, day and action."""
+    fingerprint = pl.col("fingerprint")
+    if classified.select(fingerprint.drop_nulls().n_unique() == fingerprint.count()).item():
+        return classified
+    return classified.filter(fingerprint.is_null() | pl.struct("person", "day", "fingerprint").is_first_distinct())
+
+
+def _targets(events: pl.DataFrame, *actions: str) -> pl.Series:
+    """The target of each event that is one of `actions`, else null."""
+    theirs, none = _did(events, actions), events["target"].clear(events.height)
+    return none if not theirs.any() else events["target"] if theirs.all() else events["target"].zip_with(theirs, none)
+
+
+def _did(events: pl.DataFrame, actions: tuple[str, ...]) -> pl.Series:
+    return pl.Series([action in actions for action in ACTIONS]).gather(events["action"].to_physical())
+
+
+def _extensions(events: pl.DataFrame) -> pl.Series:
+    names = _targets(events, *_FILES)
+    if names.null_count() == len(names):
+        return names.alias("extension")
+    # A bare web address ends in its top-level domain, which is no file's extension.
+    is_site = _did(events, _WEB) & names.str.contains(r"^(?:[a-zA-Z]+://[^/]*|[^/\\]*\.com)$").fill_null(False)
+    return names.str.extract(r"^[^?]*\.(\w{1,4})(?:\?.*)?$").str.to_lowercase().set(is_site, None).alias("extension")
+
+
+def _excerpts(text: pl.Series) -> pl.Series:
+    return text.str.head(EVIDENCE_CHARS) if (text.str.len_bytes() > EVIDENCE_CHARS).any() else text
+
+
+def _fingerprints(events: pl.DataFrame) -> pl.Series:
+    ids = events["id"]
+    if ids.null_count() == len(ids):
+        return pl.Series(dtype=pl.UInt64).clear(len(ids))
+    # Polars' own hash may change between its releases, and these are stored.
+    hashes = np.fromiter(map(xxh3_64_intdigest, ids.fill_null("").cast(pl.Binary).to_list()), np.uint64, len(ids))
+    # CERT's ids are unique only within one file, so the action is part of what makes two events the same.
+    return pl.Series(hashes ^ events["action"].to_physical().to_numpy()).set(ids.is_null(), None)

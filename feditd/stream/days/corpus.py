@@ -1,0 +1,125 @@
+"""All the days in some logs, worked through a share of the people at a time so that memory stays bounded."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+
+import polars as pl
+
+from feditd.config import Site
+from feditd.prefetch import one_ahead, two_at_once
+from feditd.stream.baselines.baselines import Baselines
+from feditd.stream.baselines.features import Deviations, compare
+from feditd.stream.baselines.peers import Peers, SiteCounts, add_site_counts, count_site
+from feditd.stream.days.classifier import CLASSIFIED, EVIDENCE_TEXT, Classifier, first_deliveries
+from feditd.stream.days.days import Days
+from feditd.stream.identity.resolver import Identities
+from feditd.stream.state.records import person_frame
+
+_BUCKETS = 256
+_EVENTS_IN_A_SHARE = 500_000
+
+
+@dataclass(frozen=True)
+class Share:
+    """The whole history of some of the people."""
+
+    classified: pl.DataFrame
+    days: Days
+
+
+class Corpus:
+    """Reads `events` once, spilling to a private temporary folder that is removed on leaving the `with` block."""
+
+    def __init__(self, events: Iterable[pl.DataFrame], site: Site, *, evidence: bool = False) -> None:
+        self.identities = Identities(site)
+        self.accounts: dict[int, str] = {}  # each person's account, as the logs spell it
+        self.actions: Counter[str] = Counter()
+        self.duplicates = 0
+        self._events = events
+        self._classifier = Classifier(site, self.identities)
+        self._columns = [name for name in CLASSIFIED if name != "position" and (evidence or name not in EVIDENCE_TEXT)]
+        self._keeps_events = evidence
+        self._runs: list[Path] = []
+        self._shares: list[Path] = []
+
+    def __enter__(self) -> Self:
+        self._temporary = TemporaryDirectory(prefix="feditd-")
+        try:
+            sizes, site_counts = self._spill(), dict[int, SiteCounts]()
+            for stem, actions, part in two_at_once(self._fold, _shares_of(sizes)):
+                self._shares.append(stem)
+                self.actions.update(actions)
+                site_counts = add_site_counts(site_counts, part)
+            self.duplicates = sizes.total() - self.actions.total()
+            self.peers = Peers(site_counts)
+        except BaseException:
+            self._temporary.cleanup()
+            raise
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._temporary.cleanup()
+
+    def __len__(self) -> int:
+        return len(self._shares)
+
+    def __iter__(self) -> Iterator[Share]:
+        for stem in self._shares:
+            classified, cells, marks = (pl.read_ipc(stem.with_suffix(kind)) for kind in (".acts", ".cells", ".marks"))
+            yield Share(classified, Days(cells, marks))
+
+    def compare(self, share: Share, people: set[int] | None = None) -> Deviations:
+        """Set the days of a share, or of only some `people` in it, against their baselines."""
+        days = share.days
+        if people is not None:
+            days = days.only(person_frame(people))
+        return compare(days, Baselines.of(days), self.peers)
+
+    def _spill(self) -> Counter[int]:
+        """Write acts to disk in runs, each sorted by bucket of people. Return the number in each bucket."""
+        sizes: Counter[int] = Counter()
+        waiting: list[pl.DataFrame] = []
+        for events in itertools.chain(one_ahead(self._events), [None]):
+            if events is not None and events.height:
+                classified, accounts = self._classifier.classify(events)
+                waiting.append(classified.select(self._columns, bucket=(pl.col("person") % _BUCKETS).cast(pl.UInt8)))
+                for user, person in accounts.iter_rows():
+                    if (known := self.accounts.setdefault(person, user)) != user:
+                        self.accounts[person] = min(known, user, key=self._preference)
+            if waiting and (events is None or sum(map(len, waiting)) >= _EVENTS_IN_A_SHARE):
+                run, waiting = pl.concat(waiting).sort("bucket", maintain_order=True), []
+                sizes.update(dict(run["bucket"].value_counts().iter_rows()))
+                self._runs.append(Path(self._temporary.name, f"{len(self._runs)}.run"))
+                run.write_parquet(self._runs[-1], compression="lz4", row_group_size=16_384)
+        return sizes
+
+    def _preference(self, account: str) -> tuple[bool, str]:
+        return self.identities.name(account) != account.casefold(), account
+
+    def _fold(self, buckets: range) -> tuple[Path, dict[str, int], dict[int, SiteCounts]]:
+        """Write a share. Return where, how often each action was in it, and its part of the site's tallies."""
+        theirs = pl.col("bucket").is_between(buckets[0], buckets[-1])
+        classified = first_deliveries(pl.scan_parquet(self._runs, glob=False).filter(theirs).collect().rechunk())
+        days = Days.fold(classified)
+        stem = Path(self._temporary.name, str(buckets[0]))
+        for kind, rows in (
+            (".acts", classified if self._keeps_events else classified.clear()),
+            (".cells", days.cells),
+            (".marks", days.marks),
+        ):
+            rows.write_ipc(stem.with_suffix(kind), compression="lz4")
+        return stem, dict(classified["action"].value_counts().iter_rows()), count_site(days)
+
+
+def _shares_of(sizes: Counter[int]) -> Iterator[range]:
+    first = held = 0
+    for bucket in range(_BUCKETS):
+        held += sizes[bucket]
+        if held and (bucket == _BUCKETS - 1 or held + sizes[bucket + 1] > _EVENTS_IN_A_SHARE):
+            yield range(first, bucket + 1)
+            first, held = bucket + 1, 0

@@ -1,0 +1,129 @@
+"""A log format is a table: which fields identify it, and how they become an event."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import polars as pl
+
+from feditd.config import DateOrder
+from feditd.stream.columnar.distinct import each_distinct
+
+MAILBOX = r"[\w.+'-]+@[\w.-]+"
+
+
+@dataclass(frozen=True, eq=False)
+class Format:
+    """One kind of record, whether it arrives as a CSV row, a JSON object, or a line that matches `pattern`.
+
+    Fields are spelt as the vendor spells them, with dots for nesting, and are always text. One that a record lacks
+    is null, and a list or an object is its JSON.
+
+    `columns` gives `time`, `user` and `action`, and may give `id`, `host`, `address`, `target`, `size`,
+    `attachments`, `outcome` and `category`, as well as:
+
+    - `kind`, the vendor's name for what happened. With it, a record that has no action or user is ignored, not rejected
+    - `ignored`, why a valid record is no person's activity
+    - `utc`, whether a time without an offset is UTC and not the site's wall clock
+    """
+
+    name: str
+    signature: tuple[str, ...]  # a record has all of these; the most telling comes first
+    columns: Mapping[str, pl.Expr]
+    date_order: DateOrder | None = None
+    one_of: tuple[str, ...] = ()  # and at least one of these
+    unless: tuple[str, ...] = ()  # and none of these
+    steps: Mapping[str, pl.Expr] = field(default_factory=dict)  # worked out in turn, for use as fields
+    pattern: str | None = None  # its named groups are the fields
+    homemade: bool = False  # written by a site's own scripts, so one record may mix spellings
+
+    @cached_property
+    def fields(self) -> list[str]:
+        """Every field that the format reads. Nothing else of a record is looked at."""
+        used = {name for value in (*self.columns.values(), *self.steps.values()) for name in value.meta.root_names()}
+        return sorted({*self.signature, *self.one_of, *self.unless, *used} - self.steps.keys())
+
+    def matches(self, names: Collection[str]) -> bool:
+        """Whether a record is of this format, given the names of its fields in lower case."""
+        return not self.lacks(names) and not any(name.lower() in names for name in self.unless)
+
+    def lacks(self, names: Collection[str]) -> list[str]:
+        missing = [name for name in self.signature if name.lower() not in names]
+        if self.one_of and not any(name.lower() in names for name in self.one_of):
+            missing.append(self.one_of[0])
+        return sorted(missing)
+
+
+def first(*values: str | pl.Expr) -> pl.Expr:
+    """The first that says something: vendors write an empty text or a dash for nothing."""
+    columns = [pl.col(value) if isinstance(value, str) else value for value in values]
+    return pl.coalesce(pl.when((column != "") & (column != "-")).then(column) for column in columns)
+
+
+def map_distinct(value: str | pl.Expr, rule: Callable[[str], str | None]) -> pl.Expr:
+    """Apply `rule` to a field that has few distinct values. It gets them trimmed and in lower case."""
+    return (pl.col(value) if isinstance(value, str) else value).map_batches(
+        lambda values: each_distinct(values, lambda text: rule(text.strip().lower())), pl.String, is_elementwise=True
+    )
+
+
+def translate(field: str, table: Mapping[str, str]) -> pl.Expr:
+    """Look a field up in `table`, whose keys are lower case. Other values pass through, to be named in the error."""
+    return map_distinct(field, lambda value: table.get(value, value or None))
+
+
+def look_up(value: str | pl.Expr, table: Mapping[str, str]) -> pl.Expr:
+    """Give the key of `table` under which the value is listed, or null. Each list is separated by commas."""
+    return map_distinct(value, listed(table).get)
+
+
+def listed(table: Mapping[str, str]) -> dict[str, str]:
+    return {name.strip().lower(): key for key, names in table.items() for name in names.split(",") if name.strip()}
+
+
+def label(*cases: tuple[pl.Expr, str]) -> pl.Expr:
+    """The text of the first case whose test holds, or null."""
+    return pl.coalesce(pl.when(test).then(pl.lit(text)) for test, text in cases)
+
+
+def is_true(field: str) -> pl.Expr:
+    return pl.col(field).str.contains(r"(?i)^\s*(?:true|1|yes)\s*$")
+
+
+def whole(field: str) -> pl.Expr:
+    """A count or a size, unless the vendor wrote something else for "not known"."""
+    return pl.when(pl.col(field).cast(pl.Int64, strict=False) >= 0).then(pl.col(field))
+
+
+def address(value: pl.Expr) -> pl.Expr:
+    """An address without its port, brackets or IPv6 wrapping."""
+    return map_distinct(value, _bare_address)
+
+
+def _bare_address(text: str) -> str | None:
+    if text.startswith("["):
+        text = text[1:].partition("]")[0]
+    text = text.removeprefix("::ffff:")
+    return (text.partition(":")[0] if text.count(":") == 1 else text) or None
+
+
+def mail_addresses(value: pl.Expr, sender: pl.Expr) -> pl.Expr:
+    """The distinct mail addresses anywhere in a text, list or object, separated by semicolons."""
+    return without_sender(value.str.extract_all(MAILBOX).list.unique(maintain_order=True).list.join(";"), sender)
+
+
+def without_sender(recipients: pl.Expr, sender: pl.Expr) -> pl.Expr:
+    """A copy to oneself is no recipient, unless it is the only one."""
+    return pl.map_batches([recipients, sender], lambda both: _without(*both), pl.String, is_elementwise=True)
+
+
+def _without(recipients: pl.Series, senders: pl.Series) -> pl.Series:
+    if recipients.null_count() == len(recipients):
+        return recipients
+    senders = senders.str.to_lowercase()
+    rows = recipients.str.to_lowercase().str.contains(senders, literal=True).arg_true()  # type: ignore[arg-type]
+    others = [
+        ";".join(box for box in boxes.split(";") if box.strip().lower() != sender) or boxes
+        for boxes, sender in zip(recipients.gather(rows).to_list(), senders.gather(rows).to_list(), strict=True)
+    ]
+    return recipients.clone().scatter(rows, others) if others else recipients

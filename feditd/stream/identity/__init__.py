@@ -1,0 +1,1 @@
+"""From accounts as logs spell them to people, their keys and their pseudonyms."""

@@ -1,0 +1,57 @@
+"""Accounts as logs spell them: which name they share, and which are no person's at all."""
+
+import fnmatch
+import re
+import unicodedata
+from functools import lru_cache
+
+from feditd.config import Site
+from feditd.stream.vocabulary.domains import Categories
+
+_BUILT_IN = re.compile(
+    r"(?:nt authority|nt service|nt-autorität|autorite nt|window manager|font driver host|iis apppool|sharepoint)\\.*"
+    r"|system|local ?system|local service|network service|anonymous logon|(?:dwm|umfd)-\d+|s-1-5-(?:7|18|19|20)|krbtgt"
+    r"|msol_[0-9a-f]+|healthmailbox[0-9a-f]+(?:@.*)?|sync_.*_[0-9a-f]{12}@.*|serviceprincipal_.*|app@sharepoint"
+    r"|system@okta\.com|.*\.gserviceaccount\.com|urn:spo:anon.*|anonymous|not available|unknown"
+    r"|daemon|nobody|www-data|sshd|gdm|lightdm"
+)
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
+_PRIVATE_REALM = re.compile(r"[^.]+|.*\.(?:local|lan|internal|corp)")
+
+
+class Accounts:
+    def __init__(self, site: Site) -> None:
+        self._categories = Categories(site)
+        self._tenants = {f"{domain.partition('.')[0]}.onmicrosoft.com" for domain in site.internal_domains}
+        patterns = [fnmatch.translate(pattern.casefold()) for pattern in site.service_accounts]
+        self._services = re.compile("|".join(patterns) or "(?!)")
+        self._people = {spelling(name) for key, person in site.people.items() for name in (key, *person.aliases)}
+        self.no_person = lru_cache(1 << 16)(self._no_person)
+
+    def short(self, account: str) -> str:
+        """Return `ana` for `CORP\\ana`, `ana@corp.com` and `Ana`. An outsider keeps their domain."""
+        name = spelling(account).removeprefix("i:0#.f|membership|")
+        name = name.rpartition("\\")[2] or name
+        local, _, domain = name.rpartition("@")
+        if not local or "#ext#" in local:
+            return name
+        is_ours = domain in self._tenants or _PRIVATE_REALM.fullmatch(domain)
+        return local if is_ours or self._categories.of_recipient(domain) == "internal" else name
+
+    def is_outsider(self, account: str) -> bool:
+        return "@" in self.short(account) and spelling(account) not in self._people
+
+    def _no_person(self, account: str) -> str | None:
+        """Say why an account is no person's, or return `None`."""
+        name, short = spelling(account), self.short(account)
+        if name in self._people or short in self._people:
+            return None
+        if name.partition("@")[0].endswith("$"):
+            return "a machine account"
+        is_service = _BUILT_IN.fullmatch(name) or self._services.match(name) or self._services.match(short)
+        return "a service account" if is_service else None
+
+
+def spelling(account: str) -> str:
+    """An account without what typing or pasting may change: letter case, how accents are stored, invisible marks."""
+    return unicodedata.normalize("NFKC", _INVISIBLE.sub("", account)).strip().casefold()

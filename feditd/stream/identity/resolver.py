@@ -1,0 +1,128 @@
+"""The one step from an account as a log spells it to a person."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from datetime import date
+from functools import lru_cache
+
+import polars as pl
+
+from feditd.config import Site
+from feditd.stream.columnar.distinct import each_distinct
+from feditd.stream.identity.accounts import Accounts, spelling
+from feditd.stream.identity.directory import DirectoryEntry, load_directory
+
+_REMEMBERED = 1 << 16
+
+
+class Identities:
+    """Gives each account a person id, and each host, address or site a mark, by a keyed hash.
+
+    The service passes its secret, which makes both pseudonyms. Commands that read the caller's own files pass none.
+    """
+
+    def __init__(self, site: Site, secret: bytes = b"") -> None:
+        self._secret = secret
+        self._site_zone = site.timezone
+        self._resolved = lru_cache(_REMEMBERED)(self._resolve)
+        self.mark = lru_cache(_REMEMBERED)(self._mark)
+        self.every_id = lru_cache(_REMEMBERED)(self._every_id)
+        self._short = Accounts(site).short
+        self._directory = load_directory(site)
+        owners = dict(self._directory.aliases) if self._directory else {}
+        zones = dict(self._directory.zones) if self._directory else {}
+        for account, person in site.people.items():
+            owner = owners.setdefault(spelling(account), spelling(account))
+            owners |= dict.fromkeys(map(spelling, person.aliases), owner)
+            zones |= {owner: person.timezone} if person.timezone else {}
+        self._names = self._name_all(owners)
+        self._zones = {self.name(account): zone for account, zone in zones.items()}
+        self._listed = {account: self.id_of(account) for account in owners}
+        self._main_accounts = {self._listed[account]: account for account in reversed(owners.values())}
+        self.listed_ids = frozenset(self._listed.values())
+        self._owners: Mapping[int, int] = {}
+
+    def follow(self, owners: Mapping[int, int]) -> None:
+        """From now on, let each id in `owners` stand for a person who was stored under another. Call it once."""
+        self._owners = {id: person for id, person in owners.items() if id != person}
+        self._main_accounts = {self._owners.get(id, id): account for id, account in self._main_accounts.items()}
+        self._resolved.cache_clear()
+        self.every_id.cache_clear()
+
+    def _name_all(self, owners: dict[str, str]) -> dict[str, str]:
+        """Map the listed accounts, and each short form that only one person has, to their people's names."""
+        claims: dict[str, set[str]] = defaultdict(set)
+        for account, owner in owners.items():
+            claims[self._short(account)].add(owner)
+        # Two people who are listed apart stay apart, such as ana@corp.com and ana@lab.corp.com.
+        self._shared_shorts = {short for short, theirs in claims.items() if len(theirs) > 1}
+        names = {owner: owner if self._short(owner) in self._shared_shorts else self._short(owner) for owner in owners}
+        shorts = {short: names[owner] for short, (owner, *others) in claims.items() if not others}
+        return shorts | {account: names[owner] for account, owner in owners.items()}
+
+    def name(self, account: str) -> str:
+        """Return the one spelling that all of a person's accounts share."""
+        if name := self._names.get(spelling(account)):
+            return name
+        short = self._short(account)
+        return self._names.get(short, short)
+
+    def listed(self) -> set[int] | None:
+        """Return the people whom the directory or the site file lists, or `None` if there is no directory."""
+        return set(self._main_accounts) if self._directory else None
+
+    def listed_accounts(self, people: Collection[int]) -> list[str]:
+        """Return every account that the directory or the site file gives to one of `people`."""
+        return [account for account, id in self._listed.items() if self._owners.get(id, id) in people]
+
+    def entry(self, person: int, on: date) -> DirectoryEntry | None:
+        """Return what the directory said of someone on that day."""
+        account = self._main_accounts.get(person)
+        return self._directory.entry(account, on) if self._directory and account else None
+
+    def person(self, account: str) -> int:
+        """Return a number below 2**63 that never changes for this site."""
+        id = self.id_of(account)
+        return self._owners.get(id, id)
+
+    def id_of(self, account: str) -> int:
+        """Return the id that this site file gives an account, whoever is stored already."""
+        return self.digest(self.name(account))
+
+    def digest(self, name: str) -> int:
+        return self._hash(name, b"person") >> 1
+
+    def zones(self, account: str) -> tuple[str, str]:
+        """Return the site's time zone, and that of the account's person."""
+        return self._site_zone, self._zones.get(self.name(account), self._site_zone)
+
+    def resolve(self, accounts: Iterable[str]) -> pl.DataFrame:
+        """Return `user`, `person` and `zone` for each account."""
+        rows = list(map(self._resolved, accounts))
+        return pl.DataFrame(rows, {"user": pl.String, "person": pl.Int64, "zone": pl.String}, orient="row")
+
+    def marks(self, values: pl.Series) -> pl.Series:
+        """Mark each of `values`. Nulls stay null."""
+        return each_distinct(values, self.mark, pl.UInt32)
+
+    def _resolve(self, account: str) -> tuple[str, int, str]:
+        return account, self.person(account), self.zones(account)[1]
+
+    def _every_id(self, account: str) -> tuple[int, ...]:
+        """Return an account's person, its id, and the ids that it has where the site file lists nobody."""
+        short = self._short(account)
+        names = {spelling(account), self.name(account), *({short} - self._shared_shorts)}
+        return self.person(account), *map(self.digest, sorted(names))
+
+    def _mark(self, value: str) -> int:
+        """Hash a host, an address or a site to 32 bits, whatever its letter case."""
+        return self._hash(value.lower(), b"mark") >> 32
+
+    def _hash(self, text: str, purpose: bytes) -> int:
+        return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8, key=self._secret, person=purpose).digest())
+
+
+def shard_of(person: int, shards: int) -> int:
+    """Fixed for the life of a site's data: person ids are hashes already."""
+    return person % shards

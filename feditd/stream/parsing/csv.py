@@ -1,0 +1,145 @@
+"""CSV, split line by line so that one broken row never takes its neighbours with it."""
+
+import csv
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from feditd.stream.events import MAX_LINE_CHARS, reject
+from feditd.stream.parsing.pieces import in_pieces
+
+SEPARATORS = ",;\t|"
+MAX_TITLE_LINES = 50
+MAX_LINES_IN_A_ROW = 50
+_CELLS_AS_DEAR_AS_A_LINE = 32
+
+
+@dataclass(frozen=True)
+class Header:
+    line: int
+    text: str
+    separator: str
+    names: tuple[str, ...]  # in lower case
+
+
+def find_header(lines: pl.DataFrame, wanted: Callable[[Sequence[str]], bool]) -> Header | None:
+    """Return the first line whose names are `wanted`, looking past titles and blank rows."""
+    for line, text in lines.filter(~is_blank(pl.col("text"))).head(MAX_TITLE_LINES).iter_rows():
+        for separator in SEPARATORS:
+            cells = next(csv.reader([text[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
+            names = tuple(cell.strip().lower() for cell in cells)
+            if wanted(names):
+                return Header(line, text, separator, names)
+    return None
+
+
+def is_blank(text: pl.Expr) -> pl.Expr:
+    """True for an empty line, and for the empty row that a spreadsheet saves."""
+    return text.str.contains(r'^[\s,;|"\x1a\x{feff}]*$')
+
+
+def without_empties(rows: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """Make empty text null. Most columns have none, and looking costs far less than rewriting."""
+    empty = [name for name in names if rows[name].null_count() < rows.height and not rows[name].str.len_bytes().min()]
+    return rows.with_columns(pl.when(pl.col(name) != "").then(name) for name in empty) if empty else rows
+
+
+class Rows:
+    """Splits the lines under one header into fields."""
+
+    def __init__(self, header: Header, fields: Sequence[str]) -> None:
+        self._header = header
+        self._fields = fields
+        separator = re.escape(header.separator)
+        self._cell = rf'(?: *"(?:[^"]|"")*" *| *(?:[^" {separator}][^{separator}]*)?){separator}'
+        self._open_quote = rf'^(?:{self._cell})* *"(?:[^"]|"")*$'
+        self._unfinished: pl.DataFrame | None = None
+
+    @property
+    def waiting(self) -> bool:
+        """Whether lines are held back for the next block."""
+        return self._unfinished is not None
+
+    def pieces(self, lines: pl.DataFrame) -> list[pl.DataFrame]:
+        """Cut a block into the slices to `split` one at a time."""
+        cells = lines["text"].str.count_matches(self._header.separator, literal=True)
+        return in_pieces(lines, 1 + cells // _CELLS_AS_DEAR_AS_A_LINE)
+
+    def split(self, lines: pl.DataFrame, *, last: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Return the rows as `line`, `text` and each field under its name with a leading dot, and the lines rejected.
+
+        Unless this is the `last` block, a row that ends inside quotes waits for the next one.
+        """
+        header = self._header
+        if self._unfinished is not None:
+            lines, self._unfinished = pl.concat([self._unfinished, lines]), None
+        quoted = lines["text"].str.contains('"', literal=True).any()
+        if quoted:
+            lines = self._join_quoted_newlines(lines, last)
+        text = pl.col("text")
+        lines = lines.filter(pl.col("line") > header.line, text != header.text, ~is_blank(text))
+        rejected = []
+        cells = text.str.split(header.separator)
+        if quoted:
+            sound = self._is_sound(lines["text"])
+            rejected.append(reject(lines.filter(~sound), "a quote is not closed, or text follows it"))
+            lines = lines.filter(sound)
+            cells = (text + header.separator).str.extract_all(self._cell)
+
+        places = {name: header.names.index(name.lower()) for name in self._fields if name.lower() in header.names}
+        rows = lines.with_columns(cells=cells)
+        found = pl.col("cells").list.len()
+        fits = found.is_between(max(places.values()) + 1, len(header.names))
+        if not rows.select(fits.all()).item():
+            extra = pl.col("cells").list.slice(len(header.names)).list.join("")
+            fits = (found > max(places.values())) & is_blank(extra)
+            reason = pl.format("has {} fields where the header has {}", found, pl.lit(len(header.names)))
+            rejected.append(rows.filter(~fits).select("line", "text", reason=reason))
+            rows = rows.filter(fits)
+
+        def value(name: str) -> pl.Expr:
+            if name not in places:
+                return pl.lit(None, pl.String)
+            cell = pl.col("cells").list.get(places[name])
+            return _unquote(cell.str.strip_suffix(header.separator)) if quoted else cell
+
+        fields = rows.select("line", "text", **{f".{name}": value(name) for name in self._fields})
+        fields = without_empties(fields, [f".{name}" for name in places])
+        return fields, pl.concat([reject(lines.clear(), ""), *rejected])
+
+    def _is_sound(self, text: pl.Series) -> pl.Series:
+        return (text + self._header.separator).str.contains(f"^(?:{self._cell})*$")
+
+    def _join_quoted_newlines(self, lines: pl.DataFrame, last: bool) -> pl.DataFrame:
+        starts = lines["text"].str.contains(self._open_quote).arg_true()
+        if starts.is_empty():
+            return lines
+        texts: list[str | None] = lines["text"].to_list()
+        whole_row = re.compile(f"(?:{self._cell}){{{len(self._header.names)}}}")
+        for start in starts:
+            row = texts[start]
+            if row is None:
+                continue
+            for end in range(start + 1, min(start + MAX_LINES_IN_A_ROW, len(texts))):
+                line = texts[end] or ""
+                # A line that is a whole row by itself shows that the quote above it was a mistake.
+                if len(row) > MAX_LINE_CHARS or whole_row.fullmatch(line + self._header.separator):
+                    break
+                row += "\n" + line
+                if '"' in line and whole_row.fullmatch(row + self._header.separator):
+                    texts[start : end + 1] = [row, *[None] * (end - start)]
+                    break
+            else:
+                if not last and start + MAX_LINES_IN_A_ROW > len(texts):
+                    self._unfinished = lines[start:]
+                    del texts[start:]
+                    break
+        return lines.head(len(texts)).with_columns(text=pl.Series(texts, dtype=pl.String)).drop_nulls()
+
+
+def _unquote(cell: pl.Expr) -> pl.Expr:
+    bare = cell.str.strip_chars(" ")
+    inner = bare.str.strip_prefix('"').str.strip_suffix('"').str.replace_all('""', '"', literal=True)
+    return pl.when(bare.str.starts_with('"')).then(inner).otherwise(cell)

@@ -1,0 +1,69 @@
+"""Numbered lines, a block at a time, in bounded memory."""
+
+import io
+import re
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+from xopen import xopen
+
+from feditd.errors import InputError
+from feditd.stream.events import MAX_COLLECTION_CHARS, MAX_LINE_CHARS
+from feditd.stream.parsing.envelopes import COLLECTION
+from feditd.stream.parsing.pieces import BLOCK_CHARS, BLOCK_LINES
+
+_READ_CHARS = 256 << 10  # small enough for the cache, which makes reading three times as fast
+_OPENING_CHARS = 2048
+
+
+def blocks(stream: IO[bytes], encoding: str = "utf-8-sig", block_chars: int = BLOCK_CHARS) -> Iterator[pl.DataFrame]:
+    """Yield frames of `line` (from 1) and `text`. A line past the limit is cut short, but still past the limit."""
+    first = 1
+    with io.TextIOWrapper(stream, encoding, errors="replace") as text:
+        reads = _whole_lines(text, min(block_chars, _READ_CHARS))
+        while (lines := _next_block(reads, block_chars)) is not None:
+            yield pl.DataFrame([pl.int_range(first, first + len(lines), eager=True).alias("line"), lines])
+            first += len(lines)
+
+
+def _next_block(reads: Iterator[pl.Series], block_chars: int) -> pl.Series | None:
+    block, size, count = [], 0, 0
+    for lines in reads:
+        block.append(lines)
+        size, count = size + int(lines.str.len_bytes().sum()) + len(lines), count + len(lines)
+        if size >= block_chars or count >= BLOCK_LINES:
+            break
+    return pl.concat(block, rechunk=True) if block else None
+
+
+def _whole_lines(text: IO[str], chars: int) -> Iterator[pl.Series]:
+    """Yield whole lines, about `chars` at a time."""
+    while piece := text.read(chars):
+        piece += (rest := text.readline(_OPENING_CHARS))
+        if not rest.endswith("\n"):
+            begun = piece.rfind("\n") + 1
+            holds_many = re.match(COLLECTION, piece[begun : begun + _OPENING_CHARS])
+            piece += (rest := text.readline((MAX_COLLECTION_CHARS if holds_many else MAX_LINE_CHARS) + 1))
+        while rest and not rest.endswith("\n"):
+            rest = text.readline(MAX_LINE_CHARS)
+        rest, piece = "", piece.removesuffix("\n")
+        # Polars splits faster, but makes several copies, which matter for a line that holds many records.
+        is_long = len(piece) > MAX_LINE_CHARS
+        lines = (
+            pl.Series("text", piece.split("\n")) if is_long else pl.Series("text", [piece]).str.split("\n").explode()
+        )
+        del piece
+        yield lines
+
+
+def file_blocks(
+    path: Path, encoding: str = "utf-8-sig", block_chars: int = BLOCK_CHARS
+) -> Generator[pl.DataFrame, None, None]:
+    """Yield the blocks of a plain or compressed file. Raises `InputError` if it cannot be read to its end."""
+    try:
+        with xopen(path, "rb", threads=0) as stream:
+            yield from blocks(stream, encoding, block_chars)
+    except Exception as error:  # each decompressor has an error class of its own
+        raise InputError(getattr(error, "strerror", None) or f"cannot be read: {error}", path) from None

@@ -1,0 +1,157 @@
+"""From a format's fields to checked events."""
+
+import re
+from functools import cache, lru_cache
+
+import polars as pl
+
+from feditd.stream.columnar.distinct import distinct, each_distinct, spread
+from feditd.stream.events import ACTIONS, EVENT, FIELDS, IGNORED, MAX_FIELD_CHARS, REJECTED, Action, Batch
+from feditd.stream.formats import Format
+from feditd.stream.identity.accounts import Accounts
+from feditd.stream.parsing.csv import without_empties
+from feditd.stream.parsing.timestamps import Times
+
+_COLUMNS = (*FIELDS, "ignored", "kind")
+_KNOWN_ACTIONS = {action: action for action in ACTIONS}
+_FAILED = dict.fromkeys(("failure", "failed", "fail", "denied", "blocked"), True)
+_FAILED |= dict.fromkeys(("success", "succeeded", "ok", "allowed", "unknown"), False)
+_CONTROL = re.compile("[\0-\x1f\x7f-\x9f]")
+
+
+def to_events(format: Format, records: pl.DataFrame, times: Times, accounts: Accounts) -> Batch:
+    """Map records (`line`, `text`, and each field under its name with a leading dot) to events."""
+    raw = _columns(format, records)
+    users, places = distinct(raw["user"])
+    raw = raw.hstack([spread([*map(_user_fault, users)], places).alias("user_fault")])
+    reasons = [raw["ignored"], spread([*map(accounts.no_person, users)], places)]
+    if "kind" in format.columns:
+        reasons += _vendor_reasons(raw, accounts)
+    ignored = IGNORED.to_frame()
+    if reasons := [reason for reason in reasons if reason.null_count() < raw.height]:
+        reason = pl.select(pl.coalesce(reasons)).to_series()
+        ignored, raw = raw.select("line", reason=reason).drop_nulls(), raw.filter(reason.is_null())
+
+    seconds, zoned, fault = times.read(raw["time"])
+    read = raw.with_columns(
+        fault,
+        seconds=seconds,
+        zoned=zoned | raw["utc"],
+        known_action=each_distinct(raw["action"], lambda text: _KNOWN_ACTIONS.get(_word(text)), Action),
+        failed=each_distinct(raw["outcome"], lambda text: _FAILED.get(_word(text)), pl.Boolean),
+        category=each_distinct(raw["category"], _word),
+        size_number=_whole_number(raw["size"]),
+        attachments_number=_whole_number(raw["attachments"]),
+    )
+    faulty = read.select(_may_be_faulty()).to_series()
+    rejected = REJECTED.to_frame()
+    if faulty.item():
+        complaint = pl.coalesce(pl.when(test).then(message) for test, message in _checks())
+        read = read.with_columns(reason=complaint)
+        rejected, read = read[REJECTED.names()].drop_nulls("reason"), read.filter(pl.col("reason").is_null())
+    events = read.with_columns(
+        time="seconds",
+        action="known_action",
+        size="size_number",
+        attachments="attachments_number",
+        failed=pl.col("failed").fill_null(False),
+    )
+    return Batch(events[EVENT.names()], rejected, ignored)
+
+
+def _columns(format: Format, records: pl.DataFrame) -> pl.DataFrame:
+    """Return `line`, `text`, `utc`, and each of the format's columns as trimmed text that is never empty."""
+    fields = pl.DataFrame([records[f".{name}"].alias(name) for name in format.fields]).lazy()
+    for stage in _stages(format):
+        fields = fields.with_columns(stage)
+    raw = fields.select(*_COLUMNS, "utc").collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
+    return without_empties(raw, _COLUMNS).hstack([records["line"], records["text"]])
+
+
+@lru_cache(256)
+def _stages(format: Format) -> list[list[pl.Expr]]:
+    given = {name: column.cast(pl.String) for name, column in format.columns.items() if name in _COLUMNS}
+    lacking = [pl.lit(None, pl.String).alias(name) for name in _COLUMNS if name not in given]
+    utc = format.columns.get("utc", pl.lit(False)).alias("utc")
+    return [
+        *([step.alias(name)] for name, step in format.steps.items()),
+        [*(column.str.strip_chars().alias(name) for name, column in given.items()), *lacking, utc],
+    ]
+
+
+def _vendor_reasons(raw: pl.DataFrame, accounts: Accounts) -> list[pl.Series]:
+    """A vendor logs much that is no person's activity, and that is no fault of the record."""
+    unmapped = raw.select(kind=pl.when(pl.col("action").is_null()).then("kind")).to_series()
+    senders = raw.select(pl.when(pl.col("action") == "mail_send").then("user")).to_series()
+    return [
+        each_distinct(unmapped, lambda kind: f"'{_CONTROL.sub('?', kind[:60])}' is not an activity that is counted"),
+        each_distinct(senders, lambda sender: "mail from outside" if accounts.is_outsider(sender) else None),
+        *raw.select(
+            user=pl.when(pl.col("user").is_null()).then(pl.lit("names no account")),
+            action=pl.when(pl.col("action").is_null()).then(pl.lit("names no activity")),
+        ),
+    ]
+
+
+def _user_fault(user: str) -> str | None:
+    if "\ufffd" in user:
+        return "the user is not UTF-8 text; set encoding in the site file"
+    return "the user holds a control character" if _CONTROL.search(user) else None
+
+
+@cache
+def _may_be_faulty() -> pl.Expr:
+    """A quicker look than `_checks`, at the whole batch."""
+    pairs = {"action": "known_action", "outcome": "failed", "size": "size_number", "attachments": "attachments_number"}
+    return pl.any_horizontal(
+        pl.col("seconds", "user", "action").has_nulls(),
+        pl.col("user_fault").count() > 0,
+        *(pl.col(text).count() > pl.col(read).count() for text, read in pairs.items()),
+        *(pl.col(name).str.len_bytes().max() > limit for name, limit in MAX_FIELD_CHARS.items()),
+    )
+
+
+@cache
+def _checks() -> list[tuple[pl.Expr, pl.Expr]]:
+    """Each fault that a record can have and the message for it, the most telling first."""
+
+    def unread(column: str, read: str, complaint: str) -> tuple[pl.Expr, pl.Expr]:
+        message = pl.format("{} '{}' {}", pl.lit(column), excerpt(column), pl.lit(complaint))
+        return pl.col(column).is_not_null() & pl.col(read).is_null(), message
+
+    return [
+        *((pl.col(name).is_null(), pl.lit(f"has no {name}")) for name in ("time", "user", "action")),
+        (pl.col("fault").is_not_null(), pl.format("'{}' {}", excerpt("time"), "fault")),
+        (pl.col("user_fault").is_not_null(), pl.col("user_fault")),
+        unread("action", "known_action", f"is none of {', '.join(ACTIONS)}"),
+        unread("outcome", "failed", "is neither success nor failure"),
+        unread("size", "size_number", "is not a whole number of bytes"),
+        unread("attachments", "attachments_number", "is not a count"),
+        *(
+            (pl.col(name).str.len_chars() > limit, pl.lit(f"{name} is longer than {limit:,} characters"))
+            for name, limit in MAX_FIELD_CHARS.items()
+        ),
+    ]
+
+
+def excerpt(column: str) -> pl.Expr:
+    """The start of a value, safe to quote in a message."""
+    return pl.col(column).str.head(60).str.replace_all(r"\p{Cc}", "?")
+
+
+def _word(text: str) -> str:
+    return re.sub(r"[\s-]+", "_", text.lower())
+
+
+def _whole_number(text: pl.Series) -> pl.Series:
+    """Read `25830`, `25,830`, `25.830`, `25 830`, `25830.00` or `2.583E+04`. Three decimals are thousands."""
+    number = text.cast(pl.Int64, strict=False)
+    if number.null_count() > text.null_count():
+        digits = text.str.replace(r"[.,]0{1,2}$", "").str.replace_all(r"[.,'’\s](\d{3})", "${1}")  # noqa: RUF001
+        rounded = (
+            text.str.extract(r"^\d(?:[.,]\d+)?[eE]\+?\d+$", 0).str.replace(",", ".").cast(pl.Float64, strict=False)
+        )
+        number = digits.cast(pl.Int64, strict=False).fill_null(rounded.round().cast(pl.Int64, strict=False))
+    if number.null_count() == len(number):
+        return number
+    return number.set(~number.is_between(0, 1 << 50).fill_null(True), None)

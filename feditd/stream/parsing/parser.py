@@ -1,0 +1,249 @@
+"""One source's lines in, events out, whatever the format."""
+
+import copy
+import io
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, datetime, time
+
+import msgspec
+import polars as pl
+
+from feditd.config import Site
+from feditd.errors import InputError
+from feditd.stream.events import LINES, MAX_COLLECTION_CHARS, MAX_EVENTS_IN_A_LINE, MAX_LINE_CHARS, Batch, reject
+from feditd.stream.formats import Format, formats_named
+from feditd.stream.formats.windows import RENDERED
+from feditd.stream.identity.accounts import Accounts
+from feditd.stream.parsing import json_documents, json_lines
+from feditd.stream.parsing.csv import MAX_TITLE_LINES, Rows, find_header, is_blank
+from feditd.stream.parsing.envelopes import COLLECTION, unwrap
+from feditd.stream.parsing.lines import blocks
+from feditd.stream.parsing.mapping import to_events
+from feditd.stream.parsing.nesting import items
+from feditd.stream.parsing.pieces import in_blocks, in_pieces, where
+from feditd.stream.parsing.rejections import TooManyLinesError, gather
+from feditd.stream.parsing.timestamps import Times
+
+_MAX_ENVELOPES = 3
+_SAMPLE_LINES = 4000
+_JSON = r'^[\s\x{feff}]*(?:\[\s*)?\{\s*"'
+_EXPORTED = "auditdata"  # the column of Microsoft 365's CSV export that holds the whole record, as JSON
+
+
+class UnknownFormatError(InputError):
+    """The start of a source is not JSON, a CSV header or a line of any known format."""
+
+
+class Parser:
+    """Reads one source. A line that cannot be read is rejected with its reason, and never stops the rest."""
+
+    def __init__(
+        self,
+        site: Site,
+        format: str | None = None,
+        *,
+        stream: bool = False,
+        written: float | None = None,
+        watch: Callable[[str, Batch], None] | None = None,
+    ) -> None:
+        """`written` is when a file was last changed. `watch` sees what each format makes of its records."""
+        self._site = site
+        self._stream = stream
+        self._formats = formats_named(format, site)
+        self._accounts = Accounts(site)
+        self._times: dict[Format, Times] = {}
+        self._until = datetime.combine(site.syslog_until, time(), UTC).timestamp() if site.syslog_until else written
+        self._watch = watch
+        self.recognised: set[str] = set()
+
+    def read(self, source: Iterable[pl.DataFrame]) -> Iterator[Batch]:
+        """Read a file or a request body, given as blocks of lines, a piece at a time. Raises `UnknownFormatError`."""
+        start, source = peek(source)
+        if start.is_empty():
+            return
+        if json_documents.is_document(start["text"]):
+            yield from self._read_blocks(json_documents.objects(source))
+        elif json_documents.is_rendered(start["text"]):
+            yield from self._read_blocks(json_documents.rendered_events(source))
+        elif table := self._recognise(start):
+            yield from self._read_table(*table, source)
+        else:
+            yield from self._read_blocks(source)
+
+    def read_body(self, body: bytes) -> Batch:
+        """Read a whole UTF-8 request body. If it is one JSON array, its items count as lines."""
+        # A table is a file of its own, but records that a shipper happened to send together say nothing of each other.
+        self._stream |= body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"[", b"{"))
+        try:
+            batches = self._read_blocks(in_blocks(enumerate(items(body), 1)))
+        except (msgspec.MsgspecError, RecursionError):
+            batches = self.read(blocks(io.BytesIO(body)))
+        batch = Batch.join(gather(batches, limited=True))
+        if (batch.events["line"].rle().struct.field("len") > MAX_EVENTS_IN_A_LINE).any():
+            raise TooManyLinesError(f"{MAX_EVENTS_IN_A_LINE:,} events in one line")
+        return batch
+
+    def read_records(self, lines: pl.DataFrame) -> Batch:
+        """Read lines that each stand alone, as in a Kafka topic. Lines with a `reason` are rejected for it."""
+        if "reason" in lines.columns:
+            return Batch(rejected=lines)
+        return Batch.join(gather(self._read_blocks([lines])))
+
+    def _read_blocks(self, source: Iterable[pl.DataFrame], envelopes: int = 0) -> Iterator[Batch]:
+        """Read lines that each stand alone. Several may have the same number."""
+        for block in source:
+            pieces = in_pieces(block)
+            if len(pieces) > 1:
+                self._learn_dates(block, lambda parser, sample: parser._read_piece(sample, envelopes))
+            for piece in pieces:
+                yield from self._read_piece(piece, envelopes)
+
+    def _read_table(self, format: Format | None, rows: Rows, source: Iterable[pl.DataFrame]) -> Iterator[Batch]:
+        for block in source:
+            pieces = rows.pieces(block)
+            if len(pieces) > 1 and block.height > _SAMPLE_LINES:
+                self._learn_dates(block, lambda parser, sample: parser._read_table(format, copy.copy(rows), [sample]))
+            for piece in pieces:
+                yield from self._read_rows(format, rows, piece)
+        if rows.waiting:
+            yield from self._read_rows(format, rows, LINES.to_frame(), last=True)
+
+    def _learn_dates(self, block: pl.DataFrame, read: Callable[["Parser", pl.DataFrame], Iterator[Batch]]) -> None:
+        """Read a sample of a whole block first, since its first piece may hold no date that shows the date order."""
+        if not self._stream:
+            unwatched = copy.copy(self)
+            unwatched._watch = None
+            for _ in read(unwatched, block.reverse().gather_every(block.height // _SAMPLE_LINES + 1).reverse()):
+                pass
+
+    def _read_piece(self, lines: pl.DataFrame, envelopes: int) -> Iterator[Batch]:
+        numbers, text = lines["line"], lines["text"]
+        if not (text.str.starts_with("{") & text.str.ends_with("}")).all():
+            kept = ~lines.select(is_blank(pl.col("text"))).to_series()
+            numbers, text = numbers.filter(kept), text.filter(kept).str.strip_chars(" \t\r\n\ufeff")
+        if text.str.contains("\n", literal=True).any():
+            # Line breaks only lay out JSON and a Windows event, but they separate other lines of text.
+            is_one = text.str.contains(rf"^[{{\[]|^.*\n{RENDERED}")
+            whole = pl.when(is_one).then(text.str.replace_all("\n", "\r", literal=True))
+            joined = pl.DataFrame([numbers, text]).with_columns(whole.otherwise("text"))
+            parts = in_pieces(joined, joined["text"].str.count_matches("\n", literal=True) + 1)
+            split = (part.with_columns(pl.col("text").str.split("\n")).explode("text") for part in parts)
+            yield from self._read_blocks(split, envelopes)
+            return
+        places = pl.DataFrame({"line": pl.int_range(len(text), eager=True), "text": text})
+        for batch in self._read_distinct(places, envelopes):
+            parts = [batch.events, batch.rejected, batch.ignored]
+            yield Batch(*(part.with_columns(numbers.gather(part["line"])) if part.height else part for part in parts))
+
+    def _read_distinct(self, lines: pl.DataFrame, envelopes: int) -> Iterator[Batch]:
+        """Yield one batch in the order of the lines, unless envelopes hold so much that some of it must go first."""
+        lines, too_long = within_limit(lines, collections=True)
+        long = lines["text"].str.len_bytes() > MAX_LINE_CHARS
+        found, rest = json_lines.read_exact(where(lines, ~long), self._formats)
+        if long.any():
+            rest = where(lines, long | lines["line"].is_in(rest["line"].implode()))
+        batches = [too_long]
+        if rest.height and envelopes < _MAX_ENVELOPES:
+            inner, rest = unwrap(rest, self._formats)
+            for batch in self._read_blocks(inner, envelopes + 1):
+                yield from batches[1:]
+                batches[1:] = [batch]
+        if rest.height:
+            rest, too_long = within_limit(rest)
+            matched, rest = self._match_patterns(rest)
+            is_json = rest["text"].str.contains(r'^[{\["]|^[^ ]*$')
+            respelt, rejected = json_lines.read_respelt(rest.filter(is_json), self._formats)
+            found += matched + respelt
+            batches += [
+                too_long,
+                Batch(rejected=rejected),
+                Batch(rejected=reject(rest.filter(~is_json), "is in no known format")),
+            ]
+        yield Batch.join([*batches, *itertools.starmap(self._map, found)])
+
+    def _match_patterns(self, lines: pl.DataFrame) -> tuple[json_lines.Found, pl.DataFrame]:
+        found = []
+        for format in self._formats:
+            if format.pattern and lines.height and (fits := lines["text"].str.contains(format.pattern)).any():
+                records, lines = lines.filter(fits), lines.filter(~fits)
+                groups = records["text"].str.extract_groups(format.pattern).struct.unnest()
+                fields = {
+                    f".{name}": groups.get_column(name, default=pl.lit(None, pl.String)) for name in format.fields
+                }
+                found.append((format, records.with_columns(**fields)))
+        return found, lines
+
+    def _recognise(self, start: pl.DataFrame) -> tuple[Format | None, Rows] | None:
+        """Return a table's format and its rows, or `None` for lines that stand alone."""
+        is_json = start["text"].str.contains(_JSON)
+        if is_json[0]:
+            return None
+        if header := find_header(start, lambda names: _EXPORTED in names or self._matching(names) is not None):
+            format = None if _EXPORTED in header.names else self._matching(header.names)
+            return format, Rows(header, format.fields if format else [_EXPORTED])
+        if is_json.any() or self._match_patterns(start)[0]:
+            return None
+        raise UnknownFormatError(self._why_unknown(start), line=start["line"][0])
+
+    def _matching(self, names: Sequence[str]) -> Format | None:
+        return next((format for format in self._formats if not format.pattern and format.matches(names)), None)
+
+    def _why_unknown(self, start: pl.DataFrame) -> str:
+        if start["text"].str.contains("\0", literal=True).any():
+            return "is not UTF-8 text; save it so, or set encoding in the site file"
+        tables = [format for format in self._formats if not format.pattern]
+        if near := find_header(start, lambda names: json_lines.nearest(tables, names) is not None):
+            return f"has no known header; {json_lines.nearest(tables, near.names)}"
+        return "is in no known format; map it under [formats] in the site file"
+
+    def _read_rows(
+        self, format: Format | None, rows: Rows, lines: pl.DataFrame, *, last: bool = False
+    ) -> Iterator[Batch]:
+        lines, too_long = within_limit(lines)
+        records, rejected = rows.split(lines, last=last)
+        if format:
+            yield Batch.join([self._map(format, records), Batch(rejected=rejected), too_long])
+        else:
+            yield from self._read_blocks([records.select("line", text=pl.coalesce(f".{_EXPORTED}", "text"))], 1)
+            yield Batch.join([Batch(rejected=rejected), too_long])
+
+    def _map(self, format: Format, records: pl.DataFrame) -> Batch:
+        if format not in self._times:
+            learn = not self._stream
+            self._times[format] = Times(self._site.date_order, format.date_order, learn=learn, until=self._until)
+        self.recognised.add(format.name)
+        batch = to_events(format, records, self._times[format], self._accounts)
+        if self._watch:
+            self._watch(format.name, batch)
+        return batch
+
+
+def within_limit(lines: pl.DataFrame, *, collections: bool = False) -> tuple[pl.DataFrame, Batch]:
+    """Reject the lines that are too long. With `collections`, one that holds many records may be longer."""
+    text = lines["text"]
+    if not (text.str.len_bytes() > MAX_LINE_CHARS).any():
+        return lines, Batch()
+    holds_many = text.str.contains(COLLECTION) & collections
+    limit = pl.select(pl.when(holds_many).then(MAX_COLLECTION_CHARS).otherwise(MAX_LINE_CHARS)).to_series()
+    too_long = text.str.len_chars() > limit
+    if not too_long.any():
+        return lines, Batch()
+    reason = pl.format("is longer than {} characters", limit.filter(too_long))
+    excerpts = lines.filter(too_long).select("line", pl.col("text").str.head(MAX_LINE_CHARS), reason=reason)
+    return lines.filter(~too_long), Batch(rejected=excerpts)
+
+
+def peek(source: Iterable[pl.DataFrame]) -> tuple[pl.DataFrame, Iterator[pl.DataFrame]]:
+    """Return the first lines that are not blank, and the blocks from theirs on."""
+    source = iter(source)
+    for block in source:
+        if (start := _opening(block)).height:
+            return start, itertools.chain([block], source)
+    return LINES.to_frame(), source
+
+
+def _opening(lines: pl.DataFrame) -> pl.DataFrame:
+    filled = ~is_blank(pl.col("text"))
+    start = lines.head(4 * MAX_TITLE_LINES).with_columns(pl.col("text").str.head(MAX_LINE_CHARS)).filter(filled)
+    return (start if start.height else lines.filter(filled)).head(MAX_TITLE_LINES)

@@ -1,0 +1,57 @@
+"""Frames: the acts of one shard from one origin, packed together on their way to the sequencer."""
+
+import io
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import msgspec
+import polars as pl
+
+from feditd.errors import InputError
+from feditd.storage.encryption import Seal
+from feditd.stream.vocabulary.behaviours import VOCABULARY_VERSION
+
+FORMAT_VERSION = 2
+# In the column `former_days`, bit n says that earlier time zones put the act n - MOST_DAYS_MOVED days from its `day`.
+MOST_DAYS_MOVED = 3
+MAX_FRAME_BYTES = 900_000  # a Kafka broker takes records of 1 MB by default
+_decode = msgspec.msgpack.Decoder(tuple[int, int, str | None, bool, float, bytes]).decode
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Positions rise within an origin, so an act at or below the highest one counted is a repeat.
+
+    A `temporary` origin, such as one request, is forgotten after a day. Acts without an origin always count.
+    """
+
+    classified: pl.DataFrame
+    origin: str | None = None
+    temporary: bool = False
+    taken_at: float = field(default_factory=time.time, compare=False)  # by intake
+
+    def to_bytes(self, seal: Seal) -> Iterator[bytes]:
+        """Yield the frame sealed, in as many parts as it takes to keep each within the size limit."""
+        buffer = io.BytesIO()
+        self.classified.write_parquet(buffer, compression="lz4", statistics=False)
+        if buffer.tell() <= MAX_FRAME_BYTES:
+            fields = FORMAT_VERSION, VOCABULARY_VERSION, self.origin, self.temporary, self.taken_at, buffer.getvalue()
+            yield seal.seal(msgspec.msgpack.encode(fields))
+            return
+        for part in self.classified.iter_slices(
+            max(self.classified.height * MAX_FRAME_BYTES * 3 // (4 * buffer.tell()), 1)
+        ):
+            yield from replace(self, classified=part).to_bytes(seal)
+
+    @staticmethod
+    def from_bytes(sealed: bytes, seal: Seal) -> "Frame":
+        """Raises `BrokenSealError` for bytes that intake did not write, and `InputError` for a newer format."""
+        version, vocabulary = msgspec.msgpack.decode(plain := seal.open(sealed))[:2]
+        if version > FORMAT_VERSION or vocabulary != VOCABULARY_VERSION:
+            raise InputError(f"a frame has format {version} and vocabulary {vocabulary}; upgrade this feditd")
+        _, _, origin, temporary, taken_at, packed = _decode(plain)
+        classified = pl.read_parquet(io.BytesIO(packed))
+        if version == 1:
+            classified = classified.with_columns(former_days=pl.lit(0, pl.UInt8))
+        return Frame(classified, origin, temporary, taken_at)

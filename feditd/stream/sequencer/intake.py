@@ -1,0 +1,64 @@
+"""Intake: events in, frames out, with accounts replaced by people on the way."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from feditd.dates import DAY_S
+from feditd.stream.days.classifier import Classifier
+from feditd.stream.days.local_time import local_times
+from feditd.stream.identity.people import People
+from feditd.stream.sequencer.frames import MOST_DAYS_MOVED, Frame
+
+_EVENTS_IN_A_LINE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Intake:
+    classifier: Classifier
+    people: People
+    shards: int
+    former_zones: Mapping[tuple[str, str], pl.Series]  # a site's and a person's zone, and whose events they once dated
+
+    def frames(
+        self, events: pl.DataFrame, origin: str | None, *, temporary: bool, live: bool | pl.Series
+    ) -> dict[int, Frame]:
+        """Return a frame for each shard that has events.
+
+        An event's position in its origin is its `line`, and then its place among the events of that line.
+        """
+        if events.is_empty():
+            return {}
+        classified, accounts = self.classifier.classify(events, live=live)
+        if erased := self.people.erased_accounts(accounts["user"]):
+            # The sequencer drops them. Dropping them here would change the positions of the others in their line.
+            classified = classified.with_columns(
+                person=events["user"].replace_strict(erased, default=classified["person"])
+            )
+        self.people.enrol_accounts(pair for pair in accounts["person", "user"].iter_rows() if pair[1] not in erased)
+        classified = classified.with_columns(
+            position=pl.col("position") * _EVENTS_IN_A_LINE + pl.int_range(pl.len()).over("position")
+        )
+        merge_targets = {
+            person: merge_target
+            for person, merge_target in self.people.erased_or_merged().items()
+            if merge_target is not None
+        }
+        classified = classified.with_columns(pl.col("person").replace(merge_targets)).with_columns(
+            shard=pl.col("person") % self.shards
+        )
+        classified = classified.with_columns(former_days=self._former_days(events, classified))
+        parts = classified.partition_by("shard", as_dict=True, include_key=False)
+        return {int(shard): Frame(part, origin, temporary) for (shard,), part in parts.items()}
+
+    def _former_days(self, events: pl.DataFrame, classified: pl.DataFrame) -> pl.Series:
+        """An id is remembered by its local date, so a repeat must also be looked for where other zones had put it."""
+        bits = np.zeros(classified.height, np.uint8)
+        for (site_zone, zone), people in self.former_zones.items():
+            if len(rows := (classified["person"].is_in(people.implode()) & events["id"].is_not_null()).arg_true()):
+                local = local_times(events["time", "zoned"][rows], [zone], rows * 0, site_zone)
+                moved = (local // DAY_S - classified["day"][rows]).to_numpy()
+                bits[rows.to_numpy()] |= (moved != 0).astype(np.uint8) << (moved + MOST_DAYS_MOVED).astype(np.uint8)
+        return pl.Series(bits)

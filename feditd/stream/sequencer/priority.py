@@ -1,0 +1,67 @@
+"""Which changes to a day may well raise a finding. Every change is scored; these are scored first."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import polars as pl
+
+from feditd.stream.baselines.baselines import Baselines
+from feditd.stream.columnar.grouping import Runs, find, picked
+from feditd.stream.columnar.packing import pack, unpack
+from feditd.stream.days.days import BY_BEHAVIOUR, Days
+from feditd.stream.state.records import person_frame
+from feditd.stream.vocabulary.behaviours import BEHAVIOURS
+
+# A few more of these rarely move anybody's score.
+_COMMON = (
+    *("logoff", "mfa", "drive_removed", "process_start", "file_read", "file_write"),
+    *("web_visit", "web_webmail", "mail_internal", "mail_outside", "mail_attachment", "mail_read"),
+)
+_IS_COMMON = np.array([behaviour.name in _COMMON for behaviour in BEHAVIOURS])
+_FEW = 32
+
+# A person's routine: for each behaviour that they show on a fifth of their days, what such a day keeps within.
+_ROUTINE = np.dtype([("behaviour", "u1"), ("count", "<f4"), ("marks", "<f4"), ("hours", "<u4")])
+_ROUTINE_SHARE = 0.2
+_LEEWAY = 2  # times their mean
+_OWN = ("person", "behaviour")
+
+
+def pack_routines(baselines: Baselines, people: pl.DataFrame) -> list[bytes]:
+    habits, width = baselines.habits, len(BEHAVIOURS)
+    owner = find(habits, people, ["person"])
+    slot, slots = owner * width + habits["behaviour"].to_numpy(), people.height * width
+    done, hours = np.bincount(slot, minlength=slots), np.zeros(slots, np.uint32)
+    np.bitwise_or.at(hours, slot, habits["hours"].to_numpy())
+    days = np.bincount(find(baselines.keys(), people, ["person"]), minlength=people.height)
+    kept = np.flatnonzero(done > _ROUTINE_SHARE * np.repeat(days, width))
+    limits = {name: _LEEWAY * np.bincount(slot, habits[name], slots)[kept] / done[kept] for name in ("count", "marks")}
+    rows = {"person": people["person"].to_numpy()[kept // width], "behaviour": kept % width, "hours": hours[kept]}
+    return pack(people, pl.DataFrame(rows | limits), _ROUTINE)
+
+
+def changes(before: Days, after: Days, routines_of: Callable[[list[str]], Sequence[bytes | None]]) -> pl.DataFrame:
+    """Return each `person` who got more events, from which `first` to which `last` day, and their `urgency`.
+
+    That counts the pressing changes: a behaviour gets a further mark or doubles, a common one only past a few, and it
+    is outside the person's routine.
+    """
+    old, new = before.totals(), after.totals()
+    places = find(new, old, BY_BEHAVIOUR)
+    had, has = picked(old["count"], places), new["count"].to_numpy()
+    doubled = (had ^ has) > had  # it has a higher bit
+    marked = new["marks"].to_numpy() > picked(old["marks"], places)
+    urgent = np.where(_IS_COMMON[new["behaviour"].to_numpy()], doubled & (has >= _FEW), doubled | marked)
+
+    grown = new[np.flatnonzero(urgent)]
+    people = np.unique(grown["person"]).tolist()
+    routines = unpack(person_frame(people), [data or b"" for data in routines_of(list(map(str, people)))], _ROUTINE)
+    theirs = find(grown, routines, _OWN)
+    limit = {name: picked(routines[name], theirs) for name in ("count", "marks", "hours")}
+    more = (grown["count"].to_numpy() > limit["count"]) | (grown["marks"].to_numpy() > limit["marks"])
+    urgent[urgent] = more | (grown["hours"].to_numpy() & ~limit["hours"] > 0)
+
+    changed = np.flatnonzero(has > had)
+    person, day = (new[name].to_numpy()[changed] for name in ("person", "day"))
+    spans = pl.DataFrame({"person": person, "first": day, "last": day, "urgency": urgent[changed].astype(np.int64)})
+    return Runs(spans, ["person"]).table(first=np.minimum, last=np.maximum, urgency=np.add)

@@ -1,0 +1,157 @@
+"""Days and a shard's bookkeeping as bytes: the same in hot state and in the archive."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from feditd.errors import InputError
+from feditd.storage.encryption import Seal
+from feditd.stream.baselines.peers import SiteCounts
+from feditd.stream.columnar.packing import pack, unpack
+from feditd.stream.days.days import CELL, KEY, MARK, Days
+from feditd.stream.days.evidence import Evidence
+from feditd.stream.days.wrong_clocks import WrongClock
+from feditd.stream.vocabulary.behaviours import BEHAVIOURS
+
+FORMAT_VERSION = 1  # of everything here; each shard's progress carries it
+
+DayKey = tuple[int, int]  # person and day
+LAST_DAY = 1 << 20  # later than any event
+
+encode = msgspec.msgpack.encode
+
+
+class DayRecord(msgspec.Struct, array_like=True, gc=False):
+    cells: bytes = b""
+    marks: bytes = b""
+    fingerprints: bytes = b""  # of its latest events, oldest first
+    revision: int = 0  # the shard's, when the day last changed
+
+
+class UnreadableRecord(DayRecord):
+    """Stands for bytes that are no record. It always counts as changed, so that each checkpoint notices it."""
+
+    revision: int = 1 << 63
+
+
+class DamagedDayError(ValueError):
+    """A stored day holds what no version of it could."""
+
+
+class Progress(msgspec.Struct, frozen=True):
+    revision: int = 0  # rises with every commit
+    offset: int = -1  # of the last frame counted
+    topic: str = ""  # the id of the topic that `offset` is in
+    checkpoint: int = 0  # the number of the checkpoint that this state continues from
+    checkpoint_revision: int = 0
+    watermark: int = 0  # event time, as wall-clock seconds since 1970
+    closed_through: int = -1  # days up to this one are in the archive, unless a late event has reopened them
+    behind_until: float = 0  # a moment in the near future, for as long as frames have to wait to be counted
+    last_heard: dict[str, int] | None = None  # each source's latest plausible date; none until read from the tallies
+    wrong_clocks: tuple[WrongClock, ...] = ()
+    format_version: int = FORMAT_VERSION
+
+    def __post_init__(self) -> None:
+        if self.format_version != FORMAT_VERSION:
+            raise InputError(f"stored state has format {self.format_version}; upgrade this feditd")
+
+    def past(self, archived: "Progress") -> "Progress":
+        """Return this, continuing from a checkpoint that has been taken of it meanwhile."""
+        names = ("checkpoint", "checkpoint_revision", "closed_through")
+        return msgspec.structs.replace(self, **{name: getattr(archived, name) for name in names})
+
+
+class Pending(msgspec.Struct, array_like=True, gc=False):
+    """A person's days from `first` to `last` have changed, so those and the later ones in reach need scoring."""
+
+    first: int
+    last: int
+    revision: int = 0
+    since: float = math.inf  # when intake took the oldest event of these changes
+    urgency: int = 0  # how many of them are pressing
+
+    def __or__(self, other: "Pending") -> "Pending":
+        days = min(self.first, other.first), max(self.last, other.last)
+        revision, since = max(self.revision, other.revision), min(self.since, other.since)
+        return Pending(*days, revision, since, self.urgency + other.urgency)
+
+
+class Position(msgspec.Struct, array_like=True):
+    highest: int
+    expires: float | None  # for an origin that is never used again, such as a request
+
+
+_decode_day = msgspec.msgpack.Decoder(DayRecord).decode
+decode_progress = msgspec.msgpack.Decoder(Progress).decode
+_decode_owed = msgspec.msgpack.Decoder(Pending).decode
+decode_position = msgspec.msgpack.Decoder(Position).decode
+decode_open = msgspec.msgpack.Decoder(list[int]).decode
+_decode_evidence = msgspec.msgpack.Decoder(list[Evidence]).decode
+
+
+def decode_day(data: bytes) -> DayRecord:
+    """Never raises, so that one day cannot keep its neighbours from being read. `unpack_days` does."""
+    try:
+        return _decode_day(data)
+    except msgspec.DecodeError:
+        return UnreadableRecord()
+
+
+def decode_pending(data: bytes) -> Pending:
+    """If it cannot be read, all the person's days are owed."""
+    try:
+        return _decode_owed(data)
+    except msgspec.DecodeError:
+        return Pending(0, LAST_DAY)
+
+
+def hot_key(key: DayKey) -> str:
+    return f"{key[0]}:{key[1]}"
+
+
+def parse_hot_key(text: str) -> DayKey:
+    person, _, day = text.partition(":")
+    return int(person), int(day)
+
+
+def key_frame(keys: Iterable[DayKey]) -> pl.DataFrame:
+    pairs = np.array(list(keys), np.int64).reshape(-1, 2)
+    return pl.DataFrame({"person": pairs[:, 0], "day": pairs[:, 1]}, KEY)
+
+
+def person_frame(people: Iterable[int]) -> pl.DataFrame:
+    return pl.DataFrame({"person": list(people)}, {"person": pl.Int64})
+
+
+def unpack_days(keys: pl.DataFrame, records: Sequence[DayRecord]) -> Days:
+    """Raises `DamagedDayError`."""
+    for record in records:
+        if type(record) is UnreadableRecord or len(record.cells) % CELL.itemsize or len(record.marks) % MARK.itemsize:
+            raise DamagedDayError("a stored day cannot be read")
+    cells, marks = unpack(keys, [r.cells for r in records], CELL), unpack(keys, [r.marks for r in records], MARK)
+    if (cells["hour"] >= 24).any() or any((rows["behaviour"] >= len(BEHAVIOURS)).any() for rows in (cells, marks)):
+        raise DamagedDayError("a stored day has an unknown hour or behaviour")
+    return Days(cells, marks)
+
+
+def pack_days(keys: pl.DataFrame, days: Days) -> list[DayRecord]:
+    return list(map(DayRecord, pack(keys, days.cells, CELL), pack(keys, days.marks, MARK)))
+
+
+def seal_evidence(seal: Seal, evidence: list[Evidence]) -> bytes:
+    return seal.seal(encode(evidence))
+
+
+def open_evidence(seal: Seal, sealed: bytes | None) -> list[Evidence]:
+    return _decode_evidence(seal.open(sealed)) if sealed else []
+
+
+def pack_site_counts(site_counts: dict[int, SiteCounts]) -> dict[str, bytes]:
+    return {str(day): row.astype("<i8").tobytes() for day, row in site_counts.items()}
+
+
+def unpack_site_counts(packed: Iterable[tuple[str, bytes | None]]) -> dict[int, SiteCounts]:
+    return {int(day): np.frombuffer(row, "<i8") for day, row in packed if row}

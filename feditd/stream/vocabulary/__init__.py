@@ -1,0 +1,1 @@
+"""What is counted: actions, behaviours and kinds of domain."""
