@@ -43,6 +43,8 @@ class Stored:
         for entry in self.answers["privacy_officer"]["watchlists"]:
             if entry["added_by"] == "directory":
                 entry["expires_at"] = None  # 0.1.0 told it, and with it the leaving date
+        for source in self.answers["administrator"]["health"]["status"]["sources"].values():
+            del source["silent"]  # 0.1.0 saw no silence while all sources were silent
 
     def check_answers(self, site):
         clients = {caller: site.sign_in(caller) for caller in self.answers.keys() - {"token"}}
@@ -100,7 +102,8 @@ def embedded(release, tmp_path, starter, monkeypatch):
 def test_an_embedded_site_answers_as_it_did_and_raises_only_what_is_new(embedded):
     stored, site = embedded
     stored.check_answers(site)
-    before, waiting = verdicts(site), site.rows(outbox)
+    before = verdicts(site)
+    waiting = [row for row in site.rows(outbox) if json.loads(row.body)["person"] != site.person("eve")]
     models = stored.answers["administrator"]["models"]["models"]
     (trained,) = (one["version"] for one in models if (one["state"], one["layer"]) == ("active", "personal"))
 
@@ -218,5 +221,7 @@ def test_a_cluster_that_is_upgraded_in_place_counts_what_waited_once(cluster, tm
             assert {logons(site, account, "2026-03-04") for account in cluster.present} == {1}
             broker = site.runtime.broker
             records = (one for at, end in broker.ends([broker.findings]).items() for one in broker.read(*at, 0, end))
-            published = {json.loads(value)["finding_info"]["uid"] for some in records for _, value in some}
+            sent = [value.decode() for some in records for _, value in some]
+            assert cluster.people["eve"] not in "".join(sent)
+            published = {json.loads(value)["finding_info"]["uid"] for value in sent}
             assert published & before[0].keys() == waiting & before[0].keys() != set()
