@@ -14,11 +14,11 @@ from feditd.detector.evaluation.gate import insiders_caught
 from feditd.detector.model.model import Model
 from feditd.detector.model.spec import Spec
 from feditd.detector.scoring.scorer import Scorer
-from feditd.detector.training import starter as starter_training
 from feditd.detector.training.examples import Examples
 from feditd.detector.training.label_files import NO_LABELS
 from feditd.detector.training.personalise import personalise
 from feditd.detector.training.simulated import examples_of, simulated_examples, varied_plan
+from feditd.detector.training.starter import CALIBRATION_SEEDS, RECIPE, TRAINING_SEEDS, companies, train_starter
 from feditd.detector.training.train import Training, train
 from feditd.simulator import SCENARIOS, Plan, simulate
 from feditd.stream.baselines.features import Deviations
@@ -72,18 +72,18 @@ def logons(_):
 
 def left_out(_):
     """Train a starter without each scenario's insiders in turn, on half the companies and for a sixth of the steps."""
-    learn = starter_training.companies(starter_training.TRAINING_SEEDS[:24], 1)
-    calibrate = starter_training.companies(starter_training.CALIBRATION_SEEDS[:2], 1)
+    learn = companies(TRAINING_SEEDS[:24], 1)
+    calibrate = companies(CALIBRATION_SEEDS[:2], 1)
     test = simulated_examples(
         (dataclasses.replace(varied_plan(seed), insiders=0.9) for seed in range(7100, 7112)), cuts=0
     )
     benign = test.where(~test.malicious & (np.arange(len(test)) % 4 == 0))
-    recipe = dataclasses.replace(starter_training.RECIPE, steps=starter_training.RECIPE.steps // 6)
+    recipe = dataclasses.replace(RECIPE, steps=RECIPE.steps // 6)
     found = {}
     for name in SCENARIOS:
         theirs = pl.col("scenario").eq_missing(name)
         others = ~theirs.any().over("person")
-        scorer = Scorer(starter_training.train_starter(learn.where(others), calibrate, Spec(), recipe), SETTINGS)
+        scorer = Scorer(train_starter(learn.where(others), calibrate, Spec(), recipe), SETTINGS)
         threshold, attacks = np.quantile(scorer.score(benign.deviations), 0.995), test.where(theirs)
         caught = insiders_caught(attacks, scorer.score(attacks.deviations) > threshold)
         found[name] = {"caught": round(caught, 3), "insiders": attacks.days["person"].n_unique()}

@@ -8,23 +8,29 @@ from typing import Annotated
 import typer
 
 from feditd.cli import (
-    access_commands,
+    accounts,
+    audit,
+    backup,
     check,
     demo,
+    doctor,
+    erasures,
     evaluate,
-    operations_commands,
+    federation,
+    feed,
+    flows,
+    key,
+    migrate,
+    model,
     personalise,
     rejects,
     replay,
+    restore,
     scan,
     serve,
     train,
     train_starter,
 )
-from feditd.cli import federation as federation_commands
-from feditd.cli import feed as feed_commands
-from feditd.cli import flows as flows_commands
-from feditd.cli import model as model_commands
 from feditd.errors import FeditdError, InputError
 
 # Locals in a traceback would print people's data.
@@ -32,25 +38,25 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command()(demo.demo)
 app.command()(check.check)
 app.command()(scan.scan)
-app.command()(train.train)
+app.command("train")(train.train_model)
 app.command()(evaluate.evaluate)
-app.command()(personalise.personalise)
+app.command("personalise")(personalise.personalise_model)
 app.command()(serve.serve)
 app.command()(replay.replay)
 app.command()(rejects.rejects)
 app.command()(train_starter.train_starter)
-app.command()(operations_commands.doctor)
-app.command()(operations_commands.migrate)
-app.command()(operations_commands.backup)
-app.command()(operations_commands.erasures)
-app.command()(operations_commands.restore)
-app.add_typer(access_commands.accounts, name="accounts")
-app.add_typer(access_commands.key, name="key")
-app.add_typer(access_commands.audit, name="audit")
-app.add_typer(federation_commands.commands, name="federation")
-app.add_typer(feed_commands.feed, name="feed")
-app.add_typer(flows_commands.flows, name="flows")
-app.add_typer(model_commands.model, name="model")
+app.command()(doctor.doctor)
+app.command()(migrate.migrate)
+app.command()(backup.backup)
+app.command()(erasures.erasures)
+app.command()(restore.restore)
+app.add_typer(accounts.accounts, name="accounts")
+app.add_typer(key.key, name="key")
+app.add_typer(audit.audit, name="audit")
+app.add_typer(federation.federation, name="federation")
+app.add_typer(feed.feed, name="feed")
+app.add_typer(flows.flows, name="flows")
+app.add_typer(model.model, name="model")
 
 
 def _print_version(wanted: bool) -> None:

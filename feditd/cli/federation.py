@@ -15,7 +15,7 @@ from feditd.errors import InputError
 if TYPE_CHECKING:
     from feditd.service.runtime import Runtime
 
-commands = typer.Typer(no_args_is_help=True, help="Learn together with other sites, without sharing logs.")
+federation = typer.Typer(no_args_is_help=True, help="Learn together with other sites, without sharing logs.")
 
 Folder = Annotated[Path, typer.Option(help="The coordinator's folder.")]
 Listen = Annotated[str | None, typer.Option(help="The host:port to listen on, if not the one that sites connect to.")]
@@ -24,7 +24,7 @@ Task = Annotated[str, typer.Option(help="What the federation learns: days, or fl
 DEFAULT_FOLDER = Path("feditd-federation")
 
 
-@commands.command()
+@federation.command()
 def init(
     address: Annotated[str, typer.Argument(help="The host:port that sites will connect to.", show_default=False)],
     folder: Folder = DEFAULT_FOLDER,
@@ -59,7 +59,7 @@ def init(
     typer.echo(f"Made a federation ({terms.mode}) in {folder}. Invite each site with `feditd federation invite`.")
 
 
-@commands.command()
+@federation.command()
 def key(data: options.Data = options.DEFAULT_DATA, database: options.Database = None) -> None:
     """At a site or relay: print its public key, for the coordinator and the other sites."""
     from feditd.federation.site.membership import own_key
@@ -68,7 +68,7 @@ def key(data: options.Data = options.DEFAULT_DATA, database: options.Database = 
         typer.echo(own_key(runtime.keys).public)
 
 
-@commands.command()
+@federation.command()
 def invite(
     name: Name,
     key: Annotated[str, typer.Argument(help="What `feditd federation key` printed there.", show_default=False)],
@@ -87,7 +87,7 @@ def invite(
     typer.echo(f"Invited {name}. Send it {out}, which holds no secret.")
 
 
-@commands.command()
+@federation.command()
 def revoke(name: Name, folder: Folder = DEFAULT_FOLDER) -> None:
     """At the coordinator: shut a member out. The others get a new group key before the next round."""
     from feditd.federation.coordinator.store import CoordinatorStore
@@ -96,7 +96,7 @@ def revoke(name: Name, folder: Folder = DEFAULT_FOLDER) -> None:
     typer.echo(f"Revoked {name}. Each site should take it out of federation.peers.")
 
 
-@commands.command()
+@federation.command()
 def coordinator(
     folder: Folder = DEFAULT_FOLDER,
     every: Annotated[float, typer.Option(min=1, help="Seconds from one round to the next.")] = 6 * 3600,
@@ -122,7 +122,7 @@ def coordinator(
     coordinate(store, Schedule(sample, quorum, deadline), every, listen or store.federation.address)
 
 
-@commands.command()
+@federation.command()
 def join(
     invitation: Annotated[Path, typer.Argument(help="The file that the coordinator sent.", show_default=False)],
     data: options.Data = options.DEFAULT_DATA,
@@ -149,7 +149,7 @@ def join(
         typer.echo("Check each other site's key with its owner, and list it under [federation.peers] in the site file.")
 
 
-@commands.command()
+@federation.command()
 def leave(task: Task = "days", data: options.Data = options.DEFAULT_DATA, database: options.Database = None) -> None:
     """At a site or relay: stop taking part, and forget the group key."""
     from feditd.service.roles.federation.role import seat_of
@@ -159,7 +159,7 @@ def leave(task: Task = "days", data: options.Data = options.DEFAULT_DATA, databa
     typer.echo("Left the federation. The site keeps its models and its record of rounds.")
 
 
-@commands.command()
+@federation.command()
 def relay(
     task: Task = "days",
     data: options.Data = options.DEFAULT_DATA,
@@ -167,7 +167,7 @@ def relay(
     listen: Listen = None,
 ) -> None:
     """Run a relay, which adds up a group of sites and joins as one."""
-    from feditd.federation.coordinator import serve as serving
+    from feditd.federation.coordinator import serve
     from feditd.service.roles.federation.role import seat_of
 
     with _open_site(data, database) as runtime:
@@ -176,10 +176,10 @@ def relay(
     if not invitation or not invitation.relay:
         raise InputError("this is no relay: join with an invitation that was made with --relay", data)
     _run_until_stopped()
-    serving.relay(invitation, invitation.relay, membership.key, listen or invitation.relay.address)
+    serve.relay(invitation, invitation.relay, membership.key, listen or invitation.relay.address)
 
 
-@commands.command()
+@federation.command()
 def status(
     folder: Annotated[Path | None, typer.Option(help="A coordinator's folder, to see it in place of a site.")] = None,
     data: options.Data = options.DEFAULT_DATA,

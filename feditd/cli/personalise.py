@@ -8,7 +8,7 @@ import typer
 from feditd.cli import options
 
 
-def personalise(
+def personalise_model(
     logs: options.Logs,
     out: Annotated[Path, typer.Option(help="The folder to write the model to.", show_default=False)],
     model: options.ModelFolder = None,
@@ -28,8 +28,8 @@ def personalise(
     from feditd.config import load_site
     from feditd.detector.model.model import Model
     from feditd.detector.scoring.scorer import Scorer
-    from feditd.detector.training import personalise as personalising
     from feditd.detector.training.label_files import NO_LABELS, read_labels
+    from feditd.detector.training.personalise import LAMBDAS, personalise
     from feditd.detector.training.train import gather
 
     site = load_site(site_file)
@@ -38,11 +38,9 @@ def personalise(
     with open_corpus(logs, site, format, rejects) as (corpus, _):
         examples = gather(corpus, known, read_people(users, site, corpus), seed)
     with terminal.progress("Personalising") as update:
-        lambdas = coral_lambda or personalising.LAMBDAS
+        lambdas = coral_lambda or LAMBDAS
         current = Scorer(start, site.model)
-        found = personalising.personalise(
-            start, current, examples, site.model, lambdas=lambdas, seed=seed, progress=update
-        )
+        found = personalise(start, current, examples, site.model, lambdas=lambdas, seed=seed, progress=update)
     for check in found.verdict.checks:
         result = "not run" if check.passed is None else f"{check.current:.2%} to {check.candidate:.2%}"
         terminal.out.print(f"{'FAILED ' if check.passed is False else ''}{check.name}: {result} ({check.detail})")

@@ -9,7 +9,7 @@ from feditd.cli import options
 from feditd.errors import InputError
 
 
-def train(
+def train_model(
     logs: options.Logs,
     labels: options.Labels,
     out: Annotated[Path, typer.Option(help="The folder to write the model to.", show_default=False)],
@@ -42,11 +42,11 @@ def train(
     from feditd.config import load_site
     from feditd.detector.model.backbones import full_name
     from feditd.detector.model.spec import Spec
-    from feditd.detector.training import train as training
     from feditd.detector.training.examples import Examples
     from feditd.detector.training.label_files import read_labels
     from feditd.detector.training.loop import Recipe
     from feditd.detector.training.mixing import Histories
+    from feditd.detector.training.train import Training, gather, train
 
     if augment and (sites > 1 or encoding != "events"):
         raise InputError("--augment needs --encoding events, and does not go with --sites")
@@ -54,7 +54,7 @@ def train(
     known = read_labels(labels, site)
     out.mkdir(parents=True, exist_ok=True)
     with open_corpus(logs, site, format, rejects) as (corpus, _):
-        examples = training.gather(corpus, known, read_people(users, site, corpus), seed)
+        examples = gather(corpus, known, read_people(users, site, corpus), seed)
         histories = Histories.of(corpus, known, examples)
 
     def with_copies(days: Examples) -> Examples:
@@ -62,9 +62,9 @@ def train(
 
     spec = Spec(backbone=full_name(backbone), encoding=encoding, tuning=tuning)
     with terminal.progress("Training") as update:
-        plan = training.Training(spec, Recipe(steps=steps) if steps else Recipe(), seed, augment)
+        plan = Training(spec, Recipe(steps=steps) if steps else Recipe(), seed, augment)
         if sites == 1:
-            model = training.train(with_copies(examples), plan, site.model, update)
+            model = train(with_copies(examples), plan, site.model, update)
         else:
             from feditd.federation.simulation.train import split_people, train_federated
 

@@ -11,7 +11,7 @@ from feditd.detector.model.model import Model
 from feditd.errors import InputError
 from feditd.learning.jobs import last_training, request_training
 from feditd.learning.trainer import Trainer
-from feditd.service.roles import trainer as learning
+from feditd.service.roles import trainer
 from feditd.service.roles.federation import role
 from feditd.service.roles.scorer import worker
 from feditd.service.supervisor import Heartbeat
@@ -68,11 +68,11 @@ def test_the_sequencer_closes_days_while_a_departure_fails(site):
 
 def test_the_trainer_looks_for_work_while_drift_cannot_be_measured(site):
     with (
-        broken(learning, "measure_drift"),
-        mock.patch.object(learning, "next_job", return_value=None) as next_job,
+        broken(trainer, "measure_drift"),
+        mock.patch.object(trainer, "next_job", return_value=None) as next_job,
         pytest.raises(RuntimeError),
     ):
-        learning._Overseer(site.runtime).step(Heartbeat("trainer", Event()))
+        trainer._Overseer(site.runtime).step(Heartbeat("trainer", Event()))
     next_job.assert_called_once()
 
 
