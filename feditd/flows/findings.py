@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from feditd.alerts.findings.findings import findings
 from feditd.alerts.findings.ids import finding_id
 from feditd.alerts.findings.policy import Policy
-from feditd.alerts.findings.suppressions import FLOWS
 from feditd.alerts.incidents.assessment import Row
+from feditd.alerts.subjects import ADDRESS_PAIR, FLOWS
 from feditd.detector.scoring.reasons import Reason
 from feditd.storage.keys import Keys
 from feditd.stream.identity.people import People
@@ -78,15 +78,15 @@ def _change(subject: int, alert: FlowAlert, before: Row | None) -> Row:
     best["reasons"] = [reason.model_dump() for reason in alert.reasons]
     if before and before["score"] >= alert.score:
         best = {name: before[name] for name in best}
-    seen = before["seen"] if before else {FLOWS: 0}
+    seen = before["seen"] if before else {FLOWS.name: 0}
     # More flows from a crowd may be anyone's, so they never count as seen, and reopen its incident.
     named = {} if alert.source == MANY else {reason["behaviour"]: reason["count"] for reason in best["reasons"]}
     return best | {
-        "kind": "flow",
+        "kind": ADDRESS_PAIR.name,
         "person": subject,
         "day": alert.day,
         "rules": [],
-        "seen": seen | named | {FLOWS: seen[FLOWS] + alert.flows},
+        "seen": seen | named | {FLOWS.name: seen[FLOWS.name] + alert.flows},
         "learning": False,
         "backfill": not alert.live and (before is None or before["backfill"]),
         "raised_on": {"score": alert.score, "model": alert.model},

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from feditd.alerts.feeds.outbox import enqueue, outbox
 from feditd.alerts.feeds.recipients import told
+from feditd.alerts.subjects import NoticeKind
 from feditd.config.feeds import Severity
 from feditd.storage.database import in_chunks
 from feditd.stream.identity.pseudonyms import pseudonym
@@ -20,7 +21,7 @@ class Notice(BaseModel):
 
     id: str  # of the finding; the same in each of its revisions
     revision: int = 1
-    kind: Literal["insider", "rule", "network"]
+    kind: NoticeKind
     title: str
     severity: Severity
     status: Literal["raised", "cleared", "excepted"] = "raised"

@@ -6,9 +6,10 @@ evidence that arrives a little at a time adds up.
 
 from collections.abc import Collection
 
-from feditd.alerts.findings.suppressions import FLOWS, rule_sign
+from feditd.alerts.findings.suppressions import rule_key, suppresses_all
 from feditd.alerts.incidents.assessment import Row
 from feditd.alerts.incidents.risk import POINTS
+from feditd.alerts.subjects import KINDS
 
 # Of a behaviour that was already a reason, half as many again is much more, but within these bounds.
 _FEW_EVENTS, _MANY_EVENTS = 4, 100
@@ -21,25 +22,26 @@ def snapshot(row: Row, *, by_verdict: bool) -> Row:
         "seen": row["seen"],
         "details": row["details"],
         "named": sorted(_named(row)),
-        "rules": sorted(rule_sign(rule["name"]) for rule in row["rules"]),
+        "rules": sorted(rule_key(rule["name"]) for rule in row["rules"]),
         "points": POINTS[row["severity"]] if row["status"] == "raised" else 0,
         "by_verdict": by_verdict,
     }
 
 
-def with_expected(known: Row, row: Row, signs: Collection[str]) -> Row:
-    """Add what `row` shows of the `signs` that are expected now, so that it is not new once their exception ends."""
+def with_expected(known: Row, row: Row, suppressed: Collection[str]) -> Row:
+    """Add what `row` shows of the `suppressed` behaviours, so that it is not new once their exception ends."""
+    everything = suppresses_all(KINDS[row["kind"]], suppressed)
     added = {
-        part: known[part] | {name: value for name, value in row[part].items() if name in signs or FLOWS in signs}
+        part: known[part] | {name: value for name, value in row[part].items() if everything or name in suppressed}
         for part in ("seen", "details")
     }
-    rules = {sign for rule in row["rules"] if (sign := rule_sign(rule["name"])) in signs}
+    rules = {key for rule in row["rules"] if (key := rule_key(rule["name"])) in suppressed}
     return known | added | {"rules": sorted({*known["rules"], *rules})}
 
 
 def is_new(known: Row, row: Row) -> bool:
     """Another score for the same events is not new, and neither are a few more, unless they make the day graver."""
-    if any(rule_sign(rule["name"]) not in known["rules"] for rule in row["rules"]):
+    if any(rule_key(rule["name"]) not in known["rules"] for rule in row["rules"]):
         return True
     graver = POINTS[row["severity"]] > known["points"]
     for name, usual in _named(row).items():
@@ -65,4 +67,4 @@ def _stands_out(known: Row, row: Row, name: str, added: int, usual: float) -> bo
 def _named(row: Row) -> dict[str, float]:
     """The day's behaviours that are among its reasons, each with its usual count."""
     named = {reason["behaviour"]: reason["usual"] or 0 for reason in row["reasons"] if reason["count"]}
-    return named | ({FLOWS: 0} if row["kind"] == "flow" else {})
+    return named | ({total.name: 0} if (total := KINDS[row["kind"]].total) else {})

@@ -13,9 +13,10 @@ from feditd.alerts.findings.findings import findings
 from feditd.alerts.findings.ids import finding_id
 from feditd.alerts.findings.new_evidence import is_new, snapshot, with_expected
 from feditd.alerts.findings.rules import Rule, Rules, rule_reasons
-from feditd.alerts.findings.suppressions import FLOWS, exceptions_of, explained, rule_sign, signs_at
+from feditd.alerts.findings.suppressions import exceptions_of, explained, rule_key, suppressed_at
 from feditd.alerts.incidents.assessment import Row, open_incidents, reassess, words_for
 from feditd.alerts.incidents.risk import SEVERITIES, model_severity, worst
+from feditd.alerts.subjects import KINDS, PERSON
 from feditd.config import Site
 from feditd.dates import to_date
 from feditd.detector.scoring.reasons import Reason, seen_today
@@ -46,7 +47,7 @@ class Policy:
         """Raises `InputError` if one of the site's rules cannot run."""
         self._site = site
         self._rules = Rules(site.rules)
-        self._behaviours = {rule_sign(rule.hit.name): rule.behaviours for rule in self._rules.rules}
+        self._behaviours = {rule_key(rule.hit.name): rule.behaviours for rule in self._rules.rules}
         self._destinations = destinations
 
     def record_days(
@@ -73,7 +74,7 @@ class Policy:
             key = day["person"], day["day"]
             row = {name: day[name] for name in (*KEY, "score", "threshold", "model", "learning")}
             shown = seen[inputs[key].pop("row")]
-            row |= {"kind": "person", "backfill": not day["live"]} | _counted(shown)
+            row |= {"kind": PERSON.name, "backfill": not day["live"]} | _counted(shown)
             if key in why or key in hits:
                 row |= _described(day, inputs[key], shown, why.get(key, []), hits.get(key, []))
             changes.append((stored.get(key), row))
@@ -108,28 +109,29 @@ class Policy:
 
     def _update(self, before: Row | None, change: Row, exceptions: Sequence[sa.Row[Any]], now: float) -> _Update:
         row = (before or _first(change, now)) | {k: v for k, v in change.items() if k != "raised_on"}
-        # An exception covers a finding that was raised under it, until its sign goes on after its end.
-        covered, in_force = signs_at(exceptions, row["raised_at"]) - {*row["lapsed"]}, signs_at(exceptions, now)
-        lapsing = {sign for sign in covered - in_force if before and self._went_on(sign, before, row)}
+        # An exception covers a finding that was raised under it, until the behaviour goes on after the exception's end.
+        covered = suppressed_at(exceptions, row["raised_at"]) - {*row["lapsed"]}
+        in_force = suppressed_at(exceptions, now)
+        lapsing = {name for name in covered - in_force if before and self._went_on(name, before, row)}
         row["lapsed"] = sorted({*row["lapsed"], *lapsing})
         row |= _graded(row, covered - lapsing) if "reasons" in change else {"status": "cleared"}
         new, by_verdict = row["status"] == "raised", False
         if before and before["incident"]:
             known = before["known"] or snapshot(before, by_verdict=before["reviewed"] is not None)
             row["known"], by_verdict = with_expected(known, row, self._expected(row, in_force)), known["by_verdict"]
-            new = new and (is_new(row["known"], row) or bool(lapsing & _signs(row)))
+            new = new and (is_new(row["known"], row) or bool(lapsing & _suppressible(row)))
         if new:
             row["known"] = snapshot(row, by_verdict=False)
         return _Update(before, row, is_new=new, overturns=new and by_verdict)
 
-    def _went_on(self, sign: str, before: Row, row: Row) -> bool:
-        names = self._behaviours.get(sign, {sign}) or row["seen"]  # a rule may name no behaviour
+    def _went_on(self, suppressed: str, before: Row, row: Row) -> bool:
+        names = self._behaviours.get(suppressed, {suppressed}) or row["seen"]  # a rule may name no behaviour
         return any(row["seen"].get(name, 0) > before["seen"].get(name, 0) for name in names)
 
-    def _expected(self, row: Row, signs: set[str]) -> set[str]:
+    def _expected(self, row: Row, suppressed: set[str]) -> set[str]:
         """An excepted rule covers its behaviours too, unless they are reasons of the model's."""
         weighed = {reason["behaviour"] for reason in row["reasons"] if reason["weight"]}
-        return signs | ({name for sign in signs for name in self._behaviours.get(sign, ())} - weighed)
+        return suppressed | ({name for key in suppressed for name in self._behaviours.get(key, ())} - weighed)
 
 
 def _store(connection: sa.Connection, updates: Sequence[_Update]) -> None:
@@ -172,11 +174,12 @@ def _by_name(seen: list[Row]) -> dict[str, Row]:
     return {BEHAVIOURS[row["behaviour"]].name: row for row in seen}
 
 
-def _graded(row: Row, signs: set[str]) -> Row:
-    """Give the status, severity and title of a flagged day, leaving out the `signs` that an exception covers."""
-    rules = [rule for rule in row["rules"] if rule_sign(rule["name"]) not in signs]
+def _graded(row: Row, suppressed: set[str]) -> Row:
+    """Give the status, severity and title of a flagged day, leaving out the `suppressed` behaviours."""
+    kind = KINDS[row["kind"]]
+    rules = [rule for rule in row["rules"] if rule_key(rule["name"]) not in suppressed]
     severities = [rule["severity"] for rule in rules]
-    if row["score"] >= row["threshold"] and not explained(row["reasons"], signs):
+    if row["score"] >= row["threshold"] and not explained(kind, row["reasons"], suppressed):
         agreed = "high" in severities
         severities.append("critical" if agreed else model_severity(row["score"], row["threshold"], row["learning"]))
     if rules:
@@ -184,17 +187,17 @@ def _graded(row: Row, signs: set[str]) -> Row:
     else:
         telling = [reason for reason in row["reasons"] if reason["behaviour"] not in _ENDINGS] or row["reasons"]
         title = " and ".join(words_for(reason["behaviour"]) for reason in telling[:2]) or "an unusual day"
-    if row["kind"] == "flow":
-        title = f"Hostile network flows: {title}" if row["reasons"] else "Hostile network flows"
+    if kind.heading:
+        title = f"{kind.heading}: {title}" if row["reasons"] else kind.heading
     status = "raised" if severities else "excepted"
     return {"status": status, "severity": worst(severities), "title": title[0].upper() + title[1:]}
 
 
 def _notice(row: Row) -> Notice:
-    by_model, flow = row["score"] >= row["threshold"], row["kind"] == "flow"
+    by_model, kind = row["score"] >= row["threshold"], KINDS[row["kind"]]
     return Notice(
         **{name: row[name] for name in ("id", "revision", "title", "severity", "score", "threshold", "model")},
-        kind="network" if flow else "insider" if by_model else "rule",
+        kind=kind.model_notice if by_model else kind.rule_notice or kind.model_notice,
         status=row["status"],
         at=row["updated_at"],
         person=row["person"],
@@ -203,7 +206,7 @@ def _notice(row: Row) -> Notice:
         reasons=[reason["text"] for reason in row["reasons"]],
         techniques=sorted({reason["technique"] for reason in row["reasons"]} - {None}),
         link=f"/incidents/{row['incident']}",
-        count=row["seen"][FLOWS] if flow else 1,
+        count=row["seen"][kind.total.name] if kind.total else 1,
     )
 
 
@@ -231,6 +234,8 @@ def _rule_names(row: Row) -> set[str]:
     return {rule["name"] for rule in row["rules"]}
 
 
-def _signs(row: Row) -> set[str]:
+def _suppressible(row: Row) -> set[str]:
     """What an exception could name of a finding."""
-    return {FLOWS, *(reason["behaviour"] for reason in row["reasons"]), *map(rule_sign, _rule_names(row))}
+    if total := KINDS[row["kind"]].total:
+        return {total.name}
+    return {*(reason["behaviour"] for reason in row["reasons"]), *map(rule_key, _rule_names(row))}

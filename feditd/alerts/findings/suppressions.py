@@ -1,10 +1,14 @@
-"""Exceptions: a behaviour or a rule that is expected for a while, of one person."""
+"""Exceptions: each suppresses one behaviour of one subject for a while.
 
-from collections.abc import Sequence
+A suppressed behaviour is a behaviour's name, a rule's `rule_key`, or the name of the subject's `Total`.
+"""
+
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
+from feditd.alerts.subjects import SubjectKind
 from feditd.storage.database import Serial, in_chunks, metadata
 
 exceptions = sa.Table(
@@ -12,7 +16,7 @@ exceptions = sa.Table(
     metadata,
     sa.Column("id", Serial, primary_key=True),
     sa.Column("person", sa.BigInteger, nullable=False, index=True),
-    sa.Column("sign", sa.String, nullable=False),  # a behaviour, "rule:" and a rule's name, or `FLOWS`
+    sa.Column("sign", sa.String, nullable=False),  # the suppressed behaviour
     sa.Column("owner", sa.String, nullable=False),
     sa.Column("reason", sa.LargeBinary, nullable=False),  # sealed
     sa.Column("created_at", sa.Double, nullable=False),
@@ -20,7 +24,6 @@ exceptions = sa.Table(
     sqlite_autoincrement=True,
 )
 
-FLOWS = "flows"  # whatever passes between a pair of addresses
 _MINOR_WEIGHT = 0.2
 
 
@@ -32,16 +35,20 @@ def exceptions_of(connection: sa.Connection, people: Sequence[int]) -> dict[int,
     return found
 
 
-def signs_at(theirs: Sequence[sa.Row[Any]], time: float) -> set[str]:
-    """Return what was expected of a person at that time."""
+def suppressed_at(theirs: Sequence[sa.Row[Any]], time: float) -> set[str]:
+    """Return the behaviours that a subject's exceptions suppress at that time."""
     return {exception.sign for exception in theirs if exception.created_at <= time < exception.expires_at}
 
 
-def rule_sign(name: str) -> str:
+def rule_key(name: str) -> str:
     return f"rule:{name}"
 
 
-def explained(reasons: Sequence[dict[str, Any]], signs: set[str]) -> bool:
-    """Whether expected behaviours account for a flag: what the other reasons add must be minor."""
-    others = [reason["weight"] for reason in reasons if reason["behaviour"] not in signs]
-    return FLOWS in signs or (len(others) < len(reasons) and sum(others) < _MINOR_WEIGHT)
+def suppresses_all(kind: SubjectKind, suppressed: Collection[str]) -> bool:
+    return kind.total is not None and kind.total.name in suppressed
+
+
+def explained(kind: SubjectKind, reasons: Sequence[dict[str, Any]], suppressed: set[str]) -> bool:
+    """Whether suppressed behaviours account for a flag: what the other reasons add must be minor."""
+    others = [reason["weight"] for reason in reasons if reason["behaviour"] not in suppressed]
+    return suppresses_all(kind, suppressed) or (len(others) < len(reasons) and sum(others) < _MINOR_WEIGHT)

@@ -8,11 +8,12 @@ from feditd.alerts.feeds.notices import forget_messages
 from feditd.alerts.findings.findings import findings
 from feditd.alerts.findings.labels import labels
 from feditd.alerts.findings.scores import scores
-from feditd.alerts.findings.suppressions import FLOWS, exceptions
+from feditd.alerts.findings.suppressions import exceptions
 from feditd.alerts.incidents.incidents import SYSTEM, add_history, close, history, incidents
 from feditd.alerts.incidents.watchlists import watched
 from feditd.alerts.privacy.approvals import requests
 from feditd.alerts.privacy.holds import HELD, holds
+from feditd.alerts.subjects import KINDS
 from feditd.config.alerts import PrivacySettings
 from feditd.dates import DAY_S
 from feditd.storage import audit
@@ -90,23 +91,25 @@ def _due(day: int, oldest: float, limits: PrivacySettings, now: float) -> Iterat
 
 def _expire_cases(connection: sa.Connection, before: float) -> int:
     old = sa.select(incidents.c.person).where(incidents.c.closed_at < before, incidents.c.person.not_in(HELD))
-    people, pairs = connection.scalars(old).all(), set(connection.scalars(old.filter_by(kind="flow")))
+    kinds = {name: kind for name, kind in KINDS.items() if kind.temporary}
+    totals = [kind.total.name for kind in kinds.values() if kind.total]
+    people, temporary = connection.scalars(old).all(), set(connection.scalars(old.where(incidents.c.kind.in_(kinds))))
     for some in in_chunks(people):
         forget_cases(connection, some)
-    for table, over, of_pair in (
-        (findings, findings.c.incident.is_(None) & (findings.c.updated_at < before), findings.c.kind == "flow"),
-        (exceptions, exceptions.c.expires_at < before, exceptions.c.sign == FLOWS),
+    for table, over, is_temporary in (
+        (findings, findings.c.incident.is_(None) & (findings.c.updated_at < before), findings.c.kind.in_(kinds)),
+        (exceptions, exceptions.c.expires_at < before, exceptions.c.sign.in_(totals)),
     ):
-        pairs.update(connection.scalars(sa.select(table.c.person).where(over, of_pair)))
+        temporary.update(connection.scalars(sa.select(table.c.person).where(over, is_temporary)))
         connection.execute(sa.delete(table).where(over, table.c.person.not_in(HELD)))
-    _forget_pairs(connection, sorted(pairs))
+    _forget_unused(connection, sorted(temporary))
     return len(people)
 
 
-def _forget_pairs(connection: sa.Connection, pairs: Sequence[int]) -> None:
-    """Delete the addresses and the key of each pair that nothing refers to any more. A tombstone stays."""
+def _forget_unused(connection: sa.Connection, temporary: Sequence[int]) -> None:
+    """Delete the name and the key of each of these subjects that nothing refers to any more. A tombstone stays."""
     unused = [subjects.c.id.not_in(sa.select(table.c.person)) for table in (findings, exceptions, holds)]
-    for some in in_chunks(pairs):
+    for some in in_chunks(temporary):
         connection.execute(sa.delete(subjects).where(subjects.c.id.in_(some), subjects.c.fate.is_(None), *unused))
 
 

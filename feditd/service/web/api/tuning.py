@@ -8,10 +8,11 @@ from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, Field
 
 from feditd.alerts.findings.rules import RuleHit, Rules
-from feditd.alerts.findings.suppressions import FLOWS, exceptions
+from feditd.alerts.findings.suppressions import exceptions
 from feditd.alerts.incidents.assessment import reassess
 from feditd.alerts.incidents.incidents import incidents, spell
 from feditd.alerts.incidents.watchlists import DIRECTORY, factors, watched
+from feditd.alerts.subjects import FLOWS
 from feditd.dates import DAY_S
 from feditd.errors import InputError
 from feditd.flows.findings import MANY, split_pair
@@ -93,16 +94,16 @@ def add_exception(context: Writer, given: Excepting) -> None:
     (person, seal), site = context.person(given.person), context.runtime.site
     if given.days > site.incidents.longest_exception_days:
         raise InputError(f"an exception lasts at most {site.incidents.longest_exception_days} days")
-    if FLOWS in given.signs and split_pair(context.runtime.people.name(person) or "")[0] == MANY:
+    if FLOWS.name in given.signs and split_pair(context.runtime.people.name(person) or "")[0] == MANY:
         raise InputError("flows from many sources cannot be excepted, since that would cover anyone's")
     row = {"person": person, "owner": context.caller.name, "reason": seal.seal(given.reason.encode())}
     row |= {"created_at": context.now, "expires_at": context.now + given.days * DAY_S}
     signs = sorted(set(given.signs))
     with context.runtime.database.write() as connection:
         is_flow = connection.scalar(sa.select(incidents.c.kind).filter_by(person=person)) == "flow"
-        known = {FLOWS} if is_flow else {*NUMBER, *(f"rule:{rule.name}" for rule in list_rules(context))}
+        known = {FLOWS.name} if is_flow else {*NUMBER, *(f"rule:{rule.name}" for rule in list_rules(context))}
         if unknown := set(signs) - known:
-            raise InputError(f"{min(unknown)!r} is not {repr(FLOWS) if is_flow else 'a behaviour or a rule'}")
+            raise InputError(f"{min(unknown)!r} is not {repr(FLOWS.name) if is_flow else 'a behaviour or a rule'}")
         connection.execute(sa.insert(exceptions).values(row), [{"sign": sign} for sign in signs])
         what = f"made an exception for {', '.join(signs)}, for {given.days} days"
         context.log_person(
