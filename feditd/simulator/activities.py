@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from feditd.stream.vocabulary.domains import KNOWN_DOMAINS
+from feditd.stream.vocabulary.behaviours import WEB_CATEGORIES
 
 DOMAIN = "corp.example"
 COMPETITORS = tuple(f"rival-{letter}.example" for letter in "abcde")
@@ -20,7 +20,7 @@ class Activity:
 
 
 def _sites(kind: str) -> tuple[str, ...]:
-    return tuple(f"https://{domain}/" for domain in KNOWN_DOMAINS[kind].split())
+    return tuple(f"https://{domain}/" for domain in WEB_CATEGORIES[kind].domains.split())
 
 
 def _files(*extensions: str) -> tuple[str, ...]:

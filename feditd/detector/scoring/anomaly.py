@@ -11,7 +11,7 @@ FALSE_FLAG_RATE = 0.0002
 SURPRISE_LIMIT = 12.5  # about what that rate comes to in the simulator
 _FULLY_KNOWN_DAYS = 25
 _A_HANDFUL = float(np.log1p(6))
-_HAS_PLACES = pl.Series([behaviour.mark in ("machine", "address") for behaviour in BEHAVIOURS])
+_HAS_PLACES = pl.Series([behaviour.remembers in ("machine", "address") for behaviour in BEHAVIOURS])
 
 
 def surprise(deviations: Deviations) -> NDArray[np.float64]:

@@ -5,14 +5,13 @@ import polars as pl
 
 from feditd.detector.scoring.reasons import Reason, lead_up, seen_today
 from feditd.detector.scoring.scorer import Scorer
-from feditd.stream.baselines.features import LEAD_UP, Deviations
+from feditd.stream.baselines.features import Deviations
 from feditd.stream.columnar.grouping import Numbers
-from feditd.stream.vocabulary.behaviours import NUMBER
+from feditd.stream.vocabulary.behaviours import BEHAVIOURS, NUMBER, WITH_LEAD_UP
 
 MOST_REASONS = 5
 _LEAST_WEIGHT = 0.08
 _LEAST_RISE = 0.15
-_ECHOES = {"drive_removed": "removable_drive", "logoff": "logon"}
 
 
 def explain(scorer: Scorer, deviations: Deviations) -> list[list[Reason]]:
@@ -25,7 +24,7 @@ def explain(scorer: Scorer, deviations: Deviations) -> list[list[Reason]]:
         return []
     seen = deviations.behaviours
     rows = seen["row"].cast(pl.Int64).to_numpy()
-    rises = deviations.days.select(**{name: pl.max_horizontal(f"^{name}_rise_.*$") for name in LEAD_UP})
+    rises = deviations.days.select(pl.max_horizontal(f"^{one.name}_rise_.*$").alias(one.name) for one in WITH_LEAD_UP)
     risen, lead = np.nonzero(rises.to_numpy() > _LEAST_RISE)
     variants = [deviations, *_occlude(deviations), _flatten(deviations.take(risen), lead)]
     ends = np.cumsum([variant.days.height for variant in variants])
@@ -34,14 +33,14 @@ def explain(scorer: Scorer, deviations: Deviations) -> list[list[Reason]]:
         effect=pl.col("lost") + (pl.col("alone") - pl.col("alone").median().over("row")).clip(0)
     )
     # Taking a drive out, or logging off, is news only on a day without the other half.
-    for echo, cause in _ECHOES.items():
-        twice = (pl.col("behaviour") == NUMBER[echo]) & (pl.col("behaviour") == NUMBER[cause]).any().over("row")
+    for end, start in ((one.number, NUMBER[one.ends]) for one in BEHAVIOURS if one.ends):
+        twice = (pl.col("behaviour") == end) & (pl.col("behaviour") == start).any().over("row")
         effects = effects.filter(~twice)
     found: list[list[Reason]] = [[] for _ in whole]
     for behaviour in effects.iter_rows(named=True):
         found[behaviour["row"]].append(seen_today(behaviour, behaviour["effect"]))
     for row, number, lost in zip(risen, lead, whole[risen] - flat, strict=True):
-        found[row].append(lead_up(LEAD_UP[number], lost))
+        found[row].append(lead_up(WITH_LEAD_UP[number].name, lost))
     return [_weightiest(reasons) for reasons in found]
 
 
@@ -57,13 +56,13 @@ def _occlude(deviations: Deviations) -> list[Deviations]:
 
 
 def _flatten(deviations: Deviations, lead: Numbers) -> Deviations:
-    """Hide from each day the lead-up of one behaviour, given by its place in `LEAD_UP`."""
+    """Hide from each day the lead-up of one behaviour, given by its place in `WITH_LEAD_UP`."""
     days = deviations.days
     hidden = {
         column: days[column].to_numpy() * (lead != number)
-        for number, name in enumerate(LEAD_UP)
+        for number, behaviour in enumerate(WITH_LEAD_UP)
         for column in days.columns
-        if column.startswith((f"{name}_rise_", f"{name}_new_"))
+        if column.startswith((f"{behaviour.name}_rise_", f"{behaviour.name}_new_"))
     }
     return Deviations(days.with_columns(pl.DataFrame(hidden)), deviations.behaviours, deviations.cells)
 

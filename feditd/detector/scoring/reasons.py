@@ -34,12 +34,12 @@ def seen_today(seen: dict[str, Any], weight: float) -> Reason:
             ", outside their usual hours" if seen["off_hours"] == count else ", partly outside their usual hours"
         )
     learning, before = seen["known"] < LEARNING_DAYS, seen["since_first"] > 0
-    if behaviour.mark and not learning:
-        if behaviour.mark == "machine" and seen["not_own"] and seen["marks"] > 1:
+    if behaviour.remembers and not learning:
+        if behaviour.remembers == "machine" and seen["not_own"] and seen["marks"] > 1:
             observed += f", on {seen['marks']} machines, not all their own"
         elif seen["first_time"] and before:
-            observed += f", {_FIRST_TIME[behaviour.mark]} new to them"
-        elif behaviour.mark == "machine" and seen["not_own"] and seen["share"] > 0.5:
+            observed += f", {_FIRST_TIME[behaviour.remembers]} new to them"
+        elif behaviour.remembers == "machine" and seen["not_own"] and seen["share"] > 0.5:
             observed += ", on a machine that is not their own"
 
     # While a habit is growing, the recent days would hide how far it has come.

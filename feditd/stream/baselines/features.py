@@ -10,25 +10,12 @@ from feditd.stream.baselines.peers import Peers
 from feditd.stream.baselines.windows import LATEST, WINDOW_DAYS, Floats, Spans, Timeline
 from feditd.stream.columnar.grouping import Numbers, Runs, find, picked
 from feditd.stream.days.days import KEY, Days
-from feditd.stream.vocabulary.behaviours import NUMBER
+from feditd.stream.vocabulary.behaviours import WITH_LEAD_UP
 
 LEARNING_DAYS = 10  # with fewer earlier days, a person leans on their peers
 UNUSUAL_HOUR_SHARE = 0.1  # an hour is outside a person's hours if fewer of their days had activity near it
 OWN_MARK_SHARE = 0.2  # a machine, address or site is a person's own if at least this share of their days had it
 
-# A rise in these over the last weeks bears on a day even when that day does not show them.
-LEAD_UP = (
-    "web_job_search",
-    "web_competitor",
-    "mail_competitor_alone",
-    "removable_drive",
-    "web_cloud_storage",
-    "web_hacking",
-    "mail_attachment_out",
-    "download",
-)
-# For these, so does a site or a correspondent that is new and yet keeps coming back.
-NEW_REGULARS = LEAD_UP[:3]
 RISE_DAYS, NEW_DAYS = (6, 20, 40), (5, 25, 45)
 _ROWS_AT_ONCE = 1024  # so that the windows stay in the processor's cache
 _SEEN = ("row", "behaviour")
@@ -180,16 +167,18 @@ def _habits(
 def _lead_up(keys: pl.DataFrame, timeline: Timeline, spans: Spans) -> dict[str, Floats]:
     def rises(spans: Spans) -> dict[str, Floats]:
         found: dict[str, Floats] = {}
-        for name in LEAD_UP:
-            levels = timeline.levels(spans, np.full(len(spans.end), NUMBER[name]))
+        for behaviour in WITH_LEAD_UP:
+            levels = timeline.levels(spans, np.full(len(spans.end), behaviour.number))
             for days, rise in _rises(levels, _settled(levels, spans), RISE_DAYS).items():
-                found[f"{name}_rise_{days}"] = rise
+                found[f"{behaviour.name}_rise_{days}"] = rise
         return found
 
     columns = _joined([rises(spans[at]) for at in _slices(keys.height)])
-    for name in NEW_REGULARS:
-        for days, visits in zip(NEW_DAYS, timeline.unsettled_visits(keys, spans, NUMBER[name], NEW_DAYS), strict=True):
-            columns[f"{name}_new_{days}"] = (visits / days).astype(np.float32)
+    for behaviour in WITH_LEAD_UP:
+        if behaviour.lead_up and behaviour.lead_up.new_objects:
+            visits = timeline.unsettled_visits(keys, spans, behaviour.number, NEW_DAYS)
+            for days, count in zip(NEW_DAYS, visits, strict=True):
+                columns[f"{behaviour.name}_new_{days}"] = (count / days).astype(np.float32)
     return columns
 
 

@@ -36,7 +36,7 @@ MARK = np.dtype([("behaviour", "u1"), ("mark", "<u4"), ("count", "<u4"), ("first
 
 _CELLS, _MARKS = pl.Schema(KEY | schema_of(CELL)), pl.Schema(KEY | schema_of(MARK))
 _MARK_KINDS = ("machine", "address", "subject")
-_KIND_OF = np.array([_MARK_KINDS.index(behaviour.mark) if behaviour.mark else -1 for behaviour in BEHAVIOURS])
+_KIND_OF = np.array([_MARK_KINDS.index(behaviour.remembers) if behaviour.remembers else -1 for behaviour in BEHAVIOURS])
 
 
 @dataclass(frozen=True)

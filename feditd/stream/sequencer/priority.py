@@ -12,12 +12,7 @@ from feditd.stream.days.days import BY_BEHAVIOUR, Days
 from feditd.stream.state.records import person_frame
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS
 
-# A few more of these rarely move anybody's score.
-_COMMON = (
-    *("logoff", "mfa", "drive_removed", "process_start", "file_read", "file_write"),
-    *("web_visit", "web_webmail", "mail_internal", "mail_outside", "mail_attachment", "mail_read"),
-)
-_IS_COMMON = np.array([behaviour.name in _COMMON for behaviour in BEHAVIOURS])
+_IS_COMMON = np.array([behaviour.common for behaviour in BEHAVIOURS])
 _FEW = 32
 
 # A person's routine: for each behaviour that they show on a fifth of their days, what such a day keeps within.

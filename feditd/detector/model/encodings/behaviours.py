@@ -8,7 +8,8 @@ import math
 import polars as pl
 
 from feditd.detector.model.encodings.encoded import Encoded
-from feditd.stream.baselines.features import LEAD_UP, NEW_REGULARS, Deviations
+from feditd.stream.baselines.features import Deviations
+from feditd.stream.vocabulary.behaviours import VOCABULARY_VERSION, WITH_LEAD_UP
 
 
 def _log(column: str, top: float) -> pl.Expr:
@@ -19,8 +20,20 @@ def _signed(value: pl.Expr, scale: float) -> pl.Expr:
     return 0.5 + 0.5 * value / (value.abs() + scale)
 
 
+def _lead_up(version: int) -> tuple[dict[str, pl.Expr], dict[str, pl.Expr]]:
+    """Return the inputs for the lead-up of the behaviours that a vocabulary added: the recent, and the long."""
+    added = {one.name: one.lead_up for one in WITH_LEAD_UP if one.lead_up and one.since == version}
+    objects = [name for name, lead_up in added.items() if lead_up.new_objects]
+    recent = {f"{name}_{days}": _signed(_c(f"{name}_rise_{days}"), 0.7) for name in added for days in (6, 20)}
+    recent |= {f"{name}_new{days}": _c(f"{name}_new_{days}") for name in objects for days in (5, 25)}
+    long = {f"{name}_40": _signed(_c(f"{name}_rise_40"), 0.4) for name in added}
+    long |= {f"{name}_new45": (_c(f"{name}_new_45") * 3).sqrt() for name in objects}
+    return recent, long
+
+
 _level = pl.col("count").log1p()
 _c = pl.col
+_recent_lead_up, *_other_lead_up = (part for since in range(1, VOCABULARY_VERSION + 1) for part in _lead_up(since))
 
 VALUES = {
     "count": _level / 5,
@@ -57,8 +70,7 @@ CONTEXT = {
     "depth": _log("depth", 45),
     "weekday_share": (_c("weekday_share") * 5).sqrt(),
     "hour_share": _c("hour_share").sqrt(),
-    **{f"{name}_{days}": _signed(_c(f"{name}_rise_{days}"), 0.7) for name in LEAD_UP for days in (6, 20)},
-    **{f"{name}_new{days}": _c(f"{name}_new_{days}") for name in NEW_REGULARS for days in (5, 25)},
+    **_recent_lead_up,
 }
 # The starter gives these no weight, and only training at a site does. They come last.
 SITE_VALUES = {
@@ -70,10 +82,8 @@ SITE_VALUES = {
     "rarity": _log("rarity", 25),
     "lift": _signed(_c("lift"), 1),
 }
-SITE_CONTEXT = {
-    **{f"{name}_40": _signed(_c(f"{name}_rise_40"), 0.4) for name in LEAD_UP},
-    **{f"{name}_new45": (_c(f"{name}_new_45") * 3).sqrt() for name in NEW_REGULARS},
-}
+# A newer vocabulary only appends inputs, so that an older model's weights keep their places.
+SITE_CONTEXT = {name: value for part in _other_lead_up for name, value in part.items()}
 VALUES |= SITE_VALUES
 CONTEXT |= SITE_CONTEXT
 
