@@ -1,52 +1,43 @@
 """The site file's keys for log sources and the directory."""
 
 from datetime import date
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic_core import PydanticKnownError
 
 from feditd.config.section import Section, SitePath
+from feditd.stream.vocabulary.actions import ACTIONS
 
 DateOrder = Literal["month-first", "day-first"]
-ActionName = Literal[
-    "logon",
-    "logoff",
-    "mfa",
-    "privilege_use",
-    "account_change",
-    "permission_change",
-    "tamper",
-    "process_start",
-    "drive_connect",
-    "drive_disconnect",
-    "file_read",
-    "file_write",
-    "file_delete",
-    "file_copy",
-    "download",
-    "upload",
-    "share",
-    "mail_send",
-    "mail_read",
-    "mailbox_rule",
-    "web_visit",
-]
+
+
+def _known_action(name: str) -> str:
+    if name not in ACTIONS:
+        raise ValueError(f"{name!r} is none of {', '.join(ACTIONS)}")
+    return name
+
+
+ActionName = Annotated[str, AfterValidator(_known_action)]
+
+
+def _known_field(key: str) -> str:
+    from feditd.stream.events import FIELDS  # imports Polars, which is slow, and few sites get here
+
+    if key not in FIELDS:
+        raise PydanticKnownError("extra_forbidden")
+    return key
 
 
 class FormatSettings(Section):
-    """One of the site's own formats. Each key that is named like a part of an event says which field holds it."""
+    """One of the site's own formats. A key that is named like an event's field says where a record holds it."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[Annotated[str, AfterValidator(_known_field)], str]  # the event's optional fields
 
     time: str
     user: str
     action: str | None = None
-    id: str | None = None
-    host: str | None = None
-    address: str | None = None
-    target: str | None = None
-    size: str | None = None
-    attachments: str | None = None
-    outcome: str | None = None
-    category: str | None = None
     always: ActionName | None = None
     actions: dict[str, ActionName] = Field(default_factory=dict)
     outcomes: dict[str, Literal["success", "failure"]] = Field(default_factory=dict)
@@ -59,7 +50,7 @@ class FormatSettings(Section):
     @field_validator("pattern")
     @classmethod
     def _compiles(cls, pattern: str) -> str:
-        import polars as pl  # whose dialect it must be in; slow to import, and few sites get here
+        import polars as pl  # Polars runs the pattern; it is slow to import, and few sites get here
 
         try:
             pl.Series([""]).str.extract_groups(pattern)
@@ -68,7 +59,7 @@ class FormatSettings(Section):
         return pattern
 
     @model_validator(mode="after")
-    def _says_what_happened(self) -> Self:
+    def _has_action(self) -> Self:
         if (self.action is None) == (self.always is None):
             raise ValueError("give either action, the field that holds it, or always, the action of every record")
         for field in (self.time, self.user, self.action) if self.pattern else ():

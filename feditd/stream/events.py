@@ -1,34 +1,62 @@
 """The event: the one shape that every log format is read into."""
 
 from dataclasses import dataclass, field
-from typing import Any, get_args
+from typing import Any, Literal
 
 import polars as pl
 
-from feditd.config.sources import ActionName
+from feditd.stream.vocabulary.actions import ACTIONS as ACTIONS
 
-ACTIONS: tuple[str, ...] = get_args(ActionName)
 Action: Any = pl.Enum(ACTIONS)
 
-EVENT = pl.Schema(
-    {
-        "line": pl.Int64,
-        "time": pl.Int64,  # seconds since 1970
-        "zoned": pl.Boolean,  # whether `time` is UTC; if not, it is what the site's wall clock showed
-        "user": pl.String,
-        "action": Action,
-        "id": pl.String,
-        "host": pl.String,
-        "address": pl.String,
-        "target": pl.String,
-        "size": pl.Int64,
-        "attachments": pl.Int64,
-        "failed": pl.Boolean,
-        "category": pl.String,
-    }
+
+@dataclass(frozen=True)
+class EventField:
+    """Something that a record may say, under the name that feditd's own format and a site's formats use for it."""
+
+    number: int
+    name: str
+    # A `word` is text that is put in lower case, with underscores between its parts. A `count` is a whole number.
+    kind: Literal["time", "action", "outcome", "text", "word", "count"]
+    since: int  # the version of the vocabulary that added it
+    max_chars: int = 1024  # of a text or a word
+    expected: str = "a count"  # completes "... is not" for a count that cannot be read
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        """The columns of `EVENT` that hold it."""
+        match self.kind:
+            case "time":
+                # Seconds since 1970: in UTC if `zoned`, else as the site's wall clock showed them.
+                return {self.name: pl.Int64, "zoned": pl.Boolean}
+            case "outcome":
+                return {"failed": pl.Boolean}
+            case "action":
+                return {self.name: Action}
+            case "count":
+                return {self.name: pl.Int64}
+        return {self.name: pl.String}
+
+
+# Stored events hold these, so the list only grows: a new field goes last, with the next number and a `since` above
+# that of the last release. It is null in older events, and in those of a format that does not give it.
+EVENT_FIELDS = (
+    EventField(0, "time", "time", since=1),
+    EventField(1, "user", "text", since=1, max_chars=256),
+    EventField(2, "action", "action", since=1),
+    EventField(3, "id", "text", since=1),
+    EventField(4, "host", "text", since=1),
+    EventField(5, "address", "text", since=1),
+    EventField(6, "target", "text", since=1, max_chars=65_536),
+    EventField(7, "size", "count", since=1, expected="a whole number of bytes"),
+    EventField(8, "attachments", "count", since=1),
+    EventField(9, "outcome", "outcome", since=1),
+    EventField(10, "category", "word", since=1),
 )
-# What a record may say, by the names that feditd's own format and a site's mappings use.
-FIELDS = ("time", "user", "action", "id", "host", "address", "target", "size", "attachments", "outcome", "category")
+FIELDS = tuple(one.name for one in EVENT_FIELDS)
+EVENT = pl.Schema({"line": pl.Int64} | {name: dtype for one in EVENT_FIELDS for name, dtype in one.columns.items()})
+MAX_FIELD_CHARS = {one.name: one.max_chars for one in EVENT_FIELDS if one.kind in ("text", "word")}
+
 LINES = pl.Schema({"line": pl.Int64, "text": pl.String})
 REJECTED = pl.Schema({"line": pl.Int64, "text": pl.String, "reason": pl.String})
 IGNORED = pl.Schema({"line": pl.Int64, "reason": pl.String})
@@ -37,7 +65,6 @@ MAX_LINE_CHARS = 1 << 20
 MAX_COLLECTION_CHARS = 128 << 20  # one JSON object or line that holds many records
 MAX_BATCH_LINES = 1 << 21  # more than 16 MiB of the shortest events
 MAX_EVENTS_IN_A_LINE = 1_000_000  # or in a Kafka record; an event's position has 20 bits for its place among them
-MAX_FIELD_CHARS = {"user": 256, "id": 1024, "host": 1024, "address": 1024, "category": 1024, "target": 65_536}
 
 
 @dataclass(frozen=True)
@@ -84,4 +111,4 @@ def as_json_lines(events: pl.DataFrame) -> pl.Series:
     )
     text = fields.select(pl.struct(pl.all()).struct.json_encode()).to_series()
     # Inside a JSON string every quote is escaped, so this can only match a whole member.
-    return text.str.replace_all(r',"[a-z]+":null', "")
+    return text.str.replace_all(r',"\w+":null', "")

@@ -210,6 +210,7 @@ def test_a_site_maps_its_own_text_lines(own_site):
     [
         ('always = "logon"', "", "formats.vpn: give either action"),
         ('always = "logon"', 'always = "login"', "formats.vpn.always"),
+        ('address = "ip"', 'adress = "ip"', "unknown key 'formats.vpn.adress'"),
         ("(?P<who>", "(", "no group"),
         ("connected", "(", "is not a regular expression"),
     ],

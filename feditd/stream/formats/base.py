@@ -19,8 +19,7 @@ class Format:
     Fields are spelt as the vendor spells them, with dots for nesting, and are always text. One that a record lacks
     is null, and a list or an object is its JSON.
 
-    `columns` gives `time`, `user` and `action`, and may give `id`, `host`, `address`, `target`, `size`,
-    `attachments`, `outcome` and `category`, as well as:
+    `columns` gives `time`, `user` and `action`, and may give any other of `EVENT_FIELDS`, as well as:
 
     - `kind`, the vendor's name for what happened. With it, a record that has no action or user is ignored, not rejected
     - `ignored`, why a valid record is no person's activity

@@ -10,7 +10,7 @@ from feditd.stream.formats.base import Format, map_distinct, translate
 
 
 def own_format(name: str, settings: FormatSettings) -> Format:
-    fields = {column: field for column in FIELDS if (field := getattr(settings, column))}
+    fields = {column: field for column in FIELDS if (field := getattr(settings, column, None))}
     columns = {column: pl.col(field) for column, field in fields.items()} | {"utc": pl.lit(settings.utc)}
     if settings.always:
         columns["action"] = pl.lit(settings.always)

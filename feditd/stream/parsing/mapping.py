@@ -6,13 +6,15 @@ from functools import cache, lru_cache
 import polars as pl
 
 from feditd.stream.columnar.distinct import distinct, each_distinct, spread
-from feditd.stream.events import ACTIONS, EVENT, FIELDS, IGNORED, MAX_FIELD_CHARS, REJECTED, Action, Batch
+from feditd.stream.events import ACTIONS, EVENT, EVENT_FIELDS, FIELDS, IGNORED, MAX_FIELD_CHARS, REJECTED, Action, Batch
 from feditd.stream.formats import Format
 from feditd.stream.identity.accounts import Accounts
 from feditd.stream.parsing.csv import without_empties
 from feditd.stream.parsing.timestamps import Times
 
 _COLUMNS = (*FIELDS, "ignored", "kind")
+_WORDS = [field.name for field in EVENT_FIELDS if field.kind == "word"]
+_COUNTS = {field.name: field.expected for field in EVENT_FIELDS if field.kind == "count"}
 _KNOWN_ACTIONS = {action: action for action in ACTIONS}
 _FAILED = dict.fromkeys(("failure", "failed", "fail", "denied", "blocked"), True)
 _FAILED |= dict.fromkeys(("success", "succeeded", "ok", "allowed", "unknown"), False)
@@ -39,9 +41,8 @@ def to_events(format: Format, records: pl.DataFrame, times: Times, accounts: Acc
         zoned=zoned | raw["utc"],
         known_action=each_distinct(raw["action"], lambda text: _KNOWN_ACTIONS.get(_word(text)), Action),
         failed=each_distinct(raw["outcome"], lambda text: _FAILED.get(_word(text)), pl.Boolean),
-        category=each_distinct(raw["category"], _word),
-        size_number=_whole_number(raw["size"]),
-        attachments_number=_whole_number(raw["attachments"]),
+        **{name: each_distinct(raw[name], _word) for name in _WORDS},
+        **{f"{name}_number": _whole_number(raw[name]) for name in _COUNTS},
     )
     faulty = read.select(_may_be_faulty()).to_series()
     rejected = REJECTED.to_frame()
@@ -52,9 +53,8 @@ def to_events(format: Format, records: pl.DataFrame, times: Times, accounts: Acc
     events = read.with_columns(
         time="seconds",
         action="known_action",
-        size="size_number",
-        attachments="attachments_number",
         failed=pl.col("failed").fill_null(False),
+        **{name: f"{name}_number" for name in _COUNTS},
     )
     return Batch(events[EVENT.names()], rejected, ignored)
 
@@ -102,7 +102,7 @@ def _user_fault(user: str) -> str | None:
 @cache
 def _may_be_faulty() -> pl.Expr:
     """A quicker look than `_checks`, at the whole batch."""
-    pairs = {"action": "known_action", "outcome": "failed", "size": "size_number", "attachments": "attachments_number"}
+    pairs = {"action": "known_action", "outcome": "failed"} | {name: f"{name}_number" for name in _COUNTS}
     return pl.any_horizontal(
         pl.col("seconds", "user", "action").has_nulls(),
         pl.col("user_fault").count() > 0,
@@ -125,8 +125,7 @@ def _checks() -> list[tuple[pl.Expr, pl.Expr]]:
         (pl.col("user_fault").is_not_null(), pl.col("user_fault")),
         unread("action", "known_action", f"is none of {', '.join(ACTIONS)}"),
         unread("outcome", "failed", "is neither success nor failure"),
-        unread("size", "size_number", "is not a whole number of bytes"),
-        unread("attachments", "attachments_number", "is not a count"),
+        *(unread(name, f"{name}_number", f"is not {expected}") for name, expected in _COUNTS.items()),
         *(
             (pl.col(name).str.len_chars() > limit, pl.lit(f"{name} is longer than {limit:,} characters"))
             for name, limit in MAX_FIELD_CHARS.items()
