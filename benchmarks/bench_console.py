@@ -22,9 +22,9 @@ from feditd.alerts.incidents.risk import POINTS, SEVERITIES, to_rank
 from feditd.detector.model.model import Model
 from feditd.service.admin.demo import furnish, tell
 from feditd.service.admin.replay import connect
+from feditd.service.app import Server
 from feditd.service.monitoring.status import read_status
 from feditd.service.runtime import Runtime, Stores
-from feditd.service.server import Server
 from feditd.storage.database import in_chunks
 
 TARGET_MS = 200

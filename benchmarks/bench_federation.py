@@ -23,7 +23,7 @@ from feditd.federation.protocol.terms import Terms, choose_terms
 from feditd.federation.simulation.rounds import Simulation
 from feditd.federation.simulation.train import ROUNDS, global_model, simulate, site_task, split_people
 from feditd.federation.site.task import TASK, Learner
-from feditd.learning.training_data import learn
+from feditd.learning.trainer import learn
 from feditd.stream.days.days import KEY
 
 SETTINGS = ModelSettings()

@@ -14,7 +14,8 @@ from benchmarks.chaos import sabotage
 from benchmarks.chaos.story import Story, open_runtime
 from feditd.config.runtime import KafkaSettings
 from feditd.service.kafka.broker import Broker
-from feditd.storage.database import Database, settings
+from feditd.service.roles.follow import file_cursors
+from feditd.storage.database import Database
 from tests.harness import Cluster
 from tests.servers import wait_for
 
@@ -123,8 +124,7 @@ class LoadedCluster:
 
     def _followed_bytes(self):
         with closing(Database(self.cluster.database)) as database, database.read() as connection:
-            cursor = connection.scalar(sa.select(settings.c.value).where(settings.c.name.startswith("file:")))
-        return json.loads(cursor)["offset"] if cursor else 0
+            return connection.scalar(sa.select(file_cursors.c.offset)) or 0
 
     def _describe(self):
         unready = {role: said for role, service in self.roles.items() if not (said := service.readiness())["ready"]}

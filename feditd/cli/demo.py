@@ -37,9 +37,9 @@ def demo(
     from feditd.detector.model.model import Model
     from feditd.service.admin.demo import HISTORY_DAYS, LIVE_DAYS, furnish, tell
     from feditd.service.admin.replay import connect, paced
+    from feditd.service.app import Server
     from feditd.service.monitoring.logging import configure_logging
     from feditd.service.runtime import Stores
-    from feditd.service.server import Server
     from feditd.stream.identity.pseudonyms import pseudonym
 
     configure_logging(logging.WARNING)

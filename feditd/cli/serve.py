@@ -24,10 +24,9 @@ def serve(
     """Run the service: embedded, or as a cluster with --kafka, --redis and --database."""
     from feditd.config import load_site
     from feditd.detector.model.model import Model
-    from feditd.service.app import ROLES
+    from feditd.service.app import ROLES, Server
     from feditd.service.monitoring.logging import configure_logging
     from feditd.service.runtime import Stores
-    from feditd.service.server import Server
 
     if any([kafka, redis, database]) and not all([kafka, redis, database]):
         raise InputError("a cluster needs all of --kafka, --redis and --database")

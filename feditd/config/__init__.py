@@ -7,7 +7,8 @@ from typing import Literal
 
 from pydantic import Field, ValidationError, field_validator
 
-from feditd.config.alerts import CaseKeys
+from feditd.config.access import AccessKeys
+from feditd.config.alerts import AlertKeys
 from feditd.config.federation import FederationKeys
 from feditd.config.feeds import FeedKeys
 from feditd.config.flows import FlowKeys
@@ -26,7 +27,7 @@ class PersonSettings(Section):
     aliases: tuple[str, ...] = ()
 
 
-class Site(CaseKeys, FeedKeys, LearningKeys, FederationKeys, SourceKeys, FlowKeys):
+class Site(AccessKeys, AlertKeys, FeedKeys, LearningKeys, FederationKeys, SourceKeys, FlowKeys):
     timezone: Zone = "UTC"
     date_order: DateOrder | None = None
     encoding: str = "utf-8-sig"

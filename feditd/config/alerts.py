@@ -1,13 +1,13 @@
-"""The site file's keys for incidents, rules, responses, privacy and access."""
+"""The site file's keys for incidents, rules, responses and privacy."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
-from pydantic import Field, HttpUrl, StringConstraints
+from pydantic import Field, StringConstraints
 
-from feditd.config.feeds import Secret, Severity, Url
+from feditd.config.feeds import Severity
+from feditd.config.secrets import Secret, Url
 from feditd.config.section import Section, SitePath
 
-RoleName = Literal["analyst", "privacy_officer", "administrator"]
 Slug = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_-]{0,49}$")]
 
 
@@ -42,26 +42,9 @@ class PrivacySettings(Section):
     incident_days: int = Field(default=730, ge=1)
 
 
-class OidcSettings(Section):
-    issuer: Url
-    client_id: str
-    client_secret: Secret
-    scopes: str = "openid profile email"
-    name_claim: str = "preferred_username"
-    groups_claim: str = "groups"
-    roles: dict[str, RoleName] = Field(min_length=1)  # by group
-
-
-class AccessSettings(Section):
-    url: HttpUrl | None = None  # where browsers reach the console, for its cookies and for links in messages
-    session_hours: float = Field(default=12, gt=0, le=24 * 30)
-    oidc: OidcSettings | None = None
-
-
-class CaseKeys(Section):
+class AlertKeys(Section):
     incidents: IncidentSettings = IncidentSettings()
     rules: dict[Slug, RuleSettings] = Field(default_factory=dict)
     watchlists: dict[Slug, Annotated[float, Field(ge=1, le=10)]] = Field(default_factory=dict)
     responses: dict[Slug, ResponseSettings] = Field(default_factory=dict)
     privacy: PrivacySettings = PrivacySettings()
-    access: AccessSettings = AccessSettings()

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from feditd.config.feeds import ClientCertificate, Secret
+from feditd.config.secrets import ClientCertificate, Secret
 from feditd.config.section import Section, SitePath
 
 

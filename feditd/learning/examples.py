@@ -8,7 +8,8 @@ import sqlalchemy as sa
 
 from feditd.alerts.findings.labels import current_labels
 from feditd.alerts.findings.scores import scores
-from feditd.detector.training.examples import LABELS, Examples
+from feditd.detector.scoring.scorer import Scorer
+from feditd.detector.training.examples import JUDGED_ONLY, LABELS, Examples
 from feditd.storage.database import in_chunks
 from feditd.stream.baselines.baselines import Baselines
 from feditd.stream.baselines.peers import Peers
@@ -23,6 +24,8 @@ MOST_LABELS = 5000
 # Insiders act over weeks and analysts label a few of those days, so the others cannot stand for ordinary ones.
 SUSPECT_DAYS = 45
 _PEOPLE_AT_ONCE = 200
+_BENIGN_LABELS_SHARE = 0.1  # days labelled benign are repeated until they make up about this share of the days
+_MOST_COPIES = 50
 
 
 def gather_site(
@@ -99,3 +102,15 @@ def labelled_examples(
     decided = labels.filter(pl.col("verdict") != "unsure").with_columns(malicious=pl.col("verdict") == "malicious")
     baselines = baselines.without(decided.filter("malicious").select(*KEY))
     return Examples.of(days, baselines, peers, decided.select(*LABELS), complete=False, cuts=cuts, seed=seed)
+
+
+def lesson(current: Scorer, site: Examples) -> Examples:
+    """Return what to train on. It holds none of the people whom the gate judges by."""
+    taught = site.where(~JUDGED_ONLY)
+    # A day that waits in the queue is not yet a false flag, and must not teach the model to overlook its like.
+    queued = current.score(taught.deviations) >= current.threshold
+    taught = taught.where(taught.days["reviewed"].to_numpy() | ~queued)
+    # Each false flag that an analyst has confirmed is one day in thousands, and would hardly ever be drawn.
+    corrected = taught.where(pl.col("reviewed") & ~pl.col("malicious"))
+    copies = min(int(len(taught) * _BENIGN_LABELS_SHARE / max(len(corrected), 1)), _MOST_COPIES)
+    return Examples.concat([taught, Examples(corrected.deviations.take(np.tile(np.arange(len(corrected)), copies)))])

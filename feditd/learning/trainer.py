@@ -1,5 +1,6 @@
 """The trainer: makes candidates from labels, and takes every candidate through the gate and its time in shadow."""
 
+import dataclasses
 import logging
 from collections.abc import Sequence
 
@@ -7,16 +8,19 @@ import numpy as np
 import polars as pl
 
 from feditd.config import Site
+from feditd.config.runtime import ModelSettings
 from feditd.detector.evaluation.gate import Verdict, judge
+from feditd.detector.model.model import Model
 from feditd.detector.scoring.scorer import Scorer
 from feditd.detector.training.examples import JUDGED_ONLY, Examples
+from feditd.detector.training.personalise import RECIPE, Personalised, personalise
 from feditd.detector.training.thresholds import peaks
+from feditd.detector.training.train import describe
 from feditd.errors import InputError
-from feditd.learning.examples import gather_site
+from feditd.learning.examples import gather_site, lesson
 from feditd.learning.jobs import Job, Training, next_job, record_training
 from feditd.learning.model_store import ModelRecord, Shadow
 from feditd.learning.registry import Registry
-from feditd.learning.training_data import learn
 from feditd.stream.state.shard import Shard, latest_date
 
 log = logging.getLogger(__name__)
@@ -134,3 +138,11 @@ class Trainer:
             log.info("model %s is not promoted: %s", version, error)
         else:
             log.info("model %s is promoted", version)
+
+
+def learn(start: Model, current: Scorer, site: Examples, settings: ModelSettings) -> Personalised:
+    """Personalise `start`, and put the result through the gate against `current`."""
+    examples = Examples.concat([lesson(current, site), site.where(JUDGED_ONLY)])
+    result = personalise(start, current, examples, settings, lambdas=(0,), recipe=RECIPE)
+    card = result.model.card.model_copy(update={"trained_on": describe(site.where(~JUDGED_ONLY))})  # without copies
+    return dataclasses.replace(result, model=Model(card, result.model.weights))

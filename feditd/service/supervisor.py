@@ -9,12 +9,13 @@ from functools import partial
 from polars.exceptions import PanicException
 
 from feditd.errors import FeditdError
+from feditd.retry import Backoff
 from feditd.service.monitoring import metrics
 
 log = logging.getLogger(__name__)
 
 _STALLED_AFTER_S = 120
-_LONGEST_PAUSE_S = 5
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.25, 5
 _PROBE_EVERY_S, _PROBE_STALLED_AFTER_S = 2, 15
 
 
@@ -118,11 +119,12 @@ class Supervisor:
         return role not in self.faults()
 
     def _keep_running(self, role: Role, heartbeat: Heartbeat) -> None:
-        pause_s = 0.25
+        backoff = Backoff(_FIRST_PAUSE_S, _LONGEST_PAUSE_S)
         while not self._stopping.is_set():
             try:
                 role(heartbeat)
             except BaseException as error:  # a panic in Polars and a task cancelled in aiokafka are no `Exception`
-                pause_s = 0.25 if heartbeat.fault is None else min(pause_s * 2, _LONGEST_PAUSE_S)
+                if heartbeat.fault is None:
+                    backoff.reset()
                 heartbeat.fail(error)
-                self._stopping.wait(pause_s)
+                self._stopping.wait(backoff.next_pause_s())

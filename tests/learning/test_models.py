@@ -8,7 +8,6 @@ from feditd.config.learning import LearningSettings
 from feditd.detector.model.model import Model
 from feditd.detector.training.loop import Recipe
 from feditd.errors import InputError
-from feditd.learning import training_data
 from feditd.learning.jobs import next_job
 from feditd.learning.model_store import models
 from feditd.storage.audit import audit
@@ -177,7 +176,7 @@ def test_model_given_at_a_later_start_is_offered_to_the_gate_once(site, starter,
 
 
 def test_labels_start_a_training_and_their_undoing_another(site, starter, company, monkeypatch):
-    monkeypatch.setattr(training_data, "RECIPE", Recipe(steps=4, learning_rate=1e-4))
+    monkeypatch.setattr("feditd.learning.trainer.RECIPE", Recipe(steps=4, learning_rate=1e-4))
     site.restart(company.site.model_copy(update={"learning": LearningSettings(new_labels=2)}))
     site.send(company.events)
     first, second = company.malicious.select("user", "day").head(2).rows()

@@ -13,7 +13,8 @@ from feditd.alerts.feeds.http import Poster, Webhook
 from feditd.alerts.feeds.notices import Dispatch
 from feditd.alerts.feeds.ocsf import detection_finding
 from feditd.alerts.feeds.syslog import Syslog
-from feditd.config.feeds import ChatFeed, Feed, SplunkFeed, SyslogFeed, WebhookFeed, private_url
+from feditd.config.feeds import ChatFeed, Feed, SplunkFeed, SyslogFeed, WebhookFeed
+from feditd.config.secrets import private_url
 from feditd.errors import InputError
 
 

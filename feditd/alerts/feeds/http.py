@@ -10,7 +10,7 @@ from feditd.alerts.feeds import PRODUCT, product_version
 from feditd.alerts.feeds.outbox import UndeliverableError
 from feditd.alerts.feeds.signing import signed_headers, signing_key
 from feditd.alerts.feeds.tls import tls_context
-from feditd.config.feeds import ClientCertificate, is_loopback
+from feditd.config.secrets import ClientCertificate, is_loopback
 from feditd.errors import UnavailableError
 
 TIMEOUT_S = 10

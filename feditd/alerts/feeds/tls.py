@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from feditd.config.feeds import ClientCertificate
+from feditd.config.secrets import ClientCertificate
 from feditd.errors import InputError
 
 

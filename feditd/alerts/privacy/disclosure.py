@@ -6,7 +6,8 @@ import sqlalchemy as sa
 from pydantic import BaseModel
 
 from feditd.config import Site
-from feditd.config.feeds import KAFKA_FEED, ChatFeed, SyslogFeed, is_loopback
+from feditd.config.feeds import KAFKA_FEED, ChatFeed, SyslogFeed
+from feditd.config.secrets import is_loopback
 from feditd.errors import InputError
 from feditd.storage.database import read_setting, settings, upsert
 

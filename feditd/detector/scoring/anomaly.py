@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 from feditd.stream.baselines.features import LEARNING_DAYS, Deviations
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS, SOURCE_OF
 
-FALSE_FLAG_RATE = 0.0002
-SURPRISE_LIMIT = 12.5  # about what that rate comes to in the simulator
+SURPRISE_LIMIT = 12.5  # about 1 in 5,000 of the simulator's benign days exceeds it
 _FULLY_KNOWN_DAYS = 25
 _A_HANDFUL = float(np.log1p(6))
 _HAS_PLACES = pl.Series([behaviour.remembers in ("machine", "address") for behaviour in BEHAVIOURS])
@@ -39,8 +38,3 @@ def surprise(deviations: Deviations) -> NDArray[np.float64]:
         total=pl.col("amount").cast(pl.Float64).sum() + pl.col("hour").max() + pl.col("place").max()
     )
     return np.bincount(days["row"].to_numpy(), days["total"].to_numpy(), deviations.days.height).astype(np.float64)
-
-
-def limit_for(others: Deviations) -> float:
-    """Return the usual limit, or the surprise that only `FALSE_FLAG_RATE` of these days exceed if that is higher."""
-    return max(float(np.quantile(np.append(surprise(others), 0), 1 - FALSE_FLAG_RATE)), SURPRISE_LIMIT)

@@ -15,12 +15,11 @@ from feditd.config.runtime import ModelSettings
 from feditd.detector.evaluation.gate import Verdict, judge
 from feditd.detector.model.model import Model
 from feditd.detector.model.network import Network
-from feditd.detector.scoring.anomaly import limit_for
 from feditd.detector.scoring.scorer import Scorer
 from feditd.detector.training.examples import Examples
 from feditd.detector.training.loop import Penalty, Progress, Recipe, fit, stage
 from feditd.detector.training.simulated import NO_JOB_SEARCH, replay_set
-from feditd.detector.training.thresholds import exceeded_by, peaks
+from feditd.detector.training.thresholds import PERSONALISED_FLAG_RATE, choose_surprise_limit, exceeded_by, peaks
 from feditd.detector.training.train import describe
 from feditd.errors import InputError
 
@@ -29,7 +28,6 @@ RECIPE = Recipe(steps=200, learning_rate=7e-4, noise=0.05, evenness=0.5)
 # Days without labels teach little, and at the usual rate the model would lose more of what it knew than it gains.
 _PACE_WITHOUT_LABELS = 0.1
 FEWEST_DAYS = 100
-FALSE_FLAG_RATE = 0.002
 _SHARE_OF_FLAGS_KEPT = 0.9
 _ALIGNED_AT_ONCE = 64
 _FEWEST_TO_OVERRULE = 10  # held-out malicious days
@@ -74,13 +72,13 @@ def personalise(
     if not learn.days["reviewed"].any():
         recipe = replace(recipe, learning_rate=recipe.learning_rate * _PACE_WITHOUT_LABELS)
     network = Network.of(start, settings)
-    limit = limit_for(site.where(~site.malicious).deviations)
+    limit = choose_surprise_limit(site.where(~site.malicious).deviations)
     rates = _flag_rates(current, held)
 
     def candidate(weight: float) -> _Candidate:
         own, simulated = (peaks(part, network.scores(part.deviations)) for part in (held, source_held))
         # A site that is quieter than the simulator is no reason to flag what is harmless there.
-        thresholds = [max(exceeded_by(own, rate), exceeded_by(simulated, FALSE_FLAG_RATE)) for rate in rates]
+        thresholds = [max(exceeded_by(own, rate), exceeded_by(simulated, PERSONALISED_FLAG_RATE)) for rate in rates]
         judges = [own] if shared else [own, simulated]
         recalls = [(days.filter("malicious")["score"] >= thresholds[0]).to_numpy() for days in judges]
         merit = sum(float(recall.mean()) for recall in recalls if len(recall) >= (_FEWEST_TO_OVERRULE if shared else 1))
@@ -107,7 +105,11 @@ def _flag_rates(current: Scorer, held: Examples) -> list[float]:
     """
     others = peaks(held, current.score(held.deviations)).filter(malicious=False)["score"]
     nearly_as_many = _SHARE_OF_FLAGS_KEPT * int((others >= current.threshold).sum()) / max(len(others), 1)
-    return [FALSE_FLAG_RATE, nearly_as_many] if nearly_as_many > FALSE_FLAG_RATE else [FALSE_FLAG_RATE]
+    return (
+        [PERSONALISED_FLAG_RATE, nearly_as_many]
+        if nearly_as_many > PERSONALISED_FLAG_RATE
+        else [PERSONALISED_FLAG_RATE]
+    )
 
 
 def coral_loss(source: torch.Tensor, target: torch.Tensor) -> torch.Tensor:

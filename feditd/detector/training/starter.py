@@ -11,12 +11,11 @@ from feditd.detector.scoring.anomaly import surprise
 from feditd.detector.training.examples import Examples
 from feditd.detector.training.loop import Progress, Recipe, fit
 from feditd.detector.training.simulated import simulated_examples, varied_plan
-from feditd.detector.training.thresholds import exceeded_by, peaks
+from feditd.detector.training.thresholds import STARTER_FLAG_RATE, STARTER_SURPRISE_FLAG_RATE, exceeded_by, peaks
 
 TRAINING_SEEDS = range(48)
 CALIBRATION_SEEDS = range(1000, 1012)
 RECIPE = Recipe(steps=5000, hints=1, noise=0.05, evenness=0.5)
-FALSE_FLAG_RATE, SURPRISE_FLAG_RATE = 0.001, 0.0005
 
 
 def companies(seeds: Sequence[int], cuts: int) -> Examples:
@@ -35,6 +34,6 @@ def train_starter(
         network.embedding.ignore_site_inputs()
     fit(network, [learn_from], recipe, progress=progress)
     days = calibrate_on.deviations
-    threshold = exceeded_by(peaks(calibrate_on, network.scores(days)), FALSE_FLAG_RATE)
-    limit = exceeded_by(peaks(calibrate_on, surprise(days)), SURPRISE_FLAG_RATE)
+    threshold = exceeded_by(peaks(calibrate_on, network.scores(days)), STARTER_FLAG_RATE)
+    limit = exceeded_by(peaks(calibrate_on, surprise(days)), STARTER_SURPRISE_FLAG_RATE)
     return network.model("starter", threshold, f"{learn_from.days['company'].n_unique()} simulated companies", limit)

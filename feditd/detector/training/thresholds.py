@@ -4,11 +4,19 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from feditd.detector.scoring.anomaly import SURPRISE_LIMIT, surprise
 from feditd.detector.training.examples import Examples
+from feditd.stream.baselines.features import Deviations
 from feditd.stream.days.days import KEY
 
+# The share of benign days that may exceed a model's threshold, by how the model was made.
+STARTER_FLAG_RATE = 0.001
+PERSONALISED_FLAG_RATE = 0.002
 # A threshold that is set on a few dozen people flags about a third more on others, and this leaves room for that.
-FALSE_FLAG_RATE = 0.0033
+TRAINED_FLAG_RATE = 0.0033
+# The same for the limit on surprise: of the starter, and of any model that is made from a site's days.
+STARTER_SURPRISE_FLAG_RATE = 0.0005
+SURPRISE_FLAG_RATE = 0.0002
 
 
 def peaks(examples: Examples, scores: NDArray[np.float64]) -> pl.DataFrame:
@@ -23,7 +31,7 @@ def exceeded_by(days: pl.DataFrame, rate: float) -> float:
     return float(np.quantile(others, 1 - rate)) if len(others) else 0
 
 
-def choose_threshold(days: pl.DataFrame, false_flag_rate: float = FALSE_FLAG_RATE) -> float:
+def choose_threshold(days: pl.DataFrame, false_flag_rate: float = TRAINED_FLAG_RATE) -> float:
     """Return the threshold with the best F1 among those that flag at most `false_flag_rate` of the other days.
 
     `days` comes from `peaks`. Without malicious days, it is the lowest threshold that keeps to the rate.
@@ -36,3 +44,8 @@ def choose_threshold(days: pl.DataFrame, false_flag_rate: float = FALSE_FLAG_RAT
     best = len(allowed) - 1 - int(f1[::-1].argmax())
     above = min([*malicious[: caught[best]][-1:], *allowed[:best][-1:]], default=1.0)
     return float(max((allowed[best] + above) / 2, np.nextafter(allowed[best], 2)))
+
+
+def choose_surprise_limit(others: Deviations) -> float:
+    """Return the surprise that only `SURPRISE_FLAG_RATE` of these days exceed, and at least the default limit."""
+    return max(float(np.quantile(np.append(surprise(others), 0), 1 - SURPRISE_FLAG_RATE)), SURPRISE_LIMIT)

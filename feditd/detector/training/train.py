@@ -9,13 +9,12 @@ from feditd.config.runtime import ModelSettings
 from feditd.detector.model.model import Model
 from feditd.detector.model.network import Network
 from feditd.detector.model.spec import Spec
-from feditd.detector.scoring.anomaly import limit_for
 from feditd.detector.training.augment import augment
 from feditd.detector.training.examples import LABELS, Examples
 from feditd.detector.training.label_files import Labels
 from feditd.detector.training.loop import Progress, Recipe, fit, stage
 from feditd.detector.training.simulated import NO_JOB_SEARCH, replay_set
-from feditd.detector.training.thresholds import FALSE_FLAG_RATE, choose_threshold, peaks
+from feditd.detector.training.thresholds import TRAINED_FLAG_RATE, choose_surprise_limit, choose_threshold, peaks
 from feditd.errors import InputError
 from feditd.stream.baselines.baselines import Baselines
 from feditd.stream.days.corpus import Corpus
@@ -33,7 +32,7 @@ class Training:
     recipe: Recipe = field(default_factory=Recipe)
     seed: int = 0
     augment: bool = False
-    false_flag_rate: float = FALSE_FLAG_RATE
+    false_flag_rate: float = TRAINED_FLAG_RATE
 
 
 def gather(corpus: Corpus, labels: Labels, people: set[int] | None = None, seed: int = 0) -> Examples:
@@ -87,7 +86,7 @@ def train(
         "personal",
         choose_threshold(days, training.false_flag_rate),
         describe(examples),
-        limit_for(examples.where(~examples.malicious).deviations),
+        choose_surprise_limit(examples.where(~examples.malicious).deviations),
     )
 
 

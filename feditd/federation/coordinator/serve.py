@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from itertools import takewhile
 
 from feditd.errors import UnavailableError
 from feditd.federation.coordinator.coordinator import Coordinator, Schedule
@@ -13,6 +14,7 @@ from feditd.federation.crypto.site_keys import SiteKey
 from feditd.federation.flower.superlink import SuperLink
 from feditd.federation.flower.supernode import SuperNode
 from feditd.federation.protocol.invitations import Invitation, Post
+from feditd.retry import Backoff
 
 log = logging.getLogger(__name__)
 
@@ -39,9 +41,10 @@ def coordinate(store: CoordinatorStore, schedule: Schedule, every_s: float, list
 
 def _due(coordinator: Coordinator, every_s: float) -> float:
     """Each attempt costs the sites work, and maybe privacy, so the pause doubles while rounds keep failing."""
-    rounds = coordinator.state.rounds
-    failures = next((count for count, outcome in enumerate(reversed(rounds)) if not outcome.failure), len(rounds))
-    return rounds[-1].time + min(every_s, _RETRY_S * 2 ** (failures - 1) if failures else every_s) if rounds else 0
+    if not (rounds := coordinator.state.rounds):
+        return 0
+    backoff, failed = Backoff(_RETRY_S, every_s), takewhile(lambda outcome: outcome.failure, reversed(rounds))
+    return rounds[-1].time + max((backoff.next_pause_s() for _ in failed), default=every_s)
 
 
 def relay(invitation: Invitation, post: Post, key: SiteKey, listen: str) -> None:

@@ -30,6 +30,7 @@ from feditd.federation.flower.messages import MOST_BYTES, disclose, enclose
 from feditd.federation.protocol.invitations import Invitation
 from feditd.federation.protocol.links import Answer, respond
 from feditd.federation.protocol.messages import ProtocolError
+from feditd.retry import Backoff
 
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 2.0
 _HEARTBEAT_S = HEARTBEAT_MIN_INTERVAL / 2
@@ -62,11 +63,11 @@ class SuperNode:
         """
         try:
             with FleetClient(self._invitation, self._key) as client, self._membership(client, beat) as (node, leaving):
-                answer, pause_s = connected(), _SHORTEST_PAUSE_S
+                answer, backoff = connected(), Backoff(_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S, factor=1.2)
                 while not self._stopping.is_set() and not leaving.is_set():
-                    worked = self._answer_one(client, node, answer)
-                    pause_s = _SHORTEST_PAUSE_S if worked else min(pause_s * 1.2, _LONGEST_PAUSE_S)
-                    self._stopping.wait(pause_s)
+                    if self._answer_one(client, node, answer):
+                        backoff.reset()
+                    self._stopping.wait(backoff.next_pause_s())
         except httpx.HTTPStatusError as error:
             raise self._explain(error.response) from None
         except httpx.HTTPError as error:

@@ -7,10 +7,9 @@ import polars as pl
 
 from feditd.config.runtime import ModelSettings
 from feditd.detector.model.model import Model, Weights
-from feditd.detector.scoring.anomaly import limit_for
 from feditd.detector.training.examples import Examples
 from feditd.detector.training.loop import Progress
-from feditd.detector.training.thresholds import FALSE_FLAG_RATE, choose_threshold, peaks
+from feditd.detector.training.thresholds import TRAINED_FLAG_RATE, choose_surprise_limit, choose_threshold, peaks
 from feditd.detector.training.train import Training, describe, starting_network
 from feditd.errors import InputError
 from feditd.federation.protocol.terms import Terms, choose_terms
@@ -58,12 +57,12 @@ def simulate(learner: Learner, shares: Sequence[Examples], terms: Terms, seed: i
 
 
 def global_model(
-    learner: Learner, weights: Weights, shares: Sequence[Examples], false_flag_rate: float = FALSE_FLAG_RATE
+    learner: Learner, weights: Weights, shares: Sequence[Examples], false_flag_rate: float = TRAINED_FLAG_RATE
 ) -> Model:
     """One threshold for all is set from the sites' scores. In a real federation each site sets its own."""
     network, examples = learner.load(weights), Examples.concat(list(shares))
     unseen = examples.where(_UNSEEN | pl.col("malicious"))
     judged = examples if unseen.malicious.all() else unseen
     threshold = choose_threshold(peaks(judged, network.scores(judged.deviations)), false_flag_rate)
-    surprise_limit = limit_for(examples.where(~examples.malicious).deviations)
+    surprise_limit = choose_surprise_limit(examples.where(~examples.malicious).deviations)
     return network.model("global", threshold, f"{describe(examples)}, at {len(shares)} sites", surprise_limit)

@@ -9,15 +9,17 @@ from urllib.parse import urlsplit
 import httpx
 import polars as pl
 
-from feditd.config.feeds import is_loopback
 from feditd.config.runtime import KafkaSettings
+from feditd.config.secrets import is_loopback
 from feditd.errors import InputError, UnavailableError
+from feditd.retry import Backoff
 from feditd.service.kafka.broker import BACKFILL_HEADER, Broker
 from feditd.stream.events import as_json_lines
 
 _REQUEST_BYTES = 8 << 20
 _RECORD_BYTES = 200_000
 _PATIENCE_S = 60
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.5, 1
 _BEAT_S = 0.2
 
 Send = Callable[[pl.DataFrame], None]
@@ -79,7 +81,7 @@ def _bodies(events: pl.DataFrame, about: int) -> list[bytes]:
 def _post(client: httpx.Client, address: str, body: bytes) -> None:
     """With its idempotency key, a request can be sent again whatever became of the last try."""
     headers = {"Idempotency-Key": secrets.token_hex(16), "Content-Type": "application/x-ndjson"}
-    deadline = time.monotonic() + _PATIENCE_S
+    deadline, backoff = time.monotonic() + _PATIENCE_S, Backoff(_FIRST_PAUSE_S, _LONGEST_PAUSE_S)
     while True:
         try:
             response = client.post(address, content=body, headers=headers)
@@ -93,4 +95,4 @@ def _post(client: httpx.Client, address: str, body: bytes) -> None:
                 raise InputError(f"the service answered {trouble}", address)
         if time.monotonic() > deadline:
             raise UnavailableError(f"{address}: no answer for {_PATIENCE_S} s: {trouble}")
-        time.sleep(1)
+        time.sleep(backoff.next_pause_s())

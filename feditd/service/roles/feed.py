@@ -21,6 +21,7 @@ from feditd.alerts.feeds.outbox import backlog, is_waiting
 from feditd.alerts.feeds.recipients import prune_told
 from feditd.config.feeds import KAFKA_FEED
 from feditd.errors import FeditdError, InputError
+from feditd.retry import Backoff
 from feditd.service.monitoring import metrics
 from feditd.service.runtime import Runtime
 from feditd.service.supervisor import Heartbeat, Role, repeat
@@ -85,7 +86,7 @@ def _run(runtime: Runtime, heartbeat: Heartbeat) -> None:
 
 def _keep_delivering(runtime: Runtime, name: str, feed_delivery: FeedDelivery, stopping: threading.Event) -> None:
     leases = runtime.leases()
-    pause_s, fault = _FIRST_PAUSE_S, None
+    backoff, fault = Backoff(_FIRST_PAUSE_S, _LONGEST_PAUSE_S), None
     while not stopping.is_set():
         try:
             if not (is_waiting(runtime.database, name) and leases.acquire(f"feed {name}", _LEASE_S)):
@@ -97,8 +98,9 @@ def _keep_delivering(runtime: Runtime, name: str, feed_delivery: FeedDelivery, s
             if (said := str(error) if expected else type(error).__name__) != fault:
                 log.error("feed %s failed and will try again: %s", name, said, exc_info=not expected)
             metrics.FEED_ATTEMPTS.labels(name, "failed").inc()
-            stopping.wait(max(pause_s, min(error.wait_s, _LONGEST_ASKED_S) if isinstance(error, BusyError) else 0))
-            pause_s, fault = min(pause_s * 2, _LONGEST_PAUSE_S), said
+            asked_s = min(error.wait_s, _LONGEST_ASKED_S) if isinstance(error, BusyError) else 0
+            stopping.wait(max(backoff.next_pause_s(), asked_s))
+            fault = said
             continue
         if fault:
             log.info("feed %s works again", name)
@@ -106,7 +108,8 @@ def _keep_delivering(runtime: Runtime, name: str, feed_delivery: FeedDelivery, s
             log.error("feed %s refused a message; `feditd feed status` says why", name)
         metrics.FEED_ATTEMPTS.labels(name, "delivered").inc(delivered)
         metrics.FEED_ATTEMPTS.labels(name, "refused").inc(refused)
-        pause_s, fault = _FIRST_PAUSE_S, None
+        backoff.reset()
+        fault = None
 
 
 def _tidy(runtime: Runtime) -> None:

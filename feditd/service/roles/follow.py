@@ -8,23 +8,30 @@ import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
-import msgspec
 import polars as pl
+import sqlalchemy as sa
 
 from feditd.dates import DAY_S
 from feditd.errors import InputError, UnavailableError
 from feditd.service.runtime import Runtime
 from feditd.service.sinks import Sink, receive
 from feditd.service.supervisor import Role, repeat
-from feditd.storage.database import read_setting, settings, upsert
+from feditd.storage.database import metadata, upsert
 from feditd.stream.events import LINES, MAX_LINE_CHARS, Batch
 from feditd.stream.parsing.csv import MAX_TITLE_LINES
 from feditd.stream.parsing.lines import blocks
 from feditd.stream.parsing.parser import Parser
 from feditd.stream.parsing.rejections import gather
 
+file_cursors = sa.Table(
+    "file_cursors",
+    metadata,
+    sa.Column("origin", sa.String, primary_key=True),
+    sa.Column("offset", sa.BigInteger, nullable=False),
+    sa.Column("lines", sa.BigInteger, nullable=False),
+)
 _CHUNK_BYTES = 4 << 20
 _CHUNK_LINES = 1 << 18
 _FINISHED_AFTER_S = 60  # a last line without its line break counts once the file has been still this long
@@ -32,7 +39,7 @@ _BACKFILL_OLDER_THAN_S = DAY_S
 _COMPRESSED = {".gz", ".bz2", ".xz", ".zst", ".zip"}
 
 
-class Cursor(msgspec.Struct, frozen=True):
+class Cursor(NamedTuple):
     """How many bytes and lines of a file have been made durable."""
 
     offset: int = 0
@@ -102,14 +109,13 @@ class Follower:
         receive(self._runtime, self._sink, batch, str(path), origin, live=live)
         # After a crash just here the lines are sent again, and their positions drop them.
         with self._runtime.database.write() as connection:
-            moved = Cursor(end, cursor.lines + lines.height)
-            upsert(connection, settings, [{"name": origin, "value": msgspec.json.encode(moved)}])
+            upsert(connection, file_cursors, [{"origin": origin, "offset": end, "lines": cursor.lines + lines.height}])
         return True
 
     def _cursor(self, origin: str) -> Cursor | None:
         with self._runtime.database.read() as connection:
-            stored = read_setting(connection, origin)
-        return msgspec.json.decode(stored, type=Cursor) if stored else None
+            row = connection.execute(sa.select(file_cursors).filter_by(origin=origin)).first()
+        return Cursor(row.offset, row.lines) if row else None
 
     def _blocks(self, data: bytes) -> Iterator[pl.DataFrame]:
         return blocks(io.BytesIO(data), self._runtime.site.encoding)

@@ -12,6 +12,7 @@ from feditd.config import Site
 from feditd.errors import FeditdError, UnavailableError
 from feditd.learning.drift import measure_drift
 from feditd.learning.jobs import next_job
+from feditd.retry import Backoff
 from feditd.service.monitoring import metrics
 from feditd.service.runtime import Runtime, Stores
 from feditd.service.supervisor import Heartbeat, Role, repeat, run_jobs
@@ -36,7 +37,7 @@ class _Overseer:
         self._runtime = runtime
         self._leases = runtime.leases()
         self._drift_due = self._resting_until = 0.0
-        self._pause_s = _FIRST_PAUSE_S
+        self._backoff = Backoff(_FIRST_PAUSE_S, _LONGEST_PAUSE_S)
 
     def step(self, heartbeat: Heartbeat) -> None:
         runtime = self._runtime
@@ -53,11 +54,11 @@ class _Overseer:
             return
         status = self._run_child(heartbeat)
         if status == 0:
-            self._pause_s = _FIRST_PAUSE_S
+            self._backoff.reset()
         elif not heartbeat.stopping.is_set():
-            log.error("the trainer ended with status %s, and will try again in %d s", status, self._pause_s)
-            self._resting_until = time.monotonic() + self._pause_s
-            self._pause_s = min(2 * self._pause_s, _LONGEST_PAUSE_S)
+            pause_s = self._backoff.next_pause_s()
+            log.error("the trainer ended with status %s, and will try again in %d s", status, pause_s)
+            self._resting_until = time.monotonic() + pause_s
         metrics.TRAINER_JOBS.labels(job.kind, "done" if status == 0 else "failed").inc()
 
     def _run_child(self, heartbeat: Heartbeat) -> int | None:

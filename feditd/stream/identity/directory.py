@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 
 from feditd.config import DateOrder, Site
 from feditd.config.section import Zone
+from feditd.dates import day_at, to_date
 from feditd.errors import InputError
 from feditd.stream.identity.accounts import spelling
 from feditd.stream.parsing.csv import find_header
@@ -129,7 +130,7 @@ def _rows(
         listed = [spelling(account).removeprefix("smtp:") for account in re.split("[;,|]", accounts) if account.strip()]
         if not listed:
             raise InputError("has no account", path, line)
-        last_day = date(1970, 1, 1) + timedelta(seconds=seconds) if leaves else None
+        last_day = to_date(day_at(seconds)) if leaves else None
         yield line, listed, zone, DirectoryEntry(name, team, manager, last_day)
 
 

@@ -14,9 +14,9 @@ from playwright.sync_api import expect, sync_playwright
 from feditd.config import Site
 from feditd.detector.model.model import Model
 from feditd.service.admin.replay import connect
+from feditd.service.app import Server
 from feditd.service.monitoring.status import read_status
 from feditd.service.runtime import Stores
-from feditd.service.server import Server
 from feditd.service.web.auth.accounts import add_account
 from tests.logs import event, night_leak, office_weeks, parse
 from tests.servers import wait_for

@@ -18,8 +18,7 @@ from feditd.federation.site.membership import Offered
 from feditd.federation.site.task import DayTask, Learner
 from feditd.flows.model.features import FEATURE_SETS
 from feditd.flows.task import CLIP, FlowTask
-from feditd.learning.examples import gather_site
-from feditd.learning.training_data import lesson
+from feditd.learning.examples import gather_site, lesson
 from feditd.service.roles.federation.flows import FlowFederating
 from feditd.service.runtime import Runtime
 

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import BaseModel, Field, StringConstraints
 
-from feditd.config.alerts import RoleName
+from feditd.config.access import RoleName
 from feditd.dates import DAY_S
 from feditd.errors import InputError
 from feditd.service.web.api.fields import Body, Name, Number

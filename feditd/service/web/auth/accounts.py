@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
 from feditd.alerts.incidents.incidents import SYSTEM
-from feditd.config.alerts import RoleName
+from feditd.config.access import RoleName
 from feditd.errors import InputError
 from feditd.service.runtime import Runtime
 from feditd.storage import audit

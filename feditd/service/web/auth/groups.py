@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from feditd.config.alerts import OidcSettings, RoleName
+from feditd.config.access import OidcSettings, RoleName
 from feditd.errors import InputError
 
 _MOST_SHOWN = 20

@@ -13,7 +13,7 @@ from joserfc import jwt
 from joserfc.errors import JoseError
 from joserfc.jwk import KeySet
 
-from feditd.config.alerts import OidcSettings, RoleName
+from feditd.config.access import OidcSettings, RoleName
 from feditd.errors import InputError, UnavailableError
 from feditd.service.runtime import Runtime
 from feditd.service.web.auth.accounts import add_account, change_account, normal_name, read_accounts, withdraw_roles

@@ -6,7 +6,7 @@ from typing import Literal
 
 from fastapi import HTTPException
 
-from feditd.config.alerts import RoleName
+from feditd.config.access import RoleName
 
 Permission = Literal[
     "events:write",
