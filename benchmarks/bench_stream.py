@@ -121,7 +121,7 @@ async def time_findings(cluster, background, rate, attacks):
 
     async def listen():
         async for record in consumer:
-            if (person := re.search(rb"P-[0-9a-f]{16}", record.value)[0].decode()) in sent:
+            if (person := json.loads(record.value)["evidences"][0]["user"]["uid"]) in sent:
                 found.setdefault(person, time.perf_counter() - sent[person])
 
     def attack(beat, beats):

@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple
 from pydantic import GetPydanticSchema
 from pydantic_core.core_schema import literal_schema
 
-from feditd.stream.identity.pseudonyms import PERSON_PREFIX, is_pseudonym, parse_pseudonym, pseudonym
+from feditd.stream.identity.pseudonyms import PERSON_PREFIX, is_pseudonym, normal_pseudonym, parse_pseudonym, pseudonym
 
 _BETWEEN_PARTS = " > "
 
@@ -107,3 +107,7 @@ def is_subject(text: str) -> bool:
 def parse_subject(text: str) -> int:
     """Read a typed pseudonym of any kind. Raises `InputError` if it is none."""
     return parse_pseudonym(text.strip(), prefixes())
+
+
+def normal_subject(text: str) -> str:
+    return normal_pseudonym(text.strip(), prefixes())

@@ -1,7 +1,7 @@
 """Hostile flows as findings. A pair of addresses stands where a person would, and is sealed as a name is."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -12,13 +12,13 @@ from feditd.alerts.findings.policy import Policy
 from feditd.alerts.incidents.assessment import Row
 from feditd.alerts.subjects import ADDRESS_PAIR, FLOWS
 from feditd.detector.scoring.reasons import Reason
+from feditd.errors import InputError
 from feditd.storage.keys import Keys
 from feditd.stream.identity.people import People
 
 Pair = tuple[str, str]  # a source and a target
 
 MANY = "many"  # in place of an address, for a crowd of them
-_ARROW = " > "
 
 
 @dataclass(frozen=True)
@@ -39,24 +39,31 @@ class FlowAlert:
 
 
 def split_pair(name: str) -> Pair:
-    source, _, target = name.partition(_ARROW)
+    source, target = ADDRESS_PAIR.split_name(name).values()
     return source, target
 
 
 def identify_pairs(keys: Keys, pairs: Iterable[Pair]) -> dict[Pair, int]:
     secret = keys.secret("flow pairs")
+    names = {pair: ADDRESS_PAIR.join_name(*pair).encode() for pair in pairs}
     return {
-        pair: int.from_bytes(hashlib.blake2b(_ARROW.join(pair).encode(), digest_size=8, key=secret).digest()) >> 1
-        for pair in pairs
+        pair: int.from_bytes(hashlib.blake2b(name, digest_size=8, key=secret).digest()) >> 1
+        for pair, name in names.items()
     }
 
 
 def enrol_pairs(people: People, keys: Keys, alerts: Sequence[FlowAlert]) -> dict[Pair, int]:
     """Give each pair of addresses an id and a key. Call it before the transaction that records the alerts."""
     subjects = identify_pairs(keys, {alert.pair for alert in alerts})
-    people.enrol_temporary({subject: _ARROW.join(pair) for pair, subject in subjects.items()})
+    people.enrol_temporary({subject: ADDRESS_PAIR.join_name(*pair) for pair, subject in subjects.items()})
     erased = people.erased_or_merged()
     return {pair: subject for pair, subject in subjects.items() if subject not in erased}
+
+
+def check_exception(people: People, subject: int, suppressed: Collection[str]) -> None:
+    """Raises `InputError` for an exception that would hide the flows of any source."""
+    if FLOWS.name in suppressed and split_pair(people.name(subject) or "")[0] == MANY:
+        raise InputError("flows from many sources cannot be excepted, since that would cover anyone's")
 
 
 def record_flows(

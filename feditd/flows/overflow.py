@@ -12,6 +12,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from feditd.alerts.findings.findings import findings
+from feditd.alerts.subjects import ADDRESS_PAIR
 from feditd.flows.findings import MANY, Pair, identify_pairs, split_pair
 from feditd.storage.database import Database, in_chunks
 from feditd.storage.keys import Keys
@@ -73,7 +74,7 @@ class Crowds:
 
     def _pairs_on(self, day: int) -> list[Pair]:
         with self._database.read() as connection:
-            subjects = connection.scalars(sa.select(findings.c.person).filter_by(day=day, kind="flow")).all()
+            subjects = connection.scalars(sa.select(findings.c.person).filter_by(day=day, kind=ADDRESS_PAIR.name)).all()
         return [pair for pair in map(split_pair, self._people.names(subjects).values()) if MANY not in pair]
 
 

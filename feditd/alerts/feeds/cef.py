@@ -13,17 +13,17 @@ _BREAKS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 def cef_line(dispatch: Dispatch) -> str:
-    notice = dispatch.notice
+    notice, named = dispatch.notice, dispatch.name_parts
     fields: dict[str, object] = {
         "rt": round(notice.at * 1000),
         "externalId": notice.id,
         "act": notice.status,
         "suid": notice.subject,
-        "suser": dispatch.account,
+        "suser": named.get("account"),
+        "cnt": notice.count if notice.subject_kind.total else None,
     }
-    if notice.kind == "network":
-        fields["cnt"] = notice.count
-        for (v4, other), text in zip((("src", "shost"), ("dst", "dhost")), dispatch.addresses or (), strict=False):
+    for part, v4, other in (("source", "src", "shost"), ("target", "dst", "dhost")):
+        if (text := named.get(part)) is not None:
             fields[v4 if is_address(text) and ":" not in text else other] = text
     custom = {
         "cn1": ("revision", notice.revision),

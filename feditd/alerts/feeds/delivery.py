@@ -40,9 +40,8 @@ class FeedDelivery:
         notices = [notice for notice in notices if notice.person not in erased]
         firsts = self._first_revisions(notices)
         if notices := [n for n in notices if self._is_grave(n) or n.revision > firsts.get(n.id, n.revision)]:
-            # Hostile flows name machines and no account, and nobody can act on them without their addresses.
-            flows = [notice for notice in notices if notice.kind == "network"]
-            identities = self._names(flows) | self._accounts([n for n in notices if n.kind != "network"])
+            identities = self._names([n for n in notices if not n.subject_kind.needs_approval])
+            identities |= self._allowed_names([n for n in notices if n.subject_kind.needs_approval])
             self._receiver.send(
                 [Dispatch(n, self._url(n), identities.get(n.message_id), firsts[n.id]) for n in notices]
             )
@@ -69,7 +68,7 @@ class FeedDelivery:
                 connection.execute(statement, rows)
         return firsts
 
-    def _accounts(self, notices: list[Notice]) -> dict[str, str]:
+    def _allowed_names(self, notices: list[Notice]) -> dict[str, str]:
         """Unseal names for the destination that may have them. Each is in the audit log before it leaves."""
         with self._database.read() as connection:
             allowance = read_allowance(connection)

@@ -10,10 +10,9 @@ from pydantic import BaseModel, ValidationError
 
 from feditd.alerts.feeds.outbox import enqueue, outbox
 from feditd.alerts.feeds.recipients import told
-from feditd.alerts.subjects import NoticeKind
+from feditd.alerts.subjects import NoticeKind, SubjectKind, kinds_by_notice
 from feditd.config.feeds import Severity
 from feditd.storage.database import in_chunks
-from feditd.stream.identity.pseudonyms import pseudonym
 
 
 class Notice(BaseModel):
@@ -26,7 +25,7 @@ class Notice(BaseModel):
     severity: Severity
     status: Literal["raised", "cleared", "excepted"] = "raised"
     at: float
-    person: int | None = None  # or, for hostile flows, the pair of addresses that stands in for one
+    person: int | None = None  # the subject, of any kind
     day: date | None = None
     score: float | None = None
     threshold: float | None = None
@@ -35,7 +34,7 @@ class Notice(BaseModel):
     reasons: Sequence[str] = ()
     techniques: Sequence[str] = ()  # in MITRE ATT&CK
     link: str | None = None  # a path in the console
-    count: int = 1  # of flows
+    count: int = 1  # the subject's total, if its kind has one
 
     @property
     def message_id(self) -> str:
@@ -43,16 +42,22 @@ class Notice(BaseModel):
         return f"{self.id}-{self.revision}"
 
     @property
+    def subject_kind(self) -> SubjectKind:
+        return kinds_by_notice()[self.kind]
+
+    @property
+    def by_rules_alone(self) -> bool:
+        return self.kind == self.subject_kind.rule_notice
+
+    @property
     def subject(self) -> str | None:
         """The pseudonym."""
-        if self.person is None:
-            return None
-        return ("N" if self.kind == "network" else "P") + pseudonym(self.person)[1:]
+        return None if self.person is None else self.subject_kind.pseudonym(self.person)
 
 
 @dataclass(frozen=True)
 class Dispatch:
-    """A notice on its way to one destination. `identity` is the unsealed account, or pair of addresses."""
+    """A notice on its way to one destination. `identity` is the subject's unsealed name."""
 
     notice: Notice
     url: str | None = None
@@ -64,16 +69,9 @@ class Dispatch:
         return self.notice.revision <= self.first_revision
 
     @property
-    def account(self) -> str | None:
-        return None if self.notice.kind == "network" else self.identity
-
-    @property
-    def addresses(self) -> tuple[str, str] | None:
-        """The source and the target of hostile flows."""
-        if self.notice.kind != "network" or self.identity is None:
-            return None
-        source, _, target = self.identity.partition(" > ")
-        return source, target
+    def name_parts(self) -> dict[str, str]:
+        """The subject's account or addresses, if this destination may see them."""
+        return {} if self.identity is None else self.notice.subject_kind.split_name(self.identity)
 
 
 def announce(connection: sa.Connection, destinations: Sequence[str], notices: Sequence[Notice]) -> None:

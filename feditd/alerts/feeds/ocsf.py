@@ -11,7 +11,7 @@ OCSF_VERSION = "1.6.0"
 _CLASS = 2004
 _SEVERITIES = {"low": 2, "medium": 3, "high": 4, "critical": 5}
 _STATUSES = {"raised": (1, "New"), "excepted": (3, "Suppressed"), "cleared": (4, "Resolved")}
-_TYPES = {"insider": "Insider threat", "rule": "Insider threat", "network": "Network intrusion"}
+_ENDPOINTS = {"source": "src_endpoint", "target": "dst_endpoint"}
 _IP_ADDRESS, _USER_NAME, _USER_UID = 2, 4, 31  # kinds of observable
 
 Json = dict[str, Any]
@@ -39,7 +39,7 @@ def detection_finding(dispatch: Dispatch) -> Json:
         status=status,
         is_alert=notice.status == "raised",
         message=notice.title,
-        confidence_score=None if notice.score is None or notice.kind == "rule" else round(notice.score * 100),
+        confidence_score=None if notice.score is None or notice.by_rules_alone else round(notice.score * 100),
         metadata={
             "version": OCSF_VERSION,
             "uid": notice.message_id,
@@ -50,7 +50,7 @@ def detection_finding(dispatch: Dispatch) -> Json:
             uid=notice.id,
             title=notice.title,
             desc="\n".join(notice.reasons),
-            types=[_TYPES[notice.kind]],
+            types=[notice.subject_kind.threat],
             modified_time=time,
             src_url=dispatch.url,
             analytic=_analytic(notice),
@@ -64,7 +64,7 @@ def detection_finding(dispatch: Dispatch) -> Json:
             threshold=notice.threshold,
             model=notice.model,
             rule=notice.rule,
-            flows=notice.count if notice.kind == "network" else None,
+            **({total.name: notice.count} if (total := notice.subject_kind.total) else {}),
         ),
     )
 
@@ -84,7 +84,7 @@ def _activity(dispatch: Dispatch) -> tuple[int, str]:
 
 
 def _analytic(notice: Notice) -> Json:
-    if notice.kind == "rule":
+    if notice.by_rules_alone:
         return {"type_id": 1, "type": "Rule", "name": notice.rule or notice.title}
     return _present(type_id=4, type="Learning (ML/DL)", name=f"{PRODUCT} {notice.kind} model", version=notice.model)
 
@@ -96,14 +96,14 @@ def _attack(technique: str) -> Json:
 
 def _parties(dispatch: Dispatch) -> tuple[Json, list[Json]]:
     """Return the evidence that says whom the finding is about, and the observables that point into it."""
-    subject = dispatch.notice.subject
+    subject, parts = dispatch.notice.subject, dispatch.name_parts
     if subject is None:
         return {}, []
-    if dispatch.notice.kind != "network":
-        evidence = {"user": _present(uid=subject, name=dispatch.account)}
-        named = [("user.uid", _USER_UID, subject), ("user.name", _USER_NAME, dispatch.account)]
+    if "account" in dispatch.notice.subject_kind.name_parts:
+        evidence = {"user": _present(uid=subject, name=parts.get("account"))}
+        named = [("user.uid", _USER_UID, subject), ("user.name", _USER_NAME, parts.get("account"))]
     else:
-        ends = list(zip(("src_endpoint", "dst_endpoint"), dispatch.addresses or (), strict=False))
+        ends = [(_ENDPOINTS[part], text) for part, text in parts.items()]
         evidence = {"connection_info": {"uid": subject, "direction_id": 0}}
         evidence |= {
             end: {"ip" if is_address(text) else "name": text} for end, text in ends if text not in ("", "unknown")

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from pydantic import BaseModel
 
 from feditd.alerts.findings.rules import RuleHit
-from feditd.alerts.incidents.incidents import Kind, spell
+from feditd.alerts.subjects import KINDS, KindName
 from feditd.config.feeds import Severity
 from feditd.dates import to_date
 from feditd.detector.scoring.reasons import Reason
@@ -19,7 +19,7 @@ findings = sa.Table(
     metadata,
     sa.Column("id", sa.String, primary_key=True),
     sa.Column("kind", sa.String, nullable=False),
-    sa.Column("person", sa.BigInteger, nullable=False, index=True),  # for a flow, its pair of addresses
+    sa.Column("person", sa.BigInteger, nullable=False, index=True),  # the subject, of any kind
     sa.Column("day", sa.Integer, nullable=False, index=True),
     sa.Column("incident", sa.BigInteger),
     sa.Column("status", sa.String, nullable=False),
@@ -39,8 +39,8 @@ findings = sa.Table(
     sa.Column("updated_at", sa.Double, nullable=False, index=True),
     sa.Column("raised_on", sa.JSON, nullable=False),  # the score and the model's inputs when it was first raised
     sa.Column("details", sa.JSON, nullable=False, server_default="{}"),  # each behaviour's unusual events and top size
-    sa.Column("lapsed", sa.JSON, nullable=False, server_default="[]"),  # signs that went on after their exception
-    sa.Column("known", sa.JSON(none_as_null=True)),  # see novelty.py; null stands for all that this row holds
+    sa.Column("lapsed", sa.JSON, nullable=False, server_default="[]"),  # what went on after its exception
+    sa.Column("known", sa.JSON(none_as_null=True)),  # see new_evidence.py; null stands for all that this row holds
     sa.Column("reviewed", sa.JSON(none_as_null=True)),  # `seen` when its incident was last closed
 )
 
@@ -51,9 +51,9 @@ Status = Literal["raised", "cleared", "excepted"]
 
 class Finding(BaseModel):
     id: str
-    kind: Kind
-    subject: str  # the pseudonym of a person, or of a flow's two addresses
-    person: str | None
+    kind: KindName
+    subject: str  # its pseudonym
+    person: str | None  # the same, if the subject has a page of its own
     day: date
     incident: int | None  # none while an exception has always covered it
     status: Status
@@ -74,8 +74,9 @@ class Finding(BaseModel):
     @staticmethod
     def of(row: Mapping[Any, Any]) -> "Finding":
         times = {name: datetime.fromtimestamp(row[name], UTC) for name in ("raised_at", "updated_at")}
-        subject = spell(row["kind"], row["person"])
-        named = {"subject": subject, "person": subject if row["kind"] == "person" else None}
+        kind = KINDS[row["kind"]]
+        subject = kind.pseudonym(row["person"])
+        named = {"subject": subject, "person": subject if kind.has_days else None}
         reviewed = row["reviewed"] or row["seen"]
         since = {name: added for name, count in row["seen"].items() if (added := count - reviewed.get(name, 0)) > 0}
         return Finding.model_validate({**row, **times, **named, "day": to_date(row["day"]), "since_verdict": since})

@@ -1,13 +1,10 @@
-"""Incidents: one for each person, or each pair of addresses, with everything that was done about it."""
-
-from typing import Literal
+"""Incidents: one for each subject, with everything that was done about it."""
 
 import sqlalchemy as sa
 
+from feditd.alerts.subjects import KINDS, PERSON, SubjectKind
 from feditd.storage.database import Serial, metadata
-from feditd.stream.identity.pseudonyms import pseudonym
 
-Kind = Literal["person", "flow"]
 SYSTEM = "feditd"  # the actor of whatever no person did
 
 incidents = sa.Table(
@@ -48,9 +45,9 @@ history = sa.Table(
 _findings = sa.table("findings", *map(sa.column, ("person", "incident", "seen", "known", "reviewed")))
 
 
-def spell(kind: str, subject: int) -> str:
-    """Return the pseudonym of a person, or of a pair of addresses."""
-    return pseudonym(subject) if kind == "person" else f"N-{subject:016x}"
+def kind_of(connection: sa.Connection, subject: int) -> SubjectKind:
+    """Only its incident records a subject's kind, so one that has no incident counts as a person."""
+    return KINDS[connection.scalar(sa.select(incidents.c.kind).filter_by(person=subject)) or PERSON.name]
 
 
 def add_history(

@@ -9,11 +9,13 @@ from zoneinfo import ZoneInfo
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
-from feditd.alerts.incidents.incidents import Kind, incidents, spell
+from feditd.alerts.incidents.incidents import incidents
 from feditd.alerts.incidents.risk import SEVERITIES, risk_at
+from feditd.alerts.subjects import KINDS, KindName, prefixes
 from feditd.config import Site
 from feditd.config.feeds import Severity
 from feditd.dates import to_date
+from feditd.stream.identity.pseudonyms import ids_starting_with
 
 _c = incidents.c
 _DECIDED = ("confirmed", "benign", "inconclusive")
@@ -21,9 +23,9 @@ _DECIDED = ("confirmed", "benign", "inconclusive")
 
 class Incident(BaseModel):
     id: int
-    kind: Kind
+    kind: KindName
     subject: str
-    addresses: str | None = None  # of hostile flows, as "SOURCE > TARGET"
+    addresses: str | None = None  # the subject's name where that needs no approval, such as "SOURCE > TARGET"
     title: str
     status: Literal["open", "closed"]
     resolution: str | None
@@ -38,7 +40,7 @@ class Incident(BaseModel):
 
     @staticmethod
     def of(row: sa.Row[Any], now: float) -> "Incident":
-        derived = {"subject": spell(row.kind, row.person), "risk": risk_at(row.rank, now)}
+        derived = {"subject": KINDS[row.kind].pseudonym(row.person), "risk": risk_at(row.rank, now)}
         times = {name: (at := row._mapping[name]) and datetime.fromtimestamp(at, UTC) for name in _TIMES}
         return Incident.model_validate({**row._mapping, **derived, **times, "last_day": to_date(row.last_day)})
 
@@ -49,7 +51,7 @@ _TIMES = ("opened_at", "closed_at")
 class Filter(BaseModel):
     view: Literal["queue", "mine", "open", "closed", "all"] = "queue"
     severity: Severity | Literal[""] = ""
-    kind: Kind | Literal[""] = ""
+    kind: KindName | Literal[""] = ""
     q: str = Field(default="", max_length=200, pattern=r"^[^\x00]*$", description="Words, a pseudonym or a number.")
     limit: int = Field(default=50, ge=1, le=1000)
     offset: int = Field(default=0, ge=0, le=1 << 30)
@@ -100,8 +102,8 @@ def read_queue(
 def _conditions(wanted: Filter) -> list[sa.ColumnElement[bool]]:
     conditions = [_c[name] == value for name in ("severity", "kind") if (value := getattr(wanted, name))]
     for word in wanted.q.lower().split()[:8]:
-        if found := re.fullmatch(r"[pn]-([0-7][0-9a-f]{0,15})", word):
-            conditions.append(_c.person.between(int(found[1].ljust(16, "0"), 16), int(found[1].ljust(16, "f"), 16)))
+        if ids := ids_starting_with(word, prefixes()):
+            conditions.append(_c.person.between(*ids))
         elif found := re.fullmatch(r"(?:inc-|#)?([0-9]{8})", word):
             conditions.append(_c.id == int(found[1]))
         else:

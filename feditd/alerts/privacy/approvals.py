@@ -4,7 +4,8 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from feditd.alerts.incidents.incidents import add_history, incidents, spell
+from feditd.alerts.incidents.incidents import add_history, incidents
+from feditd.alerts.subjects import KINDS
 from feditd.config import Site
 from feditd.storage import audit
 from feditd.storage.database import Serial, metadata
@@ -62,7 +63,7 @@ def end_requests(
         kind = connection.execute(sa.select(incidents.c.kind).filter_by(id=row.incident)).scalar_one()
         action = f"{'response' if row.response else 'reveal'}.{ending}"
         detail = {"request": row.id, "requester": row.requester, "response": row.response, "cause": fault}
-        audit.record(connection, now, actor, action, spell(kind, row.person), incident=row.incident, **detail)
+        audit.record(connection, now, actor, action, KINDS[kind].pseudonym(row.person), incident=row.incident, **detail)
     return len(ended)
 
 

@@ -1,6 +1,5 @@
 """Erasing a person, and the list of those erased, which outlives the database so that no restore brings anyone back."""
 
-import re
 from collections.abc import Collection
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from feditd.errors import InputError
 from feditd.service.runtime import Runtime
 from feditd.storage import audit
 from feditd.stream.identity.people import people
-from feditd.stream.identity.pseudonyms import pseudonym
+from feditd.stream.identity.pseudonyms import parse_pseudonym, pseudonym
 
 _HEADING = "# People erased from a feditd site, and their other accounts"
 
@@ -44,10 +43,11 @@ def read_erasures(path: Path) -> set[int]:
         raise InputError("is empty, which `feditd erasures` never writes", path)
     erased = set()
     for number, line in enumerate(lines, 1):
-        if re.fullmatch(r"P-[0-7][0-9a-f]{15}", line, re.IGNORECASE):
-            erased.add(int(line[2:], 16))
-        elif line and not line.startswith("#"):
-            raise InputError("is not a pseudonym such as P-0123456789abcdef", path, number)
+        if line and not line.startswith("#"):
+            try:
+                erased.add(parse_pseudonym(line))
+            except InputError:
+                raise InputError("is not a pseudonym such as P-0123456789abcdef", path, number) from None
     return erased
 
 

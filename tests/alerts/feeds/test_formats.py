@@ -11,6 +11,7 @@ from feditd.alerts.feeds.chat import slack_message, teams_message
 from feditd.alerts.feeds.notices import Dispatch, Notice
 from feditd.alerts.feeds.ocsf import detection_finding
 from feditd.alerts.feeds.signing import signed_headers
+from feditd.alerts.subjects import kinds_by_notice
 
 hostile = st.lists(
     st.sampled_from(["\\", "|", "=", " suser=boss", "\n", "\r", "\x00", "\u2028", "<!channel>", "[a](b)", "é😀", "x"]),
@@ -19,6 +20,7 @@ hostile = st.lists(
 notices = st.builds(
     Notice,
     id=st.just("f1"),
+    kind=st.sampled_from(list(kinds_by_notice())),
     revision=st.integers(1, 3),
     title=hostile,
     at=st.floats(0, 4e9),
@@ -82,7 +84,8 @@ def test_text_cannot_add_a_line_or_a_field_to_cef(dispatch):
 
     assert len(line.splitlines()) == 1
     assert header[5] == flat(dispatch.notice.title)[:512]
-    assert [value for key, value in pairs if key == "suser"] == ([flat(dispatch.account)] if dispatch.account else [])
+    account = dispatch.identity if dispatch.notice.kind != "network" else None
+    assert [value for key, value in pairs if key == "suser"] == ([flat(account)] if account else [])
     assert dict(pairs).get("msg", "") == flat(" ".join(dispatch.notice.reasons))[:1023]
 
 

@@ -8,11 +8,11 @@ import sqlalchemy as sa
 from feditd.alerts.feeds.http import Webhook
 from feditd.alerts.feeds.outbox import UndeliverableError
 from feditd.alerts.findings.findings import COUNTED, findings
-from feditd.alerts.incidents.incidents import SYSTEM, add_history, incidents, spell
+from feditd.alerts.incidents.incidents import SYSTEM, add_history, incidents
 from feditd.alerts.privacy.approvals import requests
+from feditd.alerts.subjects import KINDS
 from feditd.config.alerts import ResponseSettings
 from feditd.errors import FeditdError, InputError
-from feditd.flows.findings import split_pair
 from feditd.service.runtime import Runtime
 from feditd.service.web.auth.cancelling import cancel_invalid_requests
 from feditd.storage import audit
@@ -48,7 +48,7 @@ def send_responses(runtime: Runtime) -> int:
                 f"could not send the response {row.response}: {fault}" if fault else f"sent the response {row.response}"
             )
             add_history(connection, row.incident, now, SYSTEM, what)
-            subject = spell(row.kind, row.person)
+            subject = KINDS[row.kind].pseudonym(row.person)
             audit.record(connection, now, SYSTEM, f"response.{state}", subject, request=row.id, response=row.response)
     return 1
 
@@ -72,19 +72,18 @@ def _body(runtime: Runtime, row: sa.Row[Any], response: ResponseSettings) -> byt
     if (seal := runtime.people.seals([row.person]).get(row.person)) is None:
         raise InputError("the person was erased")
     body = {name: getattr(row, name) for name in ("response", "incident", "title", "severity", "requester")}
-    body |= {"subject": spell(row.kind, row.person), "approver": row.decided_by}
-    # Whether it may carry a name was settled when it was asked for, whatever the site file says by now.
-    approved = row.decided_by or row.kind == "flow" or not runtime.site.privacy.second_person
+    kind = KINDS[row.kind]
+    body |= {"subject": kind.pseudonym(row.person), "approver": row.decided_by}
+    # Whether it may carry a name was decided when it was asked for, whatever the site file says by now.
+    approved = row.decided_by or not (kind.needs_approval and runtime.site.privacy.second_person)
     if response.carries_account and approved:
-        name = runtime.people.name(row.person) or ""
         body["reason"] = seal.open(row.reason).decode()
-        if row.kind == "flow":
-            body["source"], body["target"] = split_pair(name)
-        else:
+        body |= kind.split_name(runtime.people.name(row.person) or "")
+        if kind.has_days:
             flagged = sa.select(findings.c.day).where(findings.c.person == row.person, COUNTED)
             with runtime.database.read() as connection:
                 day = connection.scalar(flagged.order_by(findings.c.day.desc()).limit(1))
             shard = runtime.shards[shard_of(row.person, len(runtime.shards))]
             events = describe(open_evidence(seal, shard.fetch("evidence", [(row.person, day)])[0])) if day else []
-            body |= {"account": name, "hosts": sorted({str(event["host"]) for event in events if "host" in event})}
+            body |= {"hosts": sorted({str(event["host"]) for event in events if "host" in event})}
     return msgspec.json.encode(body)

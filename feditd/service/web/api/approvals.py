@@ -7,8 +7,9 @@ import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel
 
-from feditd.alerts.incidents.incidents import incidents, spell
+from feditd.alerts.incidents.incidents import incidents
 from feditd.alerts.privacy.approvals import CLOSED_AS_BENIGN, Ending, end_requests, live_at, purpose, requests
+from feditd.alerts.subjects import KINDS
 from feditd.config.feeds import Severity
 from feditd.dates import DAY_S
 from feditd.errors import InputError
@@ -58,7 +59,7 @@ def list_responses(context: Reader) -> dict[str, str]:
 def request_reveal(context: Writer, id: Number, given: Reasoned) -> Request:
     """Ask to see who the person is."""
     case = context.case(id)
-    if case.row.kind != "person":
+    if not case.kind.needs_approval:
         raise InputError("this incident is about no person")
     return _ask(context, case, None, given.reason)
 
@@ -127,7 +128,7 @@ def _end(context: RequestContext, id: int, ending: Ending, *conditions: sa.Colum
 
 def _ask(context: RequestContext, case: OpenedIncident, response: str | None, reason: str) -> Request:
     site, name = context.runtime.site, context.caller.name
-    names_someone = case.row.kind == "person" and (response is None or site.responses[response].carries_account)
+    names_someone = case.kind.needs_approval and (response is None or site.responses[response].carries_account)
     alone = not (names_someone and site.privacy.second_person)
     which = {"incident": case.row.id, "response": response} | ({} if response else {"requester": name})
     row = which | {"person": case.row.person, "requester": name, "requested_at": context.now}
@@ -172,7 +173,8 @@ def _read(context: RequestContext, which: sa.ColumnElement[bool], limit: int = 1
     seals = context.runtime.people.seals({row.person for row in rows})
     return [
         Request.model_validate(
-            {**row._mapping, "subject": spell(row.kind, row.person), "reason": seals[row.person].open(row.reason)}
+            {**row._mapping, "subject": KINDS[row.kind].pseudonym(row.person)}
+            | {"reason": seals[row.person].open(row.reason)}
             | {name: datetime.fromtimestamp(row._mapping[name], UTC) for name in ("requested_at", "expires_at")}
             | ({"state": "expired"} if row.state in ("pending", "approved") and row.expires_at <= context.now else {})
         )

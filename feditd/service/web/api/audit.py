@@ -8,19 +8,18 @@ import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Response
 from pydantic import BaseModel
 
-from feditd.alerts.incidents.incidents import spell
+from feditd.alerts.subjects import is_subject, parse_subject, prefixes
 from feditd.service.web.api.fields import Limit, Name, Offset
 from feditd.service.web.auth import RequestContext, needs
-from feditd.service.web.auth.context import is_pseudonym, parse_subject
 from feditd.storage.audit import audit, first_break
 from feditd.stream.identity.people import people
-from feditd.stream.identity.pseudonyms import parse_pseudonym, pseudonym
+from feditd.stream.identity.pseudonyms import parse_pseudonym, pseudonym, pseudonym_start
 
 router = APIRouter(prefix="/audit", tags=["privacy"])
 
 Auditor = Annotated[RequestContext, needs("audit:read")]
 
-_ABOUT_PEOPLE = sa.func.substr(audit.c.subject, 1, 2).in_(["P-", "N-"])
+_ABOUT_PEOPLE = sa.func.substr(audit.c.subject, 1, 2).in_([pseudonym_start(prefix) for prefix in prefixes()])
 _OFFICERS_ONLY = "only a privacy officer sees entries about people and incidents"
 
 
@@ -70,7 +69,7 @@ def withheld(context: RequestContext) -> str:
 
 def read_audit(context: RequestContext, q: str, person: str, limit: int, offset: int) -> list[AuditEntry]:
     c, restricted = audit.c, not sees_people(context)
-    if restricted and (person or is_pseudonym(q)):
+    if restricted and (person or is_subject(q)):
         raise HTTPException(403, _OFFICERS_ONLY)
     query = sa.select(audit).where(
         ~_ABOUT_PEOPLE if restricted else c.subject.not_in(map(pseudonym, context.caller.own))
@@ -95,7 +94,7 @@ def read_audit(context: RequestContext, q: str, person: str, limit: int, offset:
 
 def _subjects(context: RequestContext, text: str) -> list[str]:
     """Return each pseudonym that someone has had, even if they are erased. A look-up by account is audited."""
-    by_account = not is_pseudonym(text)
+    by_account = not is_subject(text)
     if by_account:
         context.caller.require_names()
     person = context.runtime.identities.person(text) if by_account else parse_subject(text)
@@ -111,4 +110,4 @@ def _subjects(context: RequestContext, text: str) -> list[str]:
         if not known or person in context.caller.own:
             raise HTTPException(404, "no event has named that account")
         context.audit_look("person.looked_up", person, searched="audit log")
-    return [spell(kind, one) for one in theirs for kind in ("person", "flow")]
+    return [pseudonym(one, prefix) for one in theirs for prefix in prefixes()]

@@ -12,6 +12,7 @@ from feditd.alerts.incidents.assessment import reassess
 from feditd.alerts.incidents.incidents import SYSTEM, close, history, incidents
 from feditd.alerts.incidents.queue import Filter, Incident, Queue, read_queue
 from feditd.alerts.privacy.approvals import CLOSED_AS_BENIGN, end_requests, requests
+from feditd.alerts.subjects import KINDS, parse_subject
 from feditd.errors import InputError
 from feditd.service.web.api.fields import Body, Name, Number, Reader, Reasoned, Why, Writer
 from feditd.service.web.api.findings import findings_of
@@ -146,9 +147,9 @@ def reopen_incident(context: Writer, id: Number, given: Reasoned) -> None:
 
 
 def _add_addresses(context: RequestContext, found: list[Incident]) -> None:
-    if flows := {int(incident.subject[2:], 16): incident for incident in found if incident.kind == "flow"}:
-        for pair, addresses in context.runtime.people.names(flows).items():
-            flows[pair].addresses = addresses
+    if shown := {parse_subject(one.subject): one for one in found if not KINDS[one.kind].needs_approval}:
+        for subject, name in context.runtime.people.names(shown).items():
+            shown[subject].addresses = name
 
 
 def _require_status(connection: sa.Connection, id: int, status: str) -> None:

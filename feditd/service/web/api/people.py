@@ -18,13 +18,13 @@ from feditd.alerts.incidents.risk import points_on, to_risk
 from feditd.alerts.incidents.watchlists import watchlists_of
 from feditd.alerts.privacy.holds import is_held
 from feditd.alerts.privacy.masking import mask
+from feditd.alerts.subjects import normal_subject
 from feditd.dates import day_at, to_date, to_day
 from feditd.service.web.api.fields import Reader, Reasoned, Writer
 from feditd.service.web.api.findings import findings_of
 from feditd.service.web.auth import RequestContext
 from feditd.storage.encryption import Seal
 from feditd.stream.days.evidence import describe
-from feditd.stream.identity.pseudonyms import pseudonym
 from feditd.stream.identity.resolver import shard_of
 from feditd.stream.state.records import open_evidence
 
@@ -87,7 +87,7 @@ def read_person(context: RequestContext, person: str) -> Person:
         counted = [(day, severity) for day, severity in connection.execute(theirs)]
         last, factor = max(scored, default=-1), max(lists.values(), default=1)
         return Person(
-            person=person[0].upper() + pseudonym(number)[1:],
+            person=normal_subject(person),
             incident=Incident.of(incident, context.now) if incident else None,
             watchlists=lists,
             on_hold=is_held(connection, number),

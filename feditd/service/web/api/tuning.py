@@ -8,14 +8,14 @@ from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, Field
 
 from feditd.alerts.findings.rules import RuleHit, Rules
-from feditd.alerts.findings.suppressions import exceptions
+from feditd.alerts.findings.suppressions import exceptions, rule_key
 from feditd.alerts.incidents.assessment import reassess
-from feditd.alerts.incidents.incidents import incidents, spell
+from feditd.alerts.incidents.incidents import incidents, kind_of
 from feditd.alerts.incidents.watchlists import DIRECTORY, factors, watched
-from feditd.alerts.subjects import FLOWS
+from feditd.alerts.subjects import KINDS, PERSON
 from feditd.dates import DAY_S
 from feditd.errors import InputError
-from feditd.flows.findings import MANY, split_pair
+from feditd.flows.findings import check_exception
 from feditd.service.web.api.fields import Body, Limit, Name, Number, Offset, Reader, Reasoned, Writer
 from feditd.service.web.auth import RequestContext, needs
 from feditd.storage.database import upsert
@@ -77,7 +77,7 @@ def list_exceptions(
     return [
         Excepted(
             id=row.id,
-            person=spell(row.kind or "person", row.person),
+            person=KINDS[row.kind or PERSON.name].pseudonym(row.person),
             sign=row.sign,
             owner=row.owner,
             reason=seals[row.person].open(row.reason).decode(),
@@ -90,24 +90,26 @@ def list_exceptions(
 
 @router.post("/exceptions", status_code=204)
 def add_exception(context: Writer, given: Excepting) -> None:
-    """Later findings that these signs explain are kept, but open no incident. The caller owns the exception."""
+    """Later findings that the suppressed behaviours explain are kept, but open no incident.
+
+    `signs` names those behaviours. The caller owns the exception.
+    """
     (person, seal), site = context.person(given.person), context.runtime.site
     if given.days > site.incidents.longest_exception_days:
         raise InputError(f"an exception lasts at most {site.incidents.longest_exception_days} days")
-    if FLOWS.name in given.signs and split_pair(context.runtime.people.name(person) or "")[0] == MANY:
-        raise InputError("flows from many sources cannot be excepted, since that would cover anyone's")
+    check_exception(context.runtime.people, person, given.signs)
     row = {"person": person, "owner": context.caller.name, "reason": seal.seal(given.reason.encode())}
     row |= {"created_at": context.now, "expires_at": context.now + given.days * DAY_S}
-    signs = sorted(set(given.signs))
+    suppressed = sorted(set(given.signs))
     with context.runtime.database.write() as connection:
-        is_flow = connection.scalar(sa.select(incidents.c.kind).filter_by(person=person)) == "flow"
-        known = {FLOWS.name} if is_flow else {*NUMBER, *(f"rule:{rule.name}" for rule in list_rules(context))}
-        if unknown := set(signs) - known:
-            raise InputError(f"{min(unknown)!r} is not {repr(FLOWS.name) if is_flow else 'a behaviour or a rule'}")
-        connection.execute(sa.insert(exceptions).values(row), [{"sign": sign} for sign in signs])
-        what = f"made an exception for {', '.join(signs)}, for {given.days} days"
+        total = kind_of(connection, person).total
+        known = {total.name} if total else {*NUMBER, *(rule_key(rule.name) for rule in list_rules(context))}
+        if unknown := set(suppressed) - known:
+            raise InputError(f"{min(unknown)!r} is not {repr(total.name) if total else 'a behaviour or a rule'}")
+        connection.execute(sa.insert(exceptions).values(row), [{"sign": name} for name in suppressed])
+        what = f"made an exception for {', '.join(suppressed)}, for {given.days} days"
         context.log_person(
-            connection, person, seal, "exception.added", what, given.reason, signs=signs, days=given.days
+            connection, person, seal, "exception.added", what, given.reason, signs=suppressed, days=given.days
         )
 
 

@@ -1,15 +1,14 @@
 """The service as one caller may see it. Every way to a person or an incident leads through here."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 from fastapi import HTTPException
 
-from feditd.alerts.incidents.incidents import add_history, incidents, spell
+from feditd.alerts.incidents.incidents import add_history, incidents, kind_of
 from feditd.alerts.privacy.approvals import is_revealed
-from feditd.errors import InputError
+from feditd.alerts.subjects import KINDS, PERSON, SubjectKind, is_subject, parse_subject
 from feditd.service.runtime import Runtime
 from feditd.service.web.auth.cancelling import cancel_invalid_requests
 from feditd.service.web.auth.permissions import Caller
@@ -21,25 +20,18 @@ from feditd.stream.identity.pseudonyms import pseudonym
 _SAME_LOOK_S = 300
 
 
-def is_pseudonym(text: str) -> bool:
-    return bool(re.fullmatch(r"[PpNn]-[0-9a-fA-F]{16}", text.strip()))
-
-
-def parse_subject(text: str) -> int:
-    """Read the pseudonym of a person, or of a pair of addresses."""
-    if not is_pseudonym(text) or (person := int(text.strip()[2:], 16)) >> 63:
-        raise InputError("a person is written as P- and 16 hexadecimal digits")
-    return person
-
-
 @dataclass(frozen=True)
 class OpenedIncident:
     row: sa.Row[Any]  # of `incidents`
     seal: Seal
 
     @property
+    def kind(self) -> SubjectKind:
+        return KINDS[self.row.kind]
+
+    @property
     def subject(self) -> str:
-        return spell(self.row.kind, self.row.person)
+        return self.kind.pseudonym(self.row.person)
 
 
 @dataclass(frozen=True)
@@ -57,7 +49,7 @@ class RequestContext:
 
     def named(self, text: str) -> tuple[int, Seal]:
         """Find someone by their pseudonym or, for a privacy officer, by their account, which is audited."""
-        if is_pseudonym(text) or "privacy:manage" not in self.caller.permissions:
+        if is_subject(text) or "privacy:manage" not in self.caller.permissions:
             return self.person(text)
         self.caller.require_names()
         person = self.runtime.identities.person(text)
@@ -95,7 +87,7 @@ class RequestContext:
     def audit_look(self, action: str, person: int, **detail: object) -> None:
         """Audit that the caller is shown something of a person, unless they saw the same a few minutes ago."""
         with self.runtime.database.read() as connection:
-            subject = spell(connection.scalar(sa.select(incidents.c.kind).filter_by(person=person)) or "person", person)
+            subject = kind_of(connection, person).pseudonym(person)
             if audit.recorded_since(connection, self.now - _SAME_LOOK_S, self.caller.name, action, subject, **detail):
                 return
         with self.runtime.database.write() as connection:
@@ -122,7 +114,7 @@ class RequestContext:
         if row:
             sealed = seal.seal(text.encode()) if seal and text else None
             add_history(connection, row.id, self.now, self.caller.name, what, sealed)
-        self.audit(connection, action, spell(row.kind if row else "person", person), **detail)
+        self.audit(connection, action, (KINDS[row.kind] if row else PERSON).pseudonym(person), **detail)
 
     def _seal(self, person: int, missing: str) -> Seal:
         seal = self.runtime.people.seals([person]).get(person)

@@ -7,6 +7,7 @@ from typing import Literal
 
 import sqlalchemy as sa
 
+from feditd.alerts.subjects import parse_subject
 from feditd.service.runtime import Runtime
 from feditd.service.web.auth.accounts import Account, credentials, read_accounts
 from feditd.service.web.auth.permissions import UNCONFIRMED, Caller, Permission, granted
@@ -60,7 +61,7 @@ def _hidden_from(runtime: Runtime, account: Account) -> frozenset[int]:
         theirs = sa.select(audit.c.subject).filter_by(action="person.looked_up", actor=account.name).distinct()
         with runtime.database.read() as connection:
             subjects = connection.scalars(theirs.where(audit.c.id <= account.analyst_since))
-            known = {int(subject[2:], 16) for subject in subjects}
+            known = set(map(parse_subject, subjects))
         hidden |= {erased_or_merged.get(person) or person for person in known}
     return frozenset(hidden | {person for person, merge_target in erased_or_merged.items() if merge_target in hidden})
 

@@ -9,6 +9,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from feditd.alerts.incidents.assessment import words_for
+from feditd.alerts.subjects import KINDS
 from feditd.service.web.auth.sign_in import SESSION_COOKIE, csrf_token
 
 TEMPLATES = jinja2.Environment(
@@ -42,6 +43,7 @@ def _moment(context: jinja2.runtime.Context, at: datetime | float) -> str:
     return at.astimezone(ZoneInfo(context["zone"])).strftime("%Y-%m-%d %H:%M")
 
 
+TEMPLATES.globals["subject_kinds"] = KINDS
 TEMPLATES.filters |= {
     "moment": _moment,
     "words": words_for,
