@@ -28,6 +28,8 @@ Layer = Literal["starter", "global", "personal"]
 
 
 class Card(BaseModel):
+    """A new field needs a default, which is its value in every model that was stored before."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     format_version: int = FORMAT_VERSION
@@ -47,7 +49,7 @@ class Model:
 
     @cached_property
     def version(self) -> str:
-        """A hash of the whole model, which findings name."""
+        """The checksum of the model's stored bytes. Findings name it."""
         return hashlib.sha256(b"".join(self.to_bytes())).hexdigest()[:12]
 
     def require_backbone(self, fingerprint: str) -> None:
@@ -55,6 +57,11 @@ class Model:
             raise InputError(f"the model was trained on another backbone: it needs {self.card.spec.backbone}")
 
     def to_bytes(self) -> tuple[bytes, bytes]:
+        """A model that was loaded gives the bytes that it was loaded from, so that it keeps its version."""
+        return self._stored
+
+    @cached_property
+    def _stored(self) -> tuple[bytes, bytes]:
         return self.card.model_dump_json(indent=2).encode() + b"\n", safetensors.numpy.save(self.weights)
 
     @staticmethod
@@ -63,8 +70,10 @@ class Model:
         try:
             fields = msgspec.json.decode(card, type=dict[str, object])
             for key, known in (("format_version", FORMAT_VERSION), ("vocabulary_version", VOCABULARY_VERSION)):
-                if fields.get(key) != known:
-                    raise InputError(f"its {key} is {fields.get(key)}, and this feditd reads {known}; upgrade feditd")
+                if type(version := fields.get(key)) is not int or version < 1:
+                    raise InputError(f"{_CARD} is damaged: it has no valid {key}")
+                if version > known:
+                    raise InputError(f"its {key} is {version}, and this feditd reads up to {known}; upgrade feditd")
             model = Model(Card.model_validate(fields), safetensors.numpy.load(weights))
         except ValidationError as error:
             first = error.errors()[0]
@@ -75,6 +84,7 @@ class Model:
             raise InputError(f"{_WEIGHTS} is damaged: {error}") from None
         if not all(np.isfinite(part).all() for part in model.weights.values()):
             raise InputError(f"{_WEIGHTS} is damaged: it holds numbers that are not finite")
+        object.__setattr__(model, "_stored", (card, weights))
         return model
 
     def save(self, folder: Path) -> None:

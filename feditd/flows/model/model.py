@@ -60,6 +60,11 @@ class FlowModel:
         return log_odds(self.weights, scale(values))
 
     def to_bytes(self) -> tuple[bytes, bytes]:
+        """A model that was loaded gives the bytes that it was loaded from, so that it keeps its version."""
+        return self._stored
+
+    @cached_property
+    def _stored(self) -> tuple[bytes, bytes]:
         return msgspec.json.format(msgspec.json.encode(self.card)) + b"\n", safetensors.numpy.save(self.weights)
 
     @staticmethod
@@ -75,6 +80,7 @@ class FlowModel:
         shapes = {name: part.shape for name, part in first_weights(len(features) * INPUTS_PER_FEATURE, 0).items()}
         if shapes != {name: part.shape for name, part in model.weights.items() if np.isfinite(part).all()}:
             raise InputError("is damaged: its weights do not fit its features, or are not finite")
+        object.__setattr__(model, "_stored", (card, weights))
         return model
 
     def save(self, folder: Path) -> None:
