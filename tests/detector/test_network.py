@@ -95,20 +95,28 @@ def test_a_cached_graph_serves_any_weights_holds_none_and_is_mended(backbones, e
         Scorer(Model(scorer.model.card, {}), CPU)
 
 
-def test_scoring_on_a_cpu_needs_no_torch_once_the_graph_is_cached_and_tells_microsoft_nothing(starter):
+def test_scoring_on_a_cpu_never_imports_torch_and_tells_microsoft_nothing(starter, tmp_path):
     program = """
 import os, sys
-from feditd.alerts import scanning
-from feditd.detector.model.model import Model
-from feditd.service import inference
+import feditd.alerts.findings.scan, feditd.service.roles.scorer.worker
 from feditd.config.runtime import ModelSettings
-scanning.Scorer(Model.load(), ModelSettings(device="cpu"))
+from feditd.detector.model.model import Model
+from feditd.detector.scoring.scorer import Scorer
+from feditd.errors import InputError
+Scorer(Model.load(), ModelSettings(device="cpu"))
+try:
+    Scorer(Model.load(), ModelSettings(device="cpu", backbone=sys.argv[1]))
+except InputError as error:
+    print(error)
 print("torch" in sys.modules, os.environ["ORT_DISABLE_TELEMETRY"])
 """
-    Scorer(starter.model, CPU)
-    environment = os.environ | {"ORT_DISABLE_TELEMETRY": "0"}
+    environment = os.environ | {"ORT_DISABLE_TELEMETRY": "0", "HF_ASSETS_CACHE": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", program, tmp_path], env=environment, capture_output=True, text=True)
+    error, state = done.stdout.splitlines()
 
-    assert subprocess.check_output([sys.executable, "-c", program], env=environment).split() == [b"False", b"1"]
+    assert (state, done.stderr) == ("False 1", "")
+    assert error.startswith(f"{tmp_path}: is not a transformer encoder")
+    assert len(list(tmp_path.glob("feditd/*.onnx"))) == 1
 
 
 def test_a_model_refuses_another_backbone_than_its_own(backbones):

@@ -1,7 +1,7 @@
 """The network: a small input embedding, the tuned backbone, and a head."""
 
 import inspect
-from typing import TypeVar
+from collections.abc import Collection
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from feditd.detector.model.batching import in_fixed_shapes, in_sorted_batches
 from feditd.detector.model.encodings import ENCODINGS
 from feditd.detector.model.encodings.embeddings import EMBEDDINGS
 from feditd.detector.model.encodings.encoded import Encoded, Padded
+from feditd.detector.model.migration import Encoder, count_inputs, extend_weights
 from feditd.detector.model.model import Card, Layer, Model, Weights, require_shapes, to_score
 from feditd.detector.model.pretrained import fingerprint, load_backbone
 from feditd.detector.model.spec import Spec
@@ -22,17 +23,19 @@ from feditd.detector.model.tuning.layers import finish_first_token_only
 from feditd.detector.scoring.anomaly import SURPRISE_LIMIT
 from feditd.errors import InputError
 from feditd.stream.baselines.features import Deviations
-
-Choice = TypeVar("Choice")
+from feditd.stream.vocabulary.behaviours import VOCABULARY_VERSION
 
 
 class Network(nn.Module):
-    def __init__(self, spec: Spec, settings: ModelSettings, seed: int = 0) -> None:
+    def __init__(
+        self, spec: Spec, settings: ModelSettings, seed: int = 0, vocabulary: int = VOCABULARY_VERSION
+    ) -> None:
         """Build it with fresh trainable parts drawn from `seed`, on the device that `settings` choose."""
         super().__init__()
         self.spec = spec
-        self.encoding = _choose("encoding", ENCODINGS, spec.encoding)
-        self.tuning = _choose("tuning", TUNINGS, spec.tuning)
+        self.vocabulary = vocabulary
+        self.encoding = Encoder(_choose("encoding", ENCODINGS, spec.encoding), vocabulary)
+        self.tuning = TUNINGS[_choose("tuning", TUNINGS, spec.tuning)]
         self.device = choose_device(settings)
         self.backbone = load_backbone(folder_of(spec, settings))
         self.backbone_fingerprint = fingerprint(self.backbone)
@@ -41,7 +44,7 @@ class Network(nn.Module):
         with torch.random.fork_rng([]):
             torch.manual_seed(seed)
             self.tuning.apply(self.backbone, spec.rank)
-            self.embedding = EMBEDDINGS[spec.encoding](width)
+            self.embedding = EMBEDDINGS[spec.encoding](width, *count_inputs(vocabulary))
             self.head = nn.Linear(width, 1)
         takes_positions = "position_ids" in inspect.signature(self.backbone.forward).parameters
         self._same_position = takes_positions and not self.embedding.ordered
@@ -49,10 +52,15 @@ class Network(nn.Module):
 
     @staticmethod
     def of(model: Model, settings: ModelSettings) -> "Network":
-        network = Network(model.card.spec, settings)
-        model.require_backbone(network.backbone_fingerprint)
-        network.assign(model.weights)
+        """Return the network as it was trained, which ignores the behaviours that are newer than the model."""
+        network = Network(model.card.spec, settings, vocabulary=model.card.vocabulary_version)
+        network.start_from(model)
         return network
+
+    def start_from(self, model: Model) -> None:
+        """Take a model's weights, extended to this network's vocabulary. Raises `InputError` unless they fit."""
+        model.require_backbone(self.backbone_fingerprint)
+        self.assign(extend_weights(model.weights, model.card.vocabulary_version, self.vocabulary))
 
     def features(self, days: Padded) -> torch.Tensor:
         """Return the vector that the head judges each day by."""
@@ -83,6 +91,7 @@ class Network(nn.Module):
 
     def model(self, layer: Layer, threshold: float, trained_on: str, surprise_limit: float = SURPRISE_LIMIT) -> Model:
         card = Card(
+            vocabulary_version=self.vocabulary,
             layer=layer,
             spec=self.spec,
             backbone_fingerprint=self.backbone_fingerprint,
@@ -118,7 +127,7 @@ def has_bfloat16(device: torch.device) -> bool:
     return torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
 
 
-def _choose(what: str, options: dict[str, Choice], name: str) -> Choice:
+def _choose(what: str, options: Collection[str], name: str) -> str:
     if name not in options:
         raise InputError(f"unknown {what} {name!r}; choose from {', '.join(options)}")
-    return options[name]
+    return name

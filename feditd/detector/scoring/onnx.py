@@ -1,10 +1,13 @@
 """A network on the CPU, in ONNX Runtime.
 
-Its graph is traced once for each spec and backbone, and kept in Hugging Face's cache. From then on scoring does not
-import PyTorch, which takes longer than most scans do. The cache never holds what a site trained.
+Its graph is traced once for each spec, backbone and vocabulary, and kept in Hugging Face's cache. Scoring itself does
+not import PyTorch, which takes longer than most scans do. The cache never holds what a site trained.
 """
 
 import json
+import os
+import subprocess
+import sys
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -23,10 +26,13 @@ from xxhash import xxh3_128
 from feditd.config.runtime import ModelSettings
 from feditd.detector.model.backbones import folder_of
 from feditd.detector.model.encodings.encoded import Encoded
+from feditd.detector.model.migration import count_inputs
 from feditd.detector.model.model import Model, require_shapes
 from feditd.detector.model.spec import Spec
+from feditd.errors import FeditdError, InputError
 from feditd.stream.columnar.grouping import Numbers
 
+BAD_INPUT_STATUS = 2  # of the process that traces
 _TOKENS_AT_ONCE = 1024  # so that a batch stays in the processor's cache
 _tracing = threading.Lock()  # PyTorch traces in one thread at a time
 
@@ -35,7 +41,7 @@ class Graph:
     def __init__(self, model: Model, settings: ModelSettings) -> None:
         """Raises `InputError` unless the model fits its backbone."""
         with _tracing:
-            traced = _traced(model.card.spec, settings)
+            traced = _traced(model.card.spec, folder_of(model.card.spec, settings), model.card.vocabulary_version)
         about = {entry.key: entry.value for entry in traced.metadata_props}
         model.require_backbone(about["fingerprint"])
         require_shapes(model.weights, json.loads(about["shapes"]))
@@ -60,16 +66,13 @@ class Graph:
         return logits
 
 
-def _traced(spec: Spec, settings: ModelSettings) -> onnx.ModelProto:
-    backbone = folder_of(spec, settings)
-    kind = xxh3_128(repr((spec, backbone.resolve())).encode()).hexdigest()
+def _traced(spec: Spec, backbone: Path, vocabulary: int) -> onnx.ModelProto:
+    kind = xxh3_128(repr((spec, backbone.resolve(), count_inputs(vocabulary))).encode()).hexdigest()
     path = Path(HF_ASSETS_CACHE, "feditd", f"{kind}-{_stamp(backbone)}.onnx")
     with suppress(OSError, DecodeError):
         if (traced := onnx.load_from_string(path.read_bytes())).metadata_props:
             return traced
-    from feditd.detector.scoring.onnx_export import export
-
-    traced = export(spec, settings)
+    traced = _trace(spec, backbone, vocabulary)
     with suppress(OSError):  # without a cache, the next start is only slower
         path.parent.mkdir(parents=True, exist_ok=True)
         for outdated in path.parent.glob(f"{kind}-*"):
@@ -78,6 +81,29 @@ def _traced(spec: Spec, settings: ModelSettings) -> onnx.ModelProto:
             Path(scratch, path.name).write_bytes(traced.SerializeToString())
             Path(scratch, path.name).replace(path)
     return traced
+
+
+def _trace(spec: Spec, backbone: Path, vocabulary: int) -> onnx.ModelProto:
+    """Trace in a child process, unless PyTorch is loaded already: it would hold most of a gigabyte until the exit."""
+    if "torch" in sys.modules:
+        from feditd.detector.scoring.onnx_export import export
+
+        return export(spec, backbone, vocabulary)
+    arguments = spec.model_dump_json(), str(backbone), str(vocabulary)
+    child = subprocess.run(  # noqa: S603
+        [sys.executable, "-P", "-m", "feditd.detector.scoring.onnx_export", *arguments],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+    )
+    if child.returncode == 0:
+        return onnx.load_from_string(child.stdout)
+    if child.returncode < 0:
+        raise FeditdError(f"preparing the model was ended by signal {-child.returncode}; it needs 1 GB of free memory")
+    cause = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    if child.returncode == BAD_INPUT_STATUS:
+        raise InputError(cause)
+    raise FeditdError(f"preparing the model failed: {cause}")
 
 
 def _stamp(backbone: Path) -> str:

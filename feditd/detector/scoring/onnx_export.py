@@ -1,8 +1,14 @@
-"""Tracing a network into an ONNX graph that lacks only its trainable parts."""
+"""Tracing a network into an ONNX graph that lacks only its trainable parts.
+
+Run as a program, with a spec, a backbone's folder and a vocabulary, it writes the graph to its standard output.
+"""
 
 import io
 import json
+import sys
 import warnings
+from contextlib import redirect_stdout
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -13,15 +19,17 @@ from feditd.detector.model.encodings.encoded import Encoded, Padded
 from feditd.detector.model.network import Network
 from feditd.detector.model.spec import Spec
 from feditd.detector.model.tuning import lora
+from feditd.detector.scoring.onnx import BAD_INPUT_STATUS
+from feditd.errors import InputError
 from feditd.stream.baselines.baselines import Baselines
 from feditd.stream.baselines.features import compare
 from feditd.stream.baselines.peers import Peers
 from feditd.stream.days.days import Days
 
 
-def export(spec: Spec, settings: ModelSettings) -> onnx.ModelProto:
+def export(spec: Spec, backbone: Path, vocabulary: int) -> onnx.ModelProto:
     """The graph's metadata has the backbone's `fingerprint`, and the `shapes` of the parts that it lacks."""
-    network = Network(spec, settings.model_copy(update={"device": "cpu"}))
+    network = Network(spec, ModelSettings(device="cpu", backbone=backbone), vocabulary=vocabulary)
     lora.merge_on_each_call(network.backbone)
     network.register_forward_pre_hook(lambda _, fields: (Padded(*fields[0]),))  # tracing makes a plain tuple of it
     days = _some_days(network.encoding.encode(compare(Days(), Baselines(), Peers({}))))
@@ -54,3 +62,17 @@ def _some_days(like: Encoded) -> Padded:
     rows = np.array([0, 0, 0, 1])
     values, context = (np.zeros((n, part.shape[1]), np.float32) for n, part in ((4, like.values), (2, like.context)))
     return Encoded.of(rows, rows, values, context).pad(np.arange(2))
+
+
+def _main(spec: str, backbone: str, vocabulary: str) -> None:
+    try:
+        with redirect_stdout(sys.stderr):  # so that nothing that a library prints ends up in the graph
+            traced = export(Spec.model_validate_json(spec), Path(backbone), int(vocabulary))
+    except InputError as error:
+        print(f"\n{error}", file=sys.stderr)
+        sys.exit(BAD_INPUT_STATUS)
+    sys.stdout.buffer.write(traced.SerializeToString())
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

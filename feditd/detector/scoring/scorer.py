@@ -8,8 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from feditd.config.runtime import ModelSettings
-from feditd.detector.model.encodings import ENCODINGS
 from feditd.detector.model.encodings.encoded import Encoded
+from feditd.detector.model.migration import Encoder
 from feditd.detector.model.model import Model, to_score
 from feditd.detector.scoring.anomaly import surprise
 from feditd.detector.scoring.onnx import Graph
@@ -27,7 +27,7 @@ class Scorer:
     def __init__(self, model: Model, settings: ModelSettings) -> None:
         self.model = model
         self.device, self._run = _prepare(model, settings)
-        self._encoding = ENCODINGS[model.card.spec.encoding]
+        self._encoding = Encoder(model.card.spec.encoding, model.card.vocabulary_version)
 
     @property
     def threshold(self) -> float:

@@ -71,7 +71,8 @@ def personalise(
     (learn, held), (source, source_held) = site.split(), simulator.split()
     if not learn.days["reviewed"].any():
         recipe = replace(recipe, learning_rate=recipe.learning_rate * _PACE_WITHOUT_LABELS)
-    network = Network.of(start, settings)
+    network = Network(start.card.spec, settings)
+    network.start_from(start)
     limit = choose_surprise_limit(site.where(~site.malicious).deviations)
     rates = _flag_rates(current, held)
 
@@ -87,7 +88,7 @@ def personalise(
     candidates = [candidate(0)] if shared else []
     can_win = not shared or held.malicious.sum() >= _FEWEST_TO_OVERRULE
     for at, weight in enumerate(lambdas if can_win else ()):
-        network.assign(start.weights)
+        network.start_from(start)
         penalty = _coral(network, source, learn, weight, seed) if weight and len(learn) else None
         fit(network, [source, learn], recipe, seed, penalty, stage(progress, at, len(lambdas)))
         candidates.append(candidate(weight))

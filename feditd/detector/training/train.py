@@ -57,7 +57,7 @@ def starting_network(spec: Spec, settings: ModelSettings, seed: int = 0) -> Netw
     """Return the starter's network where it has this spec and backbone, else a fresh one."""
     network, starter = Network(spec, settings, seed), Model.load()
     if (starter.card.spec, starter.card.backbone_fingerprint) == (spec, network.backbone_fingerprint):
-        network.assign(starter.weights)
+        network.start_from(starter)
     return network
 
 

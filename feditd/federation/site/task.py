@@ -12,7 +12,6 @@ from feditd.detector.training.loop import Penalty, Recipe, fit
 from feditd.detector.training.simulated import replay_set
 from feditd.federation.protocol.messages import ProtocolError
 from feditd.federation.protocol.terms import Terms
-from feditd.stream.vocabulary.behaviours import VOCABULARY_VERSION
 
 TASK = "days"
 RECIPE = Recipe(batch=64, noise=0.14)
@@ -34,7 +33,8 @@ class Learner:
         self.identity = {
             "backbone": network.backbone_fingerprint,
             "method": f"{spec.encoding}, {spec.tuning}, rank {spec.rank}",
-            "vocabulary": str(VOCABULARY_VERSION),
+            # The network's and not this release's, so that a site stays in its federation when behaviours are added.
+            "vocabulary": str(network.vocabulary),
         }
 
     def start(self) -> Weights:

@@ -3,9 +3,8 @@
 import torch
 from torch import nn
 
-from feditd.detector.model.encodings.behaviours import CONTEXT, SITE_CONTEXT, SITE_VALUES, VALUES
+from feditd.detector.model.encodings.behaviours import SITE_CONTEXT, SITE_VALUES, VALUES
 from feditd.detector.model.encodings.encoded import Padded
-from feditd.stream.vocabulary.behaviours import BEHAVIOURS
 
 _BINS = 4
 
@@ -15,12 +14,12 @@ class BehaviourEmbedding(nn.Module):
 
     ordered = False
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, behaviours: int, context: int) -> None:
         super().__init__()
-        self.behaviour = nn.Embedding(len(BEHAVIOURS), width)
-        self.gain = nn.Embedding(len(BEHAVIOURS), width)
+        self.behaviour = nn.Embedding(behaviours, width)
+        self.gain = nn.Embedding(behaviours, width)
         self.values = nn.Linear(len(VALUES) * _BINS, width, bias=False)
-        self.context = nn.Linear(len(CONTEXT), width)
+        self.context = nn.Linear(context, width)
         nn.init.normal_(self.behaviour.weight, std=0.3)
         nn.init.ones_(self.gain.weight)
 
@@ -43,10 +42,10 @@ class EventEmbedding(nn.Module):
 
     ordered = True
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, behaviours: int, context: int) -> None:
         super().__init__()
         self.start = nn.Parameter(torch.randn(1, 1, width) * 0.1)
-        self.behaviour = nn.Parameter(torch.randn(len(BEHAVIOURS) + 1, width) * 0.1)
+        self.behaviour = nn.Parameter(torch.randn(behaviours + 1, width) * 0.1)
         self.hour = nn.Parameter(torch.randn(24, width) * 0.1)
 
     def forward(self, days: Padded) -> torch.Tensor:

@@ -1,0 +1,71 @@
+"""How a model of an older vocabulary scores today's days, and how training continues from it.
+
+It scores with a network of its own size, from which newer behaviours are hidden, so its scores do not change. A newer
+vocabulary only appends behaviours and context inputs.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from feditd.detector.model.encodings import ENCODINGS
+from feditd.detector.model.encodings.behaviours import CONTEXT
+from feditd.detector.model.encodings.encoded import Encoded
+from feditd.detector.model.model import Weights
+from feditd.stream.baselines.features import Deviations
+from feditd.stream.vocabulary.behaviours import BEHAVIOURS, VOCABULARY_VERSION
+
+
+def count_inputs(vocabulary: int) -> tuple[int, int]:
+    """Return how many behaviours, and how many context inputs, a model of that vocabulary takes."""
+    newer = [behaviour.name for behaviour in BEHAVIOURS if behaviour.since > vocabulary]
+    prefixes = tuple(f"{name}_{feature}_" for name in newer for feature in ("rise", "new"))
+    context = sum(not value.meta.root_names()[0].startswith(prefixes) for value in CONTEXT.values())
+    return len(BEHAVIOURS) - len(newer), context
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """An encoding, limited to what one version of the vocabulary has."""
+
+    name: str
+    vocabulary: int
+
+    def encode(self, deviations: Deviations) -> Encoded:
+        encode = ENCODINGS[self.name].encode
+        if self.vocabulary == VOCABULARY_VERSION:
+            return encode(deviations)
+        behaviours, context = count_inputs(self.vocabulary)
+        encoded = encode(_with_first(deviations, behaviours))
+        return replace(encoded, context=encoded.context[:, :context])
+
+
+def _with_first(deviations: Deviations, behaviours: int) -> Deviations:
+    """Keep that many of the vocabulary's behaviours."""
+    known, seen = pl.col("behaviour") < behaviours, deviations.behaviours
+    # A day's `hour_share` is the lowest of its behaviours', so a hidden one may have set it.
+    shares = seen.filter((~known).any().over("row"), known).group_by("row").agg(pl.col("hour_share").min())
+    hour_share = deviations.days["hour_share"].clone().scatter(shares["row"], shares["hour_share"])
+    return Deviations(deviations.days.with_columns(hour_share), seen.filter(known), deviations.cells.filter(known))
+
+
+def extend_weights(weights: Weights, vocabulary: int, target: int) -> Weights:
+    """Return the weights of a model of `vocabulary` in the shapes of the `target` vocabulary, to train from.
+
+    A new behaviour starts as the mean of the others, and neither its numbers nor its context inputs have any weight.
+    """
+    if vocabulary == target:
+        return weights
+    (known, known_context), (behaviours, context) = count_inputs(vocabulary), count_inputs(target)
+    extended = dict(weights)
+    for name, part in weights.items():
+        match name:
+            case "embedding.behaviour.weight" | "embedding.behaviour":
+                # The events encoding has one more row, for its mask, which stays last.
+                extended[name] = np.insert(part, [known] * (behaviours - known), part[:known].mean(axis=0), axis=0)
+            case "embedding.gain.weight":
+                extended[name] = np.pad(part, ((0, behaviours - known), (0, 0)))
+            case "embedding.context.weight":
+                extended[name] = np.pad(part, ((0, 0), (0, context - known_context)))
+    return extended
