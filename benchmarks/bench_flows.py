@@ -15,9 +15,8 @@ from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks import thesis_recipe
 from feditd.flows.model.examples import BENIGN, FlowExamples, gather
-from feditd.flows.model.features import SHARED
+from feditd.flows.model.features import SHARED, logarithms
 from feditd.flows.model.model import THRESHOLD, FlowCard, FlowModel
-from feditd.flows.model.scaling import logarithms
 from feditd.flows.model.train import ROUNDS, fit
 from feditd.flows.parsing.files import FlowFiles
 from feditd.flows.task import federate, select_features

@@ -1,23 +1,31 @@
-"""The flow model as a federation's task."""
+"""The flow model as a federation's task: at a site of a real federation, and among simulated sites."""
 
 import hashlib
 from collections.abc import Callable, Sequence
 
 import polars as pl
 
+from feditd.config import Site
 from feditd.detector.model.model import Weights
+from feditd.errors import InputError
 from feditd.federation.protocol.terms import Terms
 from feditd.federation.simulation.rounds import Simulation, agree
-from feditd.flows.model.examples import FlowExamples
-from feditd.flows.model.scaling import SCALING_VERSION
+from feditd.federation.site.membership import Offered
+from feditd.flows.gate import FlowModels
+from feditd.flows.model.examples import FlowExamples, gather
+from feditd.flows.model.features import FEATURE_SETS, SCALING_VERSION
+from feditd.flows.model.model import FlowCard, FlowModel
 from feditd.flows.model.selection import importances, most_important
 from feditd.flows.model.train import ROUNDS, Learner, steps_for
+from feditd.flows.parsing.files import FlowFiles
+from feditd.storage.database import Database
 
 CLIP = 16
+_HELD_OUT_ONE_IN = 5
 
 
 class FlowTask:
-    """One site's part. Sites whose features or scaling differ are refused by the federation."""
+    """One site's training. Sites whose features or scaling differ are refused by the federation."""
 
     def __init__(self, examples: FlowExamples, rounds: int = ROUNDS, seed: int = 0) -> None:
         names = hashlib.sha256(",".join(examples.features).encode()).hexdigest()[:12]
@@ -40,6 +48,32 @@ class FlowTask:
 
     def train(self, weights: Weights, terms: Terms, seed: int) -> Weights:
         return self._learner.train_round(weights, terms.steps, seed, terms.proximal)
+
+
+class FlowParticipant:
+    """Trains on most of a site's labelled flows, and keeps the rest for the gate."""
+
+    def __init__(self, site: Site, database: Database, clock: Callable[[], float]) -> None:
+        """Raises `InputError` unless `flows.labelled` has labelled flows with the features of `flows.features`."""
+        if not site.flows.labelled:
+            raise InputError("a federation of flows needs labelled flows; set flows.labelled in the site file")
+        features = FEATURE_SETS[site.flows.features]
+        examples = gather(FlowFiles(site.flows.labelled, features, site.encoding), features)
+        # By hash, so that a flow stays on its side when more files are added.
+        held = (examples.flows.select(features).hash_rows() % _HELD_OUT_ONE_IN == 0).to_numpy()
+        self._held_out = examples.where(held)
+        self._models = FlowModels(site.flows.model, database, clock)
+        self.task = FlowTask(examples.where(~held))
+
+    def offer(self, weights: Weights, number: int) -> Offered:
+        """Hand a round's global model to the gate."""
+        card = FlowCard(features=self._held_out.features, trained_on=f"the federation's sites, up to round {number}")
+        model = FlowModel(card, weights)
+        return Offered(model.version, "adopted" if self._models.offer(model, self._held_out) else "refused")
+
+    def adoptions(self, models: list[str]) -> dict[str, str]:
+        """The gate decides when a model is offered, so nothing changes later."""
+        return {}
 
 
 def federate(

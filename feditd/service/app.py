@@ -18,7 +18,7 @@ from feditd.listening import join_address, listen
 from feditd.service.monitoring.collectors import measuring
 from feditd.service.roles.federation.role import federation_roles
 from feditd.service.roles.feed import feed_role
-from feditd.service.roles.flows.role import flow_roles
+from feditd.service.roles.flows import flow_roles
 from feditd.service.roles.follow import following_roles
 from feditd.service.roles.housekeeping.role import housekeeping_roles
 from feditd.service.roles.trainer import trainer_role

@@ -13,12 +13,12 @@ from feditd.dates import to_date
 from feditd.errors import InputError
 from feditd.federation.protocol.terms import Terms
 from feditd.federation.simulation.rounds import Simulation
+from feditd.flows.gate import FlowModels, flow_models
+from feditd.flows.intake import flow_positions, forget_flow_positions
 from feditd.flows.model.features import SHARED
 from feditd.flows.model.model import FlowModel
-from feditd.flows.task import CLIP, FlowTask
+from feditd.flows.task import CLIP, FlowParticipant, FlowTask
 from feditd.service.admin.rejects import read_rejected, rejects
-from feditd.service.roles.federation.flows import FlowFederating
-from feditd.service.roles.flows.models import FlowModels
 from feditd.service.web.api.flows import flow_router
 from tests.flows.traffic import SENSORS, START, browsing, cic, flood, zeek
 from tests.harness import SteppedSite
@@ -50,6 +50,14 @@ def post(site, text, **request):
     return TestClient(app).post("/flows", content=text, **request)
 
 
+def participant(site):
+    return FlowParticipant(site.site, site.runtime.database, site.runtime.clock)
+
+
+def current_model(site):
+    return FlowModels(site.site.flows.model, site.runtime.database, site.runtime.clock).current()
+
+
 def counts(site):
     return {site.runtime.people.name(row.person): row.seen["flows"] for row in site.rows(findings)}
 
@@ -63,6 +71,17 @@ def test_a_flood_from_every_sensor_is_one_incident_for_each_source_and_target(si
     assert len(site.rows(incidents)) == 2
     assert [json.loads(row.body)["kind"] for row in site.rows(outbox)] == ["network"] * 2
     assert all("to port 80; most telling: " in row.reasons[0]["text"] for row in site.rows(findings))
+
+
+def test_a_position_is_deleted_only_once_kafka_can_no_longer_repeat_its_flows(site):
+    post(site, zeek(flood(5)), headers={"Idempotency-Key": "old"})
+    site.now += site.site.kafka.retention_hours * 3600 + 1
+    post(site, zeek(flood(5)), headers={"Idempotency-Key": "new"})
+    assert len(site.rows(flow_positions)) == 2
+
+    with site.runtime.database.write() as connection:
+        forget_flow_positions(connection, site.site, site.now)
+    assert [row.at for row in site.rows(flow_positions)] == [site.now]
 
 
 def test_a_request_sent_again_under_its_key_counts_once(site):
@@ -122,16 +141,18 @@ def test_without_a_model_the_answer_names_the_setting(open_site):
 def test_a_site_that_saw_no_attack_detects_them_with_the_federations_model(open_site, labelled, flow_model, tmp_path):
     (tmp_path / "quiet.csv").write_text(cic(browsing(150, 2)))
     sites = [open_site(labelled=[path], features="shared") for path in (tmp_path / "quiet.csv", labelled, labelled)]
-    parts = [FlowFederating(site.runtime) for site in sites]
+    parts = [participant(site) for site in sites]
     assert FlowTask.blank(SHARED).identity == parts[0].task.identity
     weights = Simulation("flows", [part.task for part in parts], Terms(encryption="none", clip=CLIP)).run(4)
 
-    version, adopted = parts[0].agreed(weights, 4)
+    parts[0].offer({name: part * 1.0001 for name, part in weights.items()}, 3)
+    version, adoption = parts[0].offer(weights, 4)
     receipt = post(sites[0], zeek(browsing(9, 3) + flood(7, 3))).json()
-    assert (adopted, receipt["model"], receipt["flagged"]) == (True, version, 7)
+    assert (adoption, receipt["model"], receipt["flagged"]) == ("adopted", version, 7)
+    assert [row.version for row in sites[0].rows(flow_models)] == [version]
 
     sites[0].restart(Site(flows={"model": flow_model}))
-    assert FlowModels(sites[0].runtime).current().version == FlowModel.load(flow_model).version
+    assert current_model(sites[0]).version == FlowModel.load(flow_model).version
 
 
 @pytest.mark.parametrize("bias", [-100, 100], ids=["flags nothing", "flags everything"])
@@ -139,5 +160,5 @@ def test_a_worse_global_model_is_refused(open_site, labelled, flow_model, bias):
     site, good = open_site(model=flow_model, labelled=[labelled], features="shared"), FlowModel.load(flow_model)
     worse = replace(good, weights=good.weights | {"2.bias": good.weights["2.bias"] + bias})
 
-    assert FlowFederating(site.runtime).agreed(worse.weights, 1)[1] is False
-    assert FlowModels(site.runtime).current().version == good.version
+    assert participant(site).offer(worse.weights, 1).adoption == "refused"
+    assert current_model(site).version == good.version

@@ -1,5 +1,8 @@
-"""Posting JSON to a receiver, and telling "not now" from "never" in its answer."""
+"""Posting JSON to a receiver. A webhook's posts are signed by the Standard Webhooks scheme."""
 
+import base64
+import binascii
+import hmac
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
@@ -8,15 +11,16 @@ import httpx
 
 from feditd.alerts.feeds import PRODUCT, product_version
 from feditd.alerts.feeds.outbox import UndeliverableError
-from feditd.alerts.feeds.signing import signed_headers, signing_key
 from feditd.alerts.feeds.tls import tls_context
 from feditd.config.secrets import ClientCertificate, is_loopback
-from feditd.errors import UnavailableError
+from feditd.errors import InputError, UnavailableError
 
 TIMEOUT_S = 10
 # These are about the message. Any other, such as 401 or 404, would meet every message until someone mends the set-up.
 _REFUSALS = {400, 409, 413, 415, 422}
 _MOST_ANSWER_BYTES = 65_536
+_BASE64_PREFIX = "whsec_"
+_FEWEST_KEY_BYTES = 16
 
 
 class BusyError(UnavailableError):
@@ -75,3 +79,28 @@ class Webhook(Poster):
 
     def post(self, message_id: str, body: bytes, now: float) -> None:
         self.send(body, signed_headers(self._secret, message_id, body, now))
+
+
+def signed_headers(secret: str, message_id: str, body: bytes, now: float) -> dict[str, str]:
+    """The time is signed too, so that a receiver can refuse a request that someone recorded and sent again."""
+    digest = hmac.digest(signing_key(secret), f"{message_id}.{int(now)}.".encode() + body, "sha256")
+    return {
+        "webhook-id": message_id,
+        "webhook-timestamp": str(int(now)),
+        "webhook-signature": f"v1,{base64.b64encode(digest).decode()}",
+    }
+
+
+def signing_key(secret: str) -> bytes:
+    """A secret that starts with `whsec_` is Base64 after that, as the scheme has it. Any other is the key itself."""
+    try:
+        key = (
+            base64.b64decode(secret[len(_BASE64_PREFIX) :], validate=True)
+            if secret.startswith(_BASE64_PREFIX)
+            else secret.encode()
+        )
+    except binascii.Error:
+        raise InputError(f"a webhook's secret must be Base64 after {_BASE64_PREFIX}") from None
+    if len(key) < _FEWEST_KEY_BYTES:
+        raise InputError(f"a webhook's secret needs at least {_FEWEST_KEY_BYTES} bytes")
+    return key

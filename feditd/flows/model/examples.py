@@ -8,9 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from feditd.errors import InputError
-from feditd.flows.model.features import FULL, SHARED, lack
+from feditd.flows.model.features import FULL, SHARED, Values, lack
 from feditd.flows.model.model import FlowModel
-from feditd.flows.model.scaling import Values
 from feditd.flows.parsing.files import FlowFiles
 from feditd.flows.parsing.parser import stack
 from feditd.flows.parsing.sensors import DETAILS

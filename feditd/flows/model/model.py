@@ -15,9 +15,8 @@ from safetensors import SafetensorError
 
 from feditd.detector.model.model import Weights
 from feditd.errors import InputError
-from feditd.flows.model.features import KNOWN
+from feditd.flows.model.features import INPUTS_PER_FEATURE, KNOWN, SCALING_VERSION, Values, scale
 from feditd.flows.model.network import first_weights, log_odds
-from feditd.flows.model.scaling import INPUTS_PER_FEATURE, SCALING_VERSION, Values, scale
 
 # High, because half of what training shows is hostile, and far less of real traffic is.
 THRESHOLD = 0.99

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from feditd.detector.model.model import Weights
-from feditd.flows.model.scaling import Values
+from feditd.flows.model.features import Values
 
 UNITS = (300, 250, 1)
 _SELU_SCALE, _SELU_ALPHA = np.float32(1.0507010), np.float32(1.6732632)

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
 
 from feditd.flows.model.examples import FlowExamples
-from feditd.flows.model.scaling import Values, logarithms
+from feditd.flows.model.features import Values, logarithms
 
 _MOST_FLOWS = 100_000
 

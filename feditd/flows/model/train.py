@@ -9,8 +9,8 @@ from torch.nn import functional
 
 from feditd.detector.model.model import Weights
 from feditd.flows.model.examples import BENIGN, FlowExamples
+from feditd.flows.model.features import INPUTS_PER_FEATURE, scale
 from feditd.flows.model.network import UNITS, first_weights
-from feditd.flows.model.scaling import INPUTS_PER_FEATURE, scale
 
 ROUNDS = 20
 _BATCH = 128

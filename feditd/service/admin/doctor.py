@@ -13,7 +13,7 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from feditd.alerts.feeds.destinations import open_receiver
-from feditd.alerts.feeds.signing import signing_key
+from feditd.alerts.feeds.http import signing_key
 from feditd.alerts.findings.rules import Rules
 from feditd.config import Site
 from feditd.detector.model.model import Model

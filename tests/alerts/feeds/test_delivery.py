@@ -5,9 +5,8 @@ import threading
 import pytest
 import trustme
 
-from feditd.alerts.feeds.http import BusyError
+from feditd.alerts.feeds.http import BusyError, signed_headers
 from feditd.alerts.feeds.outbox import enqueue, outbox
-from feditd.alerts.feeds.signing import signed_headers
 from feditd.alerts.privacy.disclosure import withdraw_identities
 from feditd.config import load_site
 from feditd.errors import InputError

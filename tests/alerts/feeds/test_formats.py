@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from feditd.alerts.feeds.cef import cef_line
 from feditd.alerts.feeds.chat import slack_message, teams_message
+from feditd.alerts.feeds.http import signed_headers
 from feditd.alerts.feeds.notices import Dispatch, Notice
 from feditd.alerts.feeds.ocsf import detection_finding
-from feditd.alerts.feeds.signing import signed_headers
 from feditd.alerts.subjects import kinds_by_notice
 
 hostile = st.lists(

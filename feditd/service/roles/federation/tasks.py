@@ -17,9 +17,8 @@ from feditd.federation.site.client import Outline, Task
 from feditd.federation.site.membership import Offered
 from feditd.federation.site.task import DayTask, Learner
 from feditd.flows.model.features import FEATURE_SETS
-from feditd.flows.task import CLIP, FlowTask
+from feditd.flows.task import CLIP, FlowParticipant, FlowTask
 from feditd.learning.examples import gather_site, lesson
-from feditd.service.roles.federation.flows import FlowFederating
 from feditd.service.runtime import Runtime
 
 # What a candidate's state says of the global model that it came from. The first that any candidate is in counts.
@@ -85,13 +84,8 @@ class _Days:
         return lesson(Scorer(current, runtime.site.model), gather_site(runtime.shards, runtime.clock()))
 
 
-class _Flows(FlowFederating):
-    def offer(self, weights: Weights, number: int) -> Offered:
-        version, adopted = self.agreed(weights, number)
-        return Offered(version, "adopted" if adopted else "refused")
-
-    def adoptions(self, models: list[str]) -> dict[str, str]:
-        return {}
+def _flows(runtime: Runtime) -> Part:
+    return FlowParticipant(runtime.site, runtime.database, runtime.clock)
 
 
 def _starter(site: Site) -> Learner:
@@ -101,7 +95,7 @@ def _starter(site: Site) -> Learner:
 _KINDS = {
     "days": Kind(Terms(), _starter, _Days),
     "flows": Kind(
-        Terms(clip=CLIP, cap=50_000, steps=80), lambda site: FlowTask.blank(FEATURE_SETS[site.flows.features]), _Flows
+        Terms(clip=CLIP, cap=50_000, steps=80), lambda site: FlowTask.blank(FEATURE_SETS[site.flows.features]), _flows
     ),
 }
 

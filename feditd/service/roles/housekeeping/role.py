@@ -5,7 +5,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from feditd.alerts.feeds.signing import signing_key
+from feditd.alerts.feeds.http import signing_key
 from feditd.alerts.findings.rules import Rules
 from feditd.alerts.incidents.assessment import reassess
 from feditd.alerts.incidents.merged_people import pass_case_on
