@@ -24,7 +24,7 @@ flow_models = sa.Table(
 
 NO_MODEL = "this site has no flow model; set flows.model in the site file"
 _MOST_FALSE_FLAGS, _LEAST_RECALL = 0.01, 0.5
-_SLACK = 0.002  # so that a flow or two does not decide
+_SLACK = 0.002  # how far recall may fall, so that one or two flows do not decide
 
 
 class FlowModels:

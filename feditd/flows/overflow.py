@@ -1,7 +1,7 @@
 """A bound on the incidents that hostile flows open, since whoever forges addresses can make any number of pairs.
 
 Past a few pairs in a day, further ones are counted together as a crowd, such as `many > 10.0.0.1`. A pair that keeps
-sending still gets an incident of its own, so a flood is no cover for an attack beside it.
+sending still gets an incident of its own, so a flood does not hide another attack.
 """
 
 import threading
@@ -18,7 +18,7 @@ from feditd.storage.database import Database, in_chunks
 from feditd.storage.keys import Keys
 from feditd.stream.identity.people import People, people
 
-# After each so many pairs in a day, a new one needs ten times the flows. So forging gains only a logarithm.
+# After each so many pairs in a day, a new one needs ten times the flows, so incidents grow with the flows' logarithm.
 PAIRS_OF_AN_ADDRESS, PAIRS_OF_THE_SITE = 10, 100
 _PAIRS_COUNTED = 100_000
 
@@ -28,9 +28,8 @@ class Crowds:
         self._database = database
         self._people = people
         self._keys = keys
-        self._flow_counts: OrderedDict[tuple[int, Pair], int] = (
-            OrderedDict()
-        )  # flows, of the pairs seen last in a crowd
+        # By day and pair, for the pairs that were last counted in a crowd.
+        self._flow_counts: OrderedDict[tuple[int, Pair], int] = OrderedDict()
         self._lock = threading.Lock()
 
     def fold(self, hostile: pl.DataFrame) -> pl.DataFrame:
@@ -38,14 +37,14 @@ class Crowds:
         ends = "day", "source", "target"
         busiest = hostile.group_by(ends).len().sort("len", *ends, descending=[True, False, False, False]).rows()
         known = self._known({(source, target) for _, source, target, _ in busiest})
-        taken: dict[int, _Taken] = {}
+        taken: dict[int, _PairsWithFindings] = {}
         folded = []
         with self._lock:
             for day, source, target, flows in busiest:
                 if (pair := (source, target)) in known:
                     continue
                 if day not in taken:
-                    taken[day] = _Taken(self._pairs_on(day))
+                    taken[day] = _PairsWithFindings(self._pairs_on(day))
                 flows += self._flow_counts.pop((day, pair), 0)
                 if flows >= taken[day].flows_needed(pair):
                     taken[day].add(pair)
@@ -78,7 +77,7 @@ class Crowds:
         return [pair for pair in map(split_pair, self._people.names(subjects).values()) if MANY not in pair]
 
 
-class _Taken:
+class _PairsWithFindings:
     """The pairs that have a finding of their own on one day."""
 
     def __init__(self, pairs: Collection[Pair]) -> None:
@@ -96,7 +95,7 @@ class _Taken:
         return int(10 ** max(of_address // PAIRS_OF_AN_ADDRESS, self._pairs // PAIRS_OF_THE_SITE))
 
     def crowd_for(self, pair: Pair) -> Pair:
-        """Only an address with many pairs of its own names a crowd, which bounds the crowds too."""
+        """A crowd keeps an address only if that has many pairs of its own, which bounds the number of crowds too."""
         source, target = pair
         if max(self._sources[source], self._targets[target]) < PAIRS_OF_AN_ADDRESS:
             return MANY, MANY

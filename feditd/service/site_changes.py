@@ -6,7 +6,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from feditd.alerts.incidents.incidents import SYSTEM, incidents
-from feditd.alerts.incidents.merged_people import pass_case_on
+from feditd.alerts.incidents.merged_people import transfer_to_merge_target
 from feditd.storage import audit
 from feditd.stream.identity.pseudonyms import pseudonym
 from feditd.stream.identity.reconcile import Changes, reconcile
@@ -49,5 +49,5 @@ def _store(runtime: "Runtime", changes: Changes, erased: set[int]) -> None:
         for person, merge_target in changes.merges:
             # Another process that starts at the same time may have done it already.
             if people.merge(connection, person, merge_target):
-                pass_case_on(connection, runtime.site, person, merge_target, seals, now)
+                transfer_to_merge_target(connection, runtime.site, person, merge_target, seals, now)
                 audit.record(connection, now, SYSTEM, "person.merged", pseudonym(person), into=pseudonym(merge_target))

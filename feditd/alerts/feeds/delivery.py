@@ -1,4 +1,4 @@
-"""A courier takes one destination's notices out of the outbox, and decides what that destination may see of them."""
+"""Sends one destination its notices from the outbox, and decides which names it may see in them."""
 
 from collections.abc import Callable
 
@@ -39,7 +39,7 @@ class FeedDelivery:
         erased = {person for person, merge_target in self._people.erased_or_merged().items() if merge_target is None}
         notices = [notice for notice in notices if notice.person not in erased]
         firsts = self._first_revisions(notices)
-        if notices := [n for n in notices if self._is_grave(n) or n.revision > firsts.get(n.id, n.revision)]:
+        if notices := [n for n in notices if self._is_severe_enough(n) or n.revision > firsts.get(n.id, n.revision)]:
             identities = self._names([n for n in notices if not n.subject_kind.needs_approval])
             identities |= self._allowed_names([n for n in notices if n.subject_kind.needs_approval])
             self._receiver.send(
@@ -47,11 +47,11 @@ class FeedDelivery:
             )
             self._audited -= identities.keys()
 
-    def _is_grave(self, notice: Notice) -> bool:
+    def _is_severe_enough(self, notice: Notice) -> bool:
         return notice.status == "raised" and SEVERITIES.index(notice.severity) >= SEVERITIES.index(self._least)
 
     def _first_revisions(self, notices: list[Notice]) -> dict[str, int]:
-        """Return the revision from which this destination hears of each finding, if it does.
+        """Return the revision of each finding that this destination is first sent, if it is sent any.
 
         That is stored before sending, since a message whose attempt fails may have arrived, or be retried later.
         """
@@ -59,7 +59,7 @@ class FeedDelivery:
             firsts = first_told(connection, self._name, self._least, [notice.id for notice in notices])
         rows = []
         for n in notices:
-            if self._is_grave(n) and n.id not in firsts:
+            if self._is_severe_enough(n) and n.id not in firsts:
                 firsts[n.id] = n.revision
                 rows.append({"finding": n.id, "person": n.person, "revision": n.revision, "severity": n.severity})
         if rows:

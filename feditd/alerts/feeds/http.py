@@ -16,7 +16,7 @@ from feditd.config.secrets import ClientCertificate, is_loopback
 from feditd.errors import InputError, UnavailableError
 
 TIMEOUT_S = 10
-# These are about the message. Any other, such as 401 or 404, would meet every message until someone mends the set-up.
+# These are about the message. Any other, such as 401 or 404, would fail every message until someone fixes the set-up.
 _REFUSALS = {400, 409, 413, 415, 422}
 _MOST_ANSWER_BYTES = 65_536
 _BASE64_PREFIX = "whsec_"

@@ -16,7 +16,7 @@ from feditd.storage.database import in_chunks
 
 
 class Notice(BaseModel):
-    """Rests in the outbox as it is, so it holds no person's name, host or address."""
+    """It is stored in the outbox unencrypted, so it holds no person's name, host or address."""
 
     id: str  # of the finding; the same in each of its revisions
     revision: int = 1

@@ -19,7 +19,7 @@ outbox = sa.Table(
     sa.Column("body", sa.LargeBinary, nullable=False),
     sa.Column("queued_at", sa.Double, default=time.time),
     sa.Column("fault", sa.String),  # why the last attempt failed
-    sa.Column("refused", sa.Boolean, default=False),  # for good: it waits for an operator, and holds nothing up
+    sa.Column("refused", sa.Boolean, default=False),  # waits for an operator, and blocks no other message
 )
 
 Message = tuple[str, bytes]  # key and body
@@ -87,7 +87,7 @@ class Delivery:
             return 0
         except FeditdError as error:
             self._write(sa.update(outbox).where(these).values(fault=str(error)))
-            # A receiver that one message breaks looks like one that is down, until others get a turn.
+            # A receiver that one message breaks looks like one that is down, until other messages are tried.
             self._failures += 1
             if self._failures >= _FAILURES_IN_ORDER and len(self._passed_over) < _MOST_PASSED_OVER:
                 self._passed_over.add(rows[0].key)

@@ -1,4 +1,4 @@
-"""Which findings each feed was told of. It hears every later change of those, whatever their severity by then."""
+"""Which findings each feed was told of. It is sent every later change of those, whatever their severity by then."""
 
 from collections.abc import Sequence
 

@@ -41,7 +41,7 @@ class Syslog:
             sender.connect(address)
             for message in messages:
                 sender.send(message)
-            # All that UDP ever says is that the port is closed, and that only on the next call.
+            # The only error that UDP reports is a closed port, and only on the next call.
             sender.settimeout(0.1)
             with contextlib.suppress(TimeoutError):
                 sender.recv(1)

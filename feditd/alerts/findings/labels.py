@@ -98,7 +98,7 @@ def malicious_days(connection: sa.Connection) -> pl.DataFrame:
 
 
 def hand_over_labels(connection: sa.Connection, person: int, merge_target: int, seals: dict[int, Seal]) -> None:
-    """Give a merged person's labels to their heir. Where both have one for a day, malicious holds, else the heir's."""
+    """Give a merged person's labels to the merge target. Of two for one day, malicious wins, else the target's."""
     for row in connection.execute(sa.select(labels).filter_by(person=person).with_for_update()).all():
         state = row.state
         if state == "current":
@@ -115,7 +115,7 @@ def hand_over_labels(connection: sa.Connection, person: int, merge_target: int, 
 
 
 def _lock_day(connection: sa.Connection, person: int, day: int) -> bool:
-    """Make analysts who label the same day take turns. Return whether the day has a score."""
+    """Lock a day against another analyst who labels it at the same time. Return whether the day has a score."""
     query = sa.select(scores.c.day).filter_by(person=person, day=day).with_for_update()
     return connection.scalar(query) is not None
 

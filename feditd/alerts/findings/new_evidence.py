@@ -11,7 +11,7 @@ from feditd.alerts.incidents.assessment import Row
 from feditd.alerts.incidents.risk import POINTS
 from feditd.alerts.subjects import KINDS
 
-# Of a behaviour that was already a reason, half as many again is much more, but within these bounds.
+# A behaviour that was already a reason is new evidence once it grows by half, taken as between these numbers of events.
 _FEW_EVENTS, _MANY_EVENTS = 4, 100
 _TIMES_USUAL = 2  # the rest of an ordinary day stays below this
 _TIMES_LARGER, _SMALL_BYTES = 10, 1_000_000
@@ -40,15 +40,15 @@ def with_expected(known: Row, row: Row, suppressed: Collection[str]) -> Row:
 
 
 def is_new(known: Row, row: Row) -> bool:
-    """Another score for the same events is not new, and neither are a few more, unless they make the day graver."""
+    """Another score for the same events is not new, and neither are a few more, unless they raise the severity."""
     if any(rule_key(rule["name"]) not in known["rules"] for rule in row["rules"]):
         return True
-    graver = POINTS[row["severity"]] > known["points"]
+    more_severe = POINTS[row["severity"]] > known["points"]
     for name, usual in _named(row).items():
         if name not in known["seen"]:
             return True
         added = row["seen"][name] - known["seen"][name]
-        if added > 0 and (graver or _stands_out(known, row, name, added, usual)):
+        if added > 0 and (more_severe or _stands_out(known, row, name, added, usual)):
             return True
     return False
 

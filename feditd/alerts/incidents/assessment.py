@@ -1,4 +1,4 @@
-"""Merging findings into one incident for each person, and weighing it."""
+"""Merging findings into one incident for each subject, and computing its severity and risk."""
 
 import secrets
 from collections import defaultdict
@@ -76,14 +76,14 @@ def _assessed(counted: Sequence[Any], lists: dict[str, float], reviewed_at: floa
     if not counted:
         return values
     unreviewed = [f for f in counted if f.updated_at > reviewed_at] or counted
-    # Findings with a wrong date lead only where nothing else waits for review.
+    # Findings with an implausible date set the title and the risk only if no other waits for review.
     dated = _plausibly_dated(counted)
     leading = [f for f in unreviewed if f in dated]
     if not leading:
         dated = leading = list(unreviewed)
     last = dated[-1]
     points = points_on(last.day, [(f.day, f.severity) for f in dated]) * max(lists.values(), default=1)
-    # News fades from when it arrived, and history from when it happened.
+    # The points of a live finding decay from when it was raised, and those of a backfilled one from its day.
     since = min((last.day + 1) * DAY_S, last.raised_at) if last.backfill else last.raised_at
     words = {words_for(reason["behaviour"]) for f in counted for reason in f.reasons}
     words |= {rule["title"] for f in counted for rule in f.rules} | {f.title for f in counted} | set(lists)

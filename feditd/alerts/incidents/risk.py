@@ -1,7 +1,7 @@
 """Severity, and a risk from 0 to 100 that builds with each finding and halves its points every week.
 
-All points fade alike, so the order of incidents never changes by itself. An incident therefore stores its *rank*:
-the logarithm of its points as they would have stood in 1970. An index on that is the queue.
+All points decay at one rate, so the order of incidents never changes by itself. An incident thus stores its *rank*:
+the logarithm of its points as they would have stood in 1970. The queue is read from an index on that.
 """
 
 import math
@@ -22,7 +22,7 @@ def worst(severities: Iterable[Severity]) -> Severity:
 
 
 def model_severity(score: float, threshold: float, learning: bool) -> Severity:
-    """Judge by how many times the odds of the score exceed those of the threshold."""
+    """The severity follows from how many times the odds of the score exceed those of the threshold."""
     odds, bar = score * (1 - threshold), threshold * (1 - score)
     if odds >= 20 * bar and not learning:
         return "high"
@@ -35,7 +35,7 @@ def points_on(day: int, findings: Iterable[tuple[int, str]]) -> float:
 
 
 def to_rank(points: float, since: float) -> float:
-    """`since` is the time from which the points fade."""
+    """`since` is the time from which the points decay."""
     return math.log2(points) + since / DAY_S / HALF_LIFE_DAYS if points else 0
 
 

@@ -1,4 +1,4 @@
-"""Requests that let a name out: to reveal a person to one analyst, or to send a response that carries their account."""
+"""Requests to disclose a name: to reveal a person to one analyst, or to send a response that carries their account."""
 
 from typing import Literal
 
@@ -26,7 +26,7 @@ requests = sa.Table(
     sa.Column("state", sa.String, nullable=False, index=True),  # pending, refused, approved, delivered, failed; Ending
     sa.Column("decided_by", sa.String),
     sa.Column("expires_at", sa.Double, nullable=False),  # of the wait for a decision, and then of the approval
-    sa.Column("attempt_at", sa.Double, nullable=False, default=0),  # a response's next
+    sa.Column("attempt_at", sa.Double, nullable=False, default=0),  # when a response is next tried
     sa.Column("fault", sa.String),
     sa.Column("ended_by", sa.String),
     sqlite_autoincrement=True,

@@ -16,7 +16,7 @@ holds = sa.Table(
     sa.Column("placed_by", sa.String, nullable=False),
     sa.Column("placed_at", sa.Double, nullable=False),
     sa.Column("merge_target", sa.BigInteger),  # who got the person's days in a merge
-    sqlite_autoincrement=True,  # or releasing a hold twice could release a later one
+    sqlite_autoincrement=True,  # if ids were reused, releasing a hold twice could release a later one
 )
 
 
@@ -44,6 +44,6 @@ def holds_on(ids: Collection[int]) -> sa.ColumnElement[bool]:
     return holds.c.person.in_(ids) | sa.func.coalesce(holds.c.merge_target, holds.c.person).in_(ids)
 
 
-def pass_holds_on(connection: sa.Connection, person: int, merge_target: int) -> None:
+def extend_holds(connection: sa.Connection, person: int, merge_target: int) -> None:
     """Have a merged person's holds also cover the merge target, who keeps their days even after a separation."""
     connection.execute(sa.update(holds).filter_by(person=person).values(merge_target=merge_target))

@@ -1,1 +1,1 @@
-"""Hostile network flows: reading them, the network that scores them, and its training."""
+"""The network that scores flows, and its training."""

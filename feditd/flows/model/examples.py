@@ -75,7 +75,7 @@ def gather(files: FlowFiles, features: Sequence[str] = ()) -> FlowExamples:
             features = SHARED
     if cause := lack(features, flows.columns):
         raise InputError(f"one of the files {cause}")
-    # Flows that look the same but differ in their verdict are all kept, so that neither verdict wins by its place.
+    # Flows that look the same but differ in their verdict are all kept, so that their order does not decide it.
     distinct = pl.struct(*features, hostile=pl.col("kind") != BENIGN).is_first_distinct()
     return FlowExamples(flows.filter(distinct).select("kind", *features), tuple(features))
 

@@ -16,7 +16,7 @@ ROUNDS = 20
 _BATCH = 128
 _RATE = 2e-3
 _LOWEST_RATE_SHARE = 0.05
-_HIDDEN_SHARE = 0.1  # of the features, so that the network copes with missing ones and leans on no single one
+_HIDDEN_SHARE = 0.1  # of the features, so that the network copes with missing ones and depends on no single one
 _PASSES_IN_A_ROUND = 2
 _FEWEST_STEPS, _MOST_STEPS = 10, 1000
 
@@ -68,7 +68,7 @@ class Learner:
 
 
 def _chances(examples: FlowExamples) -> np.typing.NDArray[np.float64]:
-    """Half of a batch is benign. Attacks share the rest by the root of their count, so no flood drowns a rare one."""
+    """Half of a batch is benign. Attacks share the rest by the root of their count, so that rare ones are drawn too."""
     chance = 1 / pl.len().over("kind").sqrt()
     flows = examples.flows.select(benign=pl.col("kind") == BENIGN, chance=chance)
     return flows.select(pl.col("chance") / pl.col("chance").sum().over("benign")).to_series().to_numpy()

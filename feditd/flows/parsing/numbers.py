@@ -1,4 +1,4 @@
-"""Numbers as sensors and spreadsheets spell them."""
+"""Numbers as sensors and spreadsheets write them."""
 
 from collections.abc import Sequence
 

@@ -95,7 +95,7 @@ def _add_console(app: FastAPI, runtime: Runtime, sink: Sink) -> None:
             log.info("the console has no accounts yet; add one with: feditd accounts add NAME --role analyst")
     app.state.token = runtime.token()
     app.include_router(api_router(runtime, _SiteSink(sink)))
-    for router in (pages.router, sign_in.entrance_router(runtime)):
+    for router in (pages.router, sign_in.sign_in_router(runtime)):
         app.include_router(router, include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[("feditd.service.web.console", "static")]))
 

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from feditd.alerts.feeds.http import signing_key
 from feditd.alerts.findings.rules import Rules
 from feditd.alerts.incidents.assessment import reassess
-from feditd.alerts.incidents.merged_people import pass_case_on
+from feditd.alerts.incidents.merged_people import transfer_to_merge_target
 from feditd.alerts.incidents.watchlists import DIRECTORY, watched
 from feditd.alerts.privacy.retention import apply_retention, forget_people
 from feditd.service.admin.rejects import forget_erased_rejects, forget_rejected
@@ -73,7 +73,7 @@ class Housekeeper:
             for erased in in_chunks(list(erased_or_merged.keys() - merge_targets.keys())):
                 forget_people(connection, erased)
             for person, merge_target in merge_targets.items():
-                pass_case_on(connection, runtime.site, person, merge_target, seals, now)
+                transfer_to_merge_target(connection, runtime.site, person, merge_target, seals, now)
         forget_erased_rejects(runtime)
 
     def _watch_leavers(self, now: float) -> None:

@@ -58,19 +58,19 @@ def list_responses(context: Reader) -> dict[str, str]:
 @router.post("/incidents/{id}/reveal", status_code=201)
 def request_reveal(context: Writer, id: Number, given: Reasoned) -> Request:
     """Ask to see who the person is."""
-    case = context.case(id)
-    if not case.kind.needs_approval:
+    opened = context.incident(id)
+    if not opened.kind.needs_approval:
         raise InputError("this incident is about no person")
-    return _ask(context, case, None, given.reason)
+    return _ask(context, opened, None, given.reason)
 
 
 @router.post("/incidents/{id}/responses", status_code=201)
 def launch_response(context: Writer, id: Number, given: Launch) -> Request:
     """One that carries the account is sent once it is approved, and any other at once."""
-    case = context.case(id)
+    opened = context.incident(id)
     if given.response not in context.runtime.site.responses:
         raise InputError(f"the site file has no response {given.response!r}")
-    return _ask(context, case, given.response, given.reason)
+    return _ask(context, opened, given.response, given.reason)
 
 
 @router.delete("/incidents/{id}/requests/{request}")
@@ -97,7 +97,7 @@ def decide(context: Officer, id: Number, decision: Decision) -> Request:
     asked = _find(context, id)
     if asked.requester == context.caller.name:
         raise HTTPException(403, "a second person must decide on your request")
-    case = context.case(asked.incident)
+    opened = context.incident(asked.incident)
     values = _approval(context, asked.response) if decision.approve else {"state": "refused"}
     waiting = sa.update(requests).filter_by(id=id, state="pending").where(requests.c.expires_at > context.now)
     with context.runtime.database.write() as connection:
@@ -105,7 +105,7 @@ def decide(context: Officer, id: Number, decision: Decision) -> Request:
             raise HTTPException(409, asked.fault or "the request is no longer waiting for a decision")
         what = f"{values['state']} {asked.requester}'s request {purpose(context.runtime.site, asked.response)}"
         action = f"{'response' if asked.response else 'reveal'}.{values['state']}"
-        context.log(connection, case, action, what, request=id, requester=asked.requester)
+        context.log(connection, opened, action, what, request=id, requester=asked.requester)
     return _find(context, id)
 
 
@@ -126,12 +126,12 @@ def _end(context: RequestContext, id: int, ending: Ending, *conditions: sa.Colum
     return asked
 
 
-def _ask(context: RequestContext, case: OpenedIncident, response: str | None, reason: str) -> Request:
+def _ask(context: RequestContext, opened: OpenedIncident, response: str | None, reason: str) -> Request:
     site, name = context.runtime.site, context.caller.name
-    names_someone = case.kind.needs_approval and (response is None or site.responses[response].carries_account)
+    names_someone = opened.kind.needs_approval and (response is None or site.responses[response].carries_account)
     alone = not (names_someone and site.privacy.second_person)
-    which = {"incident": case.row.id, "response": response} | ({} if response else {"requester": name})
-    row = which | {"person": case.row.person, "requester": name, "requested_at": context.now}
+    which = {"incident": opened.row.id, "response": response} | ({} if response else {"requester": name})
+    row = which | {"person": opened.row.person, "requester": name, "requested_at": context.now}
     row |= (
         _approval(context, response)
         if alone
@@ -139,15 +139,18 @@ def _ask(context: RequestContext, case: OpenedIncident, response: str | None, re
     )
     cancel_invalid_requests(context.runtime)
     with context.runtime.database.write() as connection:
-        if connection.scalar(sa.select(incidents.c.resolution).filter_by(id=case.row.id).with_for_update()) == "benign":
+        if (
+            connection.scalar(sa.select(incidents.c.resolution).filter_by(id=opened.row.id).with_for_update())
+            == "benign"
+        ):
             raise HTTPException(409, f"{CLOSED_AS_BENIGN}; reopen it first")
         if connection.scalar(sa.select(requests.c.id).filter_by(**which).where(live_at(context.now))):
             raise HTTPException(409, "the same request is waiting or in force already")
-        statement = sa.insert(requests).values(**row, reason=case.seal.seal(reason.encode()))
+        statement = sa.insert(requests).values(**row, reason=opened.seal.seal(reason.encode()))
         number = connection.execute(statement.returning(requests.c.id)).scalar_one()
         what = f"asked {purpose(site, response)}" + (", which needs no second person" if alone else "")
         action = "response.requested" if response else "reveal.requested"
-        context.log(connection, case, action, what, reason, request=number, response=response, approved=alone)
+        context.log(connection, opened, action, what, reason, request=number, response=response, approved=alone)
     return _find(context, number)
 
 

@@ -24,7 +24,7 @@ _COLUMNS = ("day", "time", "behaviours", *FIELDS[2:])
 @router.post("/incidents/{id}/export", response_class=Response, responses={200: {"content": {"application/zip": {}}}})
 def export_incident(context: Writer, id: Number, given: Reasoned) -> Response:
     """It names the person only while they are revealed to the caller. The audit log keeps the file's SHA-256."""
-    case = context.case(id)
+    case = context.incident(id)
     account, file = context.reveal(case.row.person, "export"), read_incident(context, case)
     events = [
         {"day": str(finding.day), **event}

@@ -72,7 +72,7 @@ def findings_of(connection: sa.Connection, person: int) -> list[Finding]:
 
 
 def _look_at(context: RequestContext, person: str | None, shown: str) -> int | None:
-    """A list that is narrowed to one person is a look at that person."""
+    """A list that is narrowed to one person is audited as a view of that person."""
     if not person:
         return None
     number = parse_pseudonym(person)

@@ -63,18 +63,18 @@ def list_incidents(context: Reader, wanted: Annotated[Filter, Query()]) -> Queue
 
 @router.get("/{id}")
 def get_incident(context: Reader, id: Number) -> IncidentFile:
-    case = context.case(id)
-    context.audit_look("incident.viewed", case.row.person, incident=id)
-    return read_incident(context, case)
+    opened = context.incident(id)
+    context.audit_look("incident.viewed", opened.row.person, incident=id)
+    return read_incident(context, opened)
 
 
-def read_incident(context: RequestContext, case: OpenedIncident) -> IncidentFile:
+def read_incident(context: RequestContext, opened: OpenedIncident) -> IncidentFile:
     """The caller audits the look."""
-    theirs = sa.select(history).filter_by(incident=case.row.id).order_by(history.c.id.desc())
+    theirs = sa.select(history).filter_by(incident=opened.row.id).order_by(history.c.id.desc())
     with context.runtime.database.read() as connection:
-        found = findings_of(connection, case.row.person)
+        found = findings_of(connection, opened.row.person)
         entries = connection.execute(theirs).all()
-    incident = Incident.of(case.row, context.now)
+    incident = Incident.of(opened.row, context.now)
     _add_addresses(context, [incident])
     return IncidentFile(
         incident=incident,
@@ -84,7 +84,7 @@ def read_incident(context: RequestContext, case: OpenedIncident) -> IncidentFile
                 at=datetime.fromtimestamp(entry.at, UTC),
                 actor=entry.actor,
                 what=entry.what,
-                text=entry.text and case.seal.open(entry.text).decode(),
+                text=entry.text and opened.seal.open(entry.text).decode(),
             )
             for entry in entries
         ],
@@ -94,7 +94,7 @@ def read_incident(context: RequestContext, case: OpenedIncident) -> IncidentFile
 
 @router.put("/{id}/assignee", status_code=204)
 def assign(context: Writer, id: Number, given: Assignment) -> None:
-    case, name = context.case(id), normal_name(given.assignee)
+    opened, name = context.incident(id), normal_name(given.assignee)
     with context.runtime.database.write() as connection:
         found = read_accounts(connection, context.runtime, name=name, disabled=False)
         if name and not (found and "analyst" in found[0].roles):
@@ -102,22 +102,22 @@ def assign(context: Writer, id: Number, given: Assignment) -> None:
         # Even if it is their own, which they will not see: refusing would tell who is behind the pseudonym.
         connection.execute(sa.update(incidents).filter_by(id=id).values(assignee=name or None))
         what = f"assigned it to {name}" if name else "unassigned it"
-        context.log(connection, case, "incident.assigned", what, assignee=name)
+        context.log(connection, opened, "incident.assigned", what, assignee=name)
 
 
 @router.post("/{id}/notes", status_code=204)
 def add_note(context: Writer, id: Number, note: Note) -> None:
     """A note can never be changed."""
-    case = context.case(id)
+    opened = context.incident(id)
     with context.runtime.database.write() as connection:
-        context.log(connection, case, "incident.noted", "wrote", note.text)
+        context.log(connection, opened, "incident.noted", "wrote", note.text)
 
 
 @router.post("/{id}/close", status_code=204)
 def close_incident(context: Writer, id: Number, closing: Closing) -> None:
     """Closing as `benign` takes the findings out of the person's risk, and cancels its requests. It labels no day."""
-    case = context.case(id)
-    theirs = (findings.c.person == case.row.person) & COUNTED
+    opened = context.incident(id)
+    theirs = (findings.c.person == opened.row.person) & COUNTED
     with context.runtime.database.write() as connection:
         _require_status(connection, id, "open")
         changed = connection.scalar(sa.select(sa.func.max(findings.c.updated_at)).where(theirs))
@@ -126,24 +126,24 @@ def close_incident(context: Writer, id: Number, closing: Closing) -> None:
         close(connection, id, closing.resolution, context.now)
         if closing.resolution == "benign":
             connection.execute(sa.update(findings).where(theirs).values(dismissed=True))
-            reassess(connection, context.runtime.site, [case.row.person], context.now)
+            reassess(connection, context.runtime.site, [opened.row.person], context.now)
             asked = requests.c.incident == id
             end_requests(connection, context.runtime.site, asked, "cancelled", SYSTEM, context.now, CLOSED_AS_BENIGN)
         what = f"closed it as {closing.resolution}"
-        context.log(connection, case, "incident.closed", what, closing.reason, resolution=closing.resolution)
+        context.log(connection, opened, "incident.closed", what, closing.reason, resolution=closing.resolution)
 
 
 @router.post("/{id}/reopen", status_code=204)
 def reopen_incident(context: Writer, id: Number, given: Reasoned) -> None:
     """All its findings count again."""
-    case = context.case(id)
+    opened = context.incident(id)
     with context.runtime.database.write() as connection:
         _require_status(connection, id, "closed")
         reopened = {"status": "open", "resolution": None, "closed_at": None, "reviewed_at": None}
         connection.execute(sa.update(incidents).filter_by(id=id).values(reopened))
-        connection.execute(sa.update(findings).filter_by(person=case.row.person).values(dismissed=False))
-        reassess(connection, context.runtime.site, [case.row.person], context.now)
-        context.log(connection, case, "incident.reopened", "reopened it", given.reason)
+        connection.execute(sa.update(findings).filter_by(person=opened.row.person).values(dismissed=False))
+        reassess(connection, context.runtime.site, [opened.row.person], context.now)
+        context.log(connection, opened, "incident.reopened", "reopened it", given.reason)
 
 
 def _add_addresses(context: RequestContext, found: list[Incident]) -> None:

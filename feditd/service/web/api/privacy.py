@@ -151,6 +151,6 @@ def _release(context: RequestContext, person: str, which: sa.ColumnElement[bool]
 
 
 def _lock_person(connection: sa.Connection, person: int) -> None:
-    """So that a hold and an erasure take turns."""
+    """So that placing a hold and erasing cannot run at the same time."""
     if connection.scalar(sa.select(people.c.fate).filter_by(id=person).with_for_update()) == "erased":
         raise HTTPException(404, "no such person")

@@ -126,7 +126,7 @@ def change_account(runtime: Runtime, actor: str, name: str, *, trusted: bool = T
             row["analyst_since"] = audit.last_entry(connection)[0]
         this = sa.update(accounts).filter_by(name=before.name)
         connection.execute(this.values(row))
-        if not trusted and ("password" in row or _opens_more(before, lock_account(connection, runtime, name))):
+        if not trusted and ("password" in row or _needs_confirmation(before, lock_account(connection, runtime, name))):
             connection.execute(this.values(changed_by=sorted({*before.changed_by, actor})))
         if row.get("password") or row.get("disabled"):
             connection.execute(sa.delete(credentials).filter_by(account=before.name))
@@ -158,10 +158,10 @@ def password_matches(runtime: Runtime, name: str, password: str) -> bool:
             return False
 
 
-def _opens_more(before: Account, after: Account) -> bool:
+def _needs_confirmation(before: Account, after: Account) -> bool:
     # The account may be the administrator's own from an earlier job. With single sign-on, the provider decides that.
     enabled = before.disabled and not after.disabled and not after.single_sign_on
-    # The pseudonym that a name in the logs hides, or no longer hides, is that name's.
+    # Changing the names in the logs hides or shows an incident, which tells whose pseudonym it has.
     renamed = before.log_accounts != after.log_accounts and after.roles != ["administrator"]
     return enabled or renamed or not set(after.roles) <= set(before.roles)
 

@@ -1,4 +1,4 @@
-"""A request holds only while its incident is not benign, and its requester and approver may still act."""
+"""A request is valid only while its incident is not benign, and its requester and approver may still act."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +12,7 @@ from feditd.service.web.auth.accounts import Account, read_accounts
 
 
 def cancel_invalid_requests(runtime: Runtime) -> None:
-    """Cancel for good each request that no longer holds. Call this before one is shown, decided on or acted on."""
+    """Cancel for good each request that is no longer valid. Call this before one is shown, decided on or acted on."""
     now = runtime.clock()
     query = sa.select(requests, incidents.c.resolution).join(incidents, incidents.c.id == requests.c.incident)
     with runtime.database.read() as connection:

@@ -1,4 +1,4 @@
-"""The service as one caller may see it. Every way to a person or an incident leads through here."""
+"""The service as one caller may see it. Routes look up every person and incident through it."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -64,9 +64,9 @@ class RequestContext:
         person = erased_or_merged.get(person) or person
         return [person, *(other for other, merge_target in erased_or_merged.items() if merge_target == person)]
 
-    def case(self, incident: int) -> OpenedIncident:
+    def incident(self, number: int) -> OpenedIncident:
         with self.runtime.database.read() as connection:
-            row = connection.execute(sa.select(incidents).filter_by(id=incident)).first()
+            row = connection.execute(sa.select(incidents).filter_by(id=number)).first()
         if row is None:
             raise HTTPException(404, "no such incident")
         return OpenedIncident(row, self._seal(row.person, "no such incident"))
@@ -94,10 +94,18 @@ class RequestContext:
             self.audit(connection, action, subject, **detail)
 
     def log(
-        self, connection: sa.Connection, case: OpenedIncident, action: str, what: str, text: str = "", **detail: object
+        self,
+        connection: sa.Connection,
+        opened: OpenedIncident,
+        action: str,
+        what: str,
+        text: str = "",
+        **detail: object,
     ) -> None:
-        """Put an act into the incident's history, with what the caller typed, and into the audit log, without."""
-        self.log_person(connection, case.row.person, case.seal, action, what, text, incident=case.row.id, **detail)
+        """Put an action into the incident's history, with what the caller typed, and into the audit log, without."""
+        self.log_person(
+            connection, opened.row.person, opened.seal, action, what, text, incident=opened.row.id, **detail
+        )
 
     def log_person(
         self,

@@ -81,7 +81,7 @@ class SingleSignOn:
         if roles != set(known.roles):
             change_account(runtime, _ACTOR, known.name, roles=roles)
         if not set(map(normal_name, logged)) <= set(map(normal_name, known.log_accounts)):
-            # Many providers let people change these, and so try whose pseudonym a name hides.
+            # People can often change these, and could learn a name's pseudonym from which incident is hidden.
             change_account(runtime, _ACTOR, known.name, trusted=False, log_accounts={*logged, *known.log_accounts})
         return known.name
 

@@ -1,4 +1,4 @@
-"""What each role may do. Analysts see cases but no names, privacy officers decide on names but see no cases."""
+"""What each role may do. Analysts see incidents but no names. Privacy officers decide on names but see no incidents."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -52,7 +52,7 @@ class Caller:
     own: frozenset[int] = frozenset()  # who they are in the logs and, for an analyst, whom they once looked up
     credential: int | None = None
     unconfirmed: bool = False
-    kept_from_names: bool = False  # they have seen cases, so a name must reach them through a second person
+    kept_from_names: bool = False  # they have seen incidents, so a second person must approve each name for them
 
     def require_names(self) -> None:
         """Call before anything that ties an account to a pseudonym on the caller's word alone."""

@@ -35,16 +35,16 @@ def queue_page(request: Request, context: Reader, wanted: Annotated[Filter, Quer
 
 @router.get("/incidents/{id}")
 def incident_page(request: Request, context: Reader, id: Number, day: ChosenDay = None) -> Response:
-    case = context.case(id)
+    opened = context.incident(id)
     requests = approvals.list_requests(context, id)  # first, since it may add a cancellation to the history
-    file = incidents.read_incident(context, case)
+    file = incidents.read_incident(context, opened)
     # The day that gave the incident its title.
     leading = (f.day for f in file.findings if (f.title, f.severity) == (file.incident.title, file.incident.severity))
     day = day or next(leading, file.incident.last_day)
-    context.audit_look("incident.viewed", case.row.person, incident=id, day=day)
+    context.audit_look("incident.viewed", opened.row.person, incident=id, day=day)
     with context.runtime.database.read() as connection:
         analysts = [a.name for a in read_accounts(connection, context.runtime, disabled=False) if "analyst" in a.roles]
-    about = _about(context, case.subject, day) | dict(file)
+    about = _about(context, opened.subject, day) | dict(file)
     return render(request, "incident.html", **about, requests=requests, analysts=analysts)
 
 

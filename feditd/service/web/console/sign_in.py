@@ -1,4 +1,4 @@
-"""The ways into the console: a password, single sign-on, the demo's link, and a second person's confirmation."""
+"""Signing in to the console: a password, single sign-on, the demo's link, and a second person's confirmation."""
 
 import base64
 import hmac
@@ -20,9 +20,9 @@ _BEGUN_COOKIE = "feditd_sign_in"
 _BEGUN_LASTS_S = 600
 
 
-def entrance_router(runtime: Runtime) -> APIRouter:
+def sign_in_router(runtime: Runtime) -> APIRouter:
     router = APIRouter()
-    router.include_router(_sign_in_router(runtime))
+    router.include_router(_public_router(runtime))
 
     @router.get("/confirmation")
     def own_confirmation_page(request: Request, context: accounts.Owner) -> Response:
@@ -35,7 +35,7 @@ def entrance_router(runtime: Runtime) -> APIRouter:
     return router
 
 
-def _sign_in_router(runtime: Runtime) -> APIRouter:
+def _public_router(runtime: Runtime) -> APIRouter:
     router = APIRouter(prefix="/sign-in", dependencies=[PUBLIC])
 
     def enter(request: Request, account: str, way: str, then: str) -> Response:
