@@ -20,7 +20,7 @@ from feditd.alerts.findings.ids import finding_id
 from feditd.alerts.incidents.incidents import history, incidents
 from feditd.alerts.incidents.risk import POINTS, SEVERITIES, to_rank
 from feditd.detector.model.model import Model
-from feditd.service.admin.demo import furnish, tell
+from feditd.service.admin.demo import prepare_console, simulate_demo
 from feditd.service.admin.replay import connect
 from feditd.service.app import Server
 from feditd.service.monitoring.status import read_status
@@ -70,7 +70,7 @@ def main(
     repeats: Annotated[int, typer.Option(min=2)] = 40,
     database: Annotated[str | None, typer.Option(help="An empty PostgreSQL database; else SQLite.")] = None,
 ) -> None:
-    story = tell(seed=7, people=24, today=date.today())
+    story = simulate_demo(seed=7, people=24, today=date.today())
     with (
         tempfile.TemporaryDirectory() as data,
         Server(story.site, Stores(Path(data), database=database), Model.load(), "127.0.0.1", 0) as server,
@@ -83,7 +83,7 @@ def main(
                 send(story.company.events)
             while not read_status(runtime).settled:
                 time.sleep(0.5)
-            browser.get("/sign-in/link", params={"code": furnish(runtime, story)})
+            browser.get("/sign-in/link", params={"code": prepare_console(runtime, story)})
             # Only these have months of days and events to chart.
             real = browser.get("/api/v1/incidents?view=all").json()["incidents"]
             multiply(runtime, total)

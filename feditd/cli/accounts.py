@@ -13,7 +13,7 @@ accounts = typer.Typer(no_args_is_help=True, help="The console's accounts.")
 _ACTOR = "cli"
 
 
-class Role(StrEnum):
+class AccountRole(StrEnum):
     analyst = "analyst"
     privacy_officer = "privacy_officer"
     administrator = "administrator"
@@ -25,7 +25,7 @@ LogAccounts = Annotated[list[str] | None, typer.Option(help="Another name of the
 @accounts.command()
 def add(
     name: str,
-    role: Annotated[list[Role], typer.Option(help="May be repeated.", show_default=False)],
+    role: Annotated[list[AccountRole], typer.Option(help="May be repeated.", show_default=False)],
     log_account: LogAccounts = None,
     data: options.Data = options.DEFAULT_DATA,
     database: options.Database = None,
@@ -42,7 +42,7 @@ def add(
 @accounts.command()
 def change(
     name: str,
-    role: Annotated[list[Role] | None, typer.Option(help="In place of their roles; may be repeated.")] = None,
+    role: Annotated[list[AccountRole] | None, typer.Option(help="In place of their roles; may be repeated.")] = None,
     log_account: LogAccounts = None,
     password: Annotated[bool, typer.Option("--password", help="Ask for a new password.")] = False,
     disabled: Annotated[bool | None, typer.Option("--disable/--enable", show_default=False)] = None,
@@ -84,7 +84,7 @@ def list_accounts(data: options.Data = options.DEFAULT_DATA, database: options.D
             typer.echo(f"{account.name}\t{','.join(account.roles)}{state}")
 
 
-def _names(roles: list[Role]) -> list[Any]:
+def _names(roles: list[AccountRole]) -> list[Any]:
     return [role.value for role in roles]
 
 

@@ -35,7 +35,7 @@ def demo(
 
     from feditd.cli.terminal import err, out
     from feditd.detector.model.model import Model
-    from feditd.service.admin.demo import HISTORY_DAYS, LIVE_DAYS, furnish, tell
+    from feditd.service.admin.demo import HISTORY_DAYS, LIVE_DAYS, prepare_console, simulate_demo
     from feditd.service.admin.replay import connect, paced
     from feditd.service.app import Server
     from feditd.service.monitoring.logging import configure_logging
@@ -44,8 +44,8 @@ def demo(
 
     configure_logging(logging.WARNING)
     err.print(f"Simulating a company of {people} people, and starting the service.")
-    story = tell(seed, people, date.today())
-    site = story.site
+    simulated = simulate_demo(seed, people, date.today())
+    site = simulated.site
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the temporary folder goes then too
     with (
         tempfile.TemporaryDirectory(prefix="feditd-demo-") as data,
@@ -55,28 +55,32 @@ def demo(
         token = server.runtime.token()
         api.headers["Authorization"] = f"Bearer {token}"
         person = server.runtime.identities.person
-        truth = {(pseudonym(person(user)), str(day)): kind for user, day, kind in story.company.malicious.iter_rows()}
+        truth = {
+            (pseudonym(person(user)), str(day)): kind for user, day, kind in simulated.company.malicious.iter_rows()
+        }
         shown: set[str] = set()
         serving = threading.Thread(target=server.run)
         serving.start()
         try:
-            err.print(f"Backfilling {HISTORY_DAYS} days ({story.history.height:,} events) to learn everyone's habits.")
+            err.print(
+                f"Backfilling {HISTORY_DAYS} days ({simulated.history.height:,} events) to learn everyone's habits."
+            )
             with connect(server.url, token, site.kafka, backfill=True) as send:
-                send(story.history)
+                send(simulated.history)
             _wait_until_settled(api)
-            link = f"{server.url}/sign-in/link?code={furnish(server.runtime, story)}"
+            link = f"{server.url}/sign-in/link?code={prepare_console(server.runtime, simulated)}"
             out.print(f"\nThe console, signed in: {link}\n", style="bold")
             if out.is_terminal and (sys.platform != "linux" or {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()):
                 # Without a display, this would start a text browser on top of the findings.
                 threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
             err.print(f"Streaming the last {LIVE_DAYS} days.\n")
             with connect(server.url, token, site.kafka, backfill=False) as send:
-                for events in paced([story.live], LIVE_DAYS * DAY_S / seconds):
+                for events in paced([simulated.live], LIVE_DAYS * DAY_S / seconds):
                     send(events)
                     _show_new(api, shown, truth)
             _wait_until_settled(api)
             _show_new(api, shown, truth)
-            out.print(f"\n{len(shown)} findings in {story.live.height:,} live events. Next: feditd scan YOUR_LOGS")
+            out.print(f"\n{len(shown)} findings in {simulated.live.height:,} live events. Next: feditd scan YOUR_LOGS")
             if out.is_terminal if stay is None else stay:
                 out.print(f"The console stays up until Ctrl-C: {link}")
                 while serving.is_alive():

@@ -48,14 +48,14 @@ def init(
     from feditd.federation.coordinator.store import CoordinatorStore
     from feditd.federation.crypto.certificates import split_address
     from feditd.federation.protocol.terms import choose_terms
-    from feditd.federation.site.client import draw_up
+    from feditd.federation.site.client import create_charter
     from feditd.service.roles.federation.tasks import choose_task
 
     split_address(address)
     kind = choose_task(task)
     privacy = {"encryption": encryption, "cohort": cohort, "clip": clip, "noise": noise, "dropout": dropout}
     terms = choose_terms(kind.terms, **privacy, rule=rule, hostile=hostile, cap=cap, proximal=proximal, steps=steps)
-    CoordinatorStore.create(folder, address, draw_up(task, kind.outline(load_site(site_file)), terms))
+    CoordinatorStore.create(folder, address, create_charter(task, kind.outline(load_site(site_file)), terms))
     typer.echo(f"Made a federation ({terms.mode}) in {folder}. Invite each site with `feditd federation invite`.")
 
 
@@ -133,14 +133,14 @@ def join(
 ) -> None:
     """At a site or relay: accept an invitation. A running service connects within seconds."""
     from feditd.federation.protocol.invitations import Invitation, read_document
-    from feditd.service.roles.federation.role import seat_of
+    from feditd.service.roles.federation.role import membership_of
 
     invited = read_document(Invitation, invitation)
     terms = invited.charter.terms
     if terms.encryption == "none" and not unencrypted and not invited.relay:
         raise InputError("under these terms the coordinator sees each update; pass --unencrypted to accept", invitation)
     with _open_site(data, database) as runtime:
-        seat_of(runtime, invited.charter.task).join(invited)
+        membership_of(runtime, invited.charter.task).join(invited)
     typer.echo(f"Joined as {invited.name} at {invited.address}, on these terms:")
     typer.echo("  " + ", ".join(f"{name} {value}" for name, value in terms))
     if invited.relay:
@@ -152,10 +152,10 @@ def join(
 @federation.command()
 def leave(task: Task = "days", data: options.Data = options.DEFAULT_DATA, database: options.Database = None) -> None:
     """At a site or relay: stop taking part, and forget the group key."""
-    from feditd.service.roles.federation.role import seat_of
+    from feditd.service.roles.federation.role import membership_of
 
     with _open_site(data, database) as runtime:
-        seat_of(runtime, task).leave()
+        membership_of(runtime, task).leave()
     typer.echo("Left the federation. The site keeps its models and its record of rounds.")
 
 
@@ -168,10 +168,10 @@ def relay(
 ) -> None:
     """Run a relay, which adds up a group of sites and joins as one."""
     from feditd.federation.coordinator import serve
-    from feditd.service.roles.federation.role import seat_of
+    from feditd.service.roles.federation.role import membership_of
 
     with _open_site(data, database) as runtime:
-        membership = seat_of(runtime, task)
+        membership = membership_of(runtime, task)
         invitation = membership.invitation()
     if not invitation or not invitation.relay:
         raise InputError("this is no relay: join with an invitation that was made with --relay", data)

@@ -15,7 +15,7 @@ from feditd.dates import to_date
 from feditd.stream.state.archive import Checkpoint, shards
 
 EDGES = (0.00001, 0.0001, 0.001, 0.01, 0.1, 0.5, 0.9)
-MARKED_PSI = 0.25
+DRIFTED_PSI = 0.25
 FEWEST_DAYS = 200  # with fewer, chance alone gives a high index
 _RECENT_DATES, _REFERENCE_DATES = 7, 28
 _MOST_PEOPLE = 2000
@@ -59,7 +59,7 @@ def measure_drift(connection: sa.Connection, today: int) -> Drift | None:
     return Drift(
         model=counts["model"][0],
         psi=psi,
-        drifted=psi > MARKED_PSI or _flag_rate_shifted(recent, reference),
+        drifted=psi > DRIFTED_PSI or _flag_rate_shifted(recent, reference),
         recent=recent,
         reference=reference,
         edges=list(EDGES),

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from feditd.alerts.findings.labels import current_labels
 from feditd.alerts.findings.scores import scores
 from feditd.detector.scoring.scorer import Scorer
-from feditd.detector.training.examples import JUDGED_ONLY, LABELS, Examples
+from feditd.detector.training.examples import HELD_OUT, LABELS, Examples
 from feditd.storage.database import in_chunks
 from feditd.stream.baselines.baselines import Baselines
 from feditd.stream.baselines.peers import Peers
@@ -104,13 +104,13 @@ def labelled_examples(
     return Examples.of(days, baselines, peers, decided.select(*LABELS), complete=False, cuts=cuts, seed=seed)
 
 
-def lesson(current: Scorer, site: Examples) -> Examples:
+def training_examples(current: Scorer, site: Examples) -> Examples:
     """Return what to train on. It holds none of the people whom the gate judges by."""
-    taught = site.where(~JUDGED_ONLY)
+    train_on = site.where(~HELD_OUT)
     # A day that waits in the queue is not yet a false flag, and must not teach the model to overlook its like.
-    queued = current.score(taught.deviations) >= current.threshold
-    taught = taught.where(taught.days["reviewed"].to_numpy() | ~queued)
+    queued = current.score(train_on.deviations) >= current.threshold
+    train_on = train_on.where(train_on.days["reviewed"].to_numpy() | ~queued)
     # Each false flag that an analyst has confirmed is one day in thousands, and would hardly ever be drawn.
-    corrected = taught.where(pl.col("reviewed") & ~pl.col("malicious"))
-    copies = min(int(len(taught) * _BENIGN_LABELS_SHARE / max(len(corrected), 1)), _MOST_COPIES)
-    return Examples.concat([taught, Examples(corrected.deviations.take(np.tile(np.arange(len(corrected)), copies)))])
+    corrected = train_on.where(pl.col("reviewed") & ~pl.col("malicious"))
+    copies = min(int(len(train_on) * _BENIGN_LABELS_SHARE / max(len(corrected), 1)), _MOST_COPIES)
+    return Examples.concat([train_on, Examples(corrected.deviations.take(np.tile(np.arange(len(corrected)), copies)))])

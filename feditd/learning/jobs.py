@@ -18,7 +18,7 @@ from feditd.storage.database import read_setting, settings, upsert
 _LAST_TRAINING, _REQUESTED = "last training", "training requested"
 
 
-class Training(msgspec.Struct, frozen=True):
+class TrainingRecord(msgspec.Struct, frozen=True):
     """What one training had before it. Only something newer calls for another."""
 
     at: float = 0
@@ -32,7 +32,7 @@ class Training(msgspec.Struct, frozen=True):
 class Job:
     kind: Literal["gate", "shadow", "promote", "train"]
     version: str  # the candidate; or, to train, the model to start from
-    training: Training | None = None
+    training: TrainingRecord | None = None
 
     @property
     def name(self) -> str:
@@ -66,12 +66,12 @@ def request_training(connection: sa.Connection, actor: str, now: float) -> None:
     audit.record(connection, now, actor, "model.training_requested")
 
 
-def last_training(connection: sa.Connection) -> Training:
+def last_training(connection: sa.Connection) -> TrainingRecord:
     stored = read_setting(connection, _LAST_TRAINING)
-    return msgspec.json.decode(stored, type=Training) if stored else Training()
+    return msgspec.json.decode(stored, type=TrainingRecord) if stored else TrainingRecord()
 
 
-def record_training(connection: sa.Connection, training: Training, outcome: str) -> None:
+def record_training(connection: sa.Connection, training: TrainingRecord, outcome: str) -> None:
     done = msgspec.structs.replace(training, outcome=outcome)
     upsert(connection, settings, [{"name": _LAST_TRAINING, "value": msgspec.json.encode(done)}])
 
@@ -82,16 +82,16 @@ def _training_due(registry: Registry, rules: LearningSettings, entries: list[Mod
         decided = (labels.c.state == "current") & (labels.c.verdict != "unsure") & (labels.c.id > last.last_label)
         # A model must also unlearn a label that was taken back.
         undone = (labels.c.id <= last.last_label) & (labels.c.undone_at > last.at)
-        news = connection.scalar(sa.select(sa.func.count()).where(decided | undone)) or 0
+        changed_labels = connection.scalar(sa.select(sa.func.count()).where(decided | undone)) or 0
         newest = connection.scalar(sa.select(sa.func.max(labels.c.id))) or 0
     now = registry.clock()
     newest_global = next((entry.version for entry in entries if entry.layer == "global"), None)
     untried = newest_global if newest_global != last.global_model and (rules.train or request != last.request) else None
-    rested = now - last.at >= rules.pause_hours * 3600
-    if not (request != last.request or untried or (rules.train and rested and news >= rules.new_labels)):
+    pause_over = now - last.at >= rules.pause_hours * 3600
+    if not (request != last.request or untried or (rules.train and pause_over and changed_labels >= rules.new_labels)):
         return None
     # Every training starts afresh from a model that the trainer did not make. So mistakes do not build up, a label
     # that was undone leaves no trace, and the people who are only judged by have never been learned from.
     leading = next(entry for entry in entries if entry.state in ("shadow", "active"))
-    training = Training(now, newest, request, untried or last.global_model)
+    training = TrainingRecord(now, newest, request, untried or last.global_model)
     return Job("train", untried or leading.base or leading.version, training)

@@ -9,16 +9,16 @@ import polars as pl
 
 from feditd.config import Site
 from feditd.config.runtime import ModelSettings
-from feditd.detector.evaluation.gate import Verdict, judge
+from feditd.detector.evaluation.gate import GateResult, judge
 from feditd.detector.model.model import Model
 from feditd.detector.scoring.scorer import Scorer
-from feditd.detector.training.examples import JUDGED_ONLY, Examples
+from feditd.detector.training.examples import HELD_OUT, Examples
 from feditd.detector.training.personalise import RECIPE, Personalised, personalise
 from feditd.detector.training.thresholds import peaks
 from feditd.detector.training.train import describe
 from feditd.errors import InputError
-from feditd.learning.examples import gather_site, lesson
-from feditd.learning.jobs import Job, Training, next_job, record_training
+from feditd.learning.examples import gather_site, training_examples
+from feditd.learning.jobs import Job, TrainingRecord, next_job, record_training
 from feditd.learning.model_store import ModelRecord, Shadow
 from feditd.learning.registry import Registry
 from feditd.stream.state.shard import Shard, latest_date
@@ -73,7 +73,7 @@ class Trainer:
             self._record(
                 candidate,
                 current,
-                judge(candidate, current, self.gather().where(JUDGED_ONLY)),
+                judge(candidate, current, self.gather().where(HELD_OUT)),
                 Shadow(after=self.today()),
             )
 
@@ -86,7 +86,7 @@ class Trainer:
     def _current(self) -> Scorer:
         return Scorer(self._registry.load(self._registry.active_version() or ""), self._site.model)
 
-    def _train(self, start: str, current: Scorer, training: Training) -> None:
+    def _train(self, start: str, current: Scorer, training: TrainingRecord) -> None:
         registry, today = self._registry, self.today()
         try:
             result = learn(registry.load(start), current, self.gather(), self._site.model)
@@ -119,13 +119,13 @@ class Trainer:
             flagged_by_both=int(np.sum(by_current & by_candidate)),
         )
         if shadow.dates < self._site.learning.shadow_days:
-            verdict = Verdict.model_validate(entry.verdict)
+            verdict = GateResult.model_validate(entry.verdict)
         else:
-            unseen = site.where(JUDGED_ONLY | (pl.col("day") > after))
+            unseen = site.where(HELD_OUT | (pl.col("day") > after))
             verdict = judge(candidate, current, unseen)
         self._record(candidate, current, verdict, shadow)
 
-    def _record(self, candidate: Scorer, current: Scorer, verdict: Verdict, shadow: Shadow) -> None:
+    def _record(self, candidate: Scorer, current: Scorer, verdict: GateResult, shadow: Shadow) -> None:
         version = candidate.model.version
         self._registry.record_verdict(version, current.model.version, verdict.model_dump(), shadow)
         if failed := [check.name for check in verdict.checks if check.passed is False]:
@@ -142,7 +142,7 @@ class Trainer:
 
 def learn(start: Model, current: Scorer, site: Examples, settings: ModelSettings) -> Personalised:
     """Personalise `start`, and put the result through the gate against `current`."""
-    examples = Examples.concat([lesson(current, site), site.where(JUDGED_ONLY)])
+    examples = Examples.concat([training_examples(current, site), site.where(HELD_OUT)])
     result = personalise(start, current, examples, settings, lambdas=(0,), recipe=RECIPE)
-    card = result.model.card.model_copy(update={"trained_on": describe(site.where(~JUDGED_ONLY))})  # without copies
+    card = result.model.card.model_copy(update={"trained_on": describe(site.where(~HELD_OUT))})  # without copies
     return dataclasses.replace(result, model=Model(card, result.model.weights))

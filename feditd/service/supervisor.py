@@ -108,10 +108,10 @@ class Supervisor:
         shared = "the database does not answer" if (said := self._database.fault) == "stalled" else said
         return {heartbeat.role: fault for heartbeat in self._heartbeats if (fault := heartbeat.fault or shared)}
 
-    def stop(self, patience_s: float = 20) -> None:
+    def stop(self, timeout_s: float = 20) -> None:
         """Whatever a role has not finished by then is done again after the next start."""
         self._stopping.set()
-        deadline = time.monotonic() + patience_s
+        deadline = time.monotonic() + timeout_s
         for thread in self._threads:
             thread.join(max(deadline - time.monotonic(), 0))
 

@@ -12,7 +12,7 @@ from feditd.dates import to_day
 from feditd.simulator import activities as do
 from feditd.simulator.activities import Activity
 from feditd.simulator.lookalikes import LOOKALIKES
-from feditd.simulator.person import HOUR, JOB_EPISODES, Person, PlannedEvents
+from feditd.simulator.person import HOUR, JOB_EPISODES, Employee, PlannedEvents
 from feditd.simulator.routine import Culture, hire, write_routine
 from feditd.simulator.scenarios import SCENARIOS
 from feditd.stream.events import EVENT, Action
@@ -57,7 +57,7 @@ def simulate(plan: Plan) -> Company:
     scenario_of = {int(number): possible[(at + offset) % len(possible)] for at, number in enumerate(insiders)}
     zones = rng.choice(_OFFICES, plan.people, p=[0.7, 0.12, 0.08, 0.06, 0.04])
 
-    people = [_live(number, plan, culture, scenario_of.get(number)) for number in range(plan.people)]
+    people = [_simulate_person(number, plan, culture, scenario_of.get(number)) for number in range(plan.people)]
     staff = pl.DataFrame(
         {
             "user": [f"{person.role}{person.number:04}" for person in people],
@@ -77,7 +77,7 @@ def simulate(plan: Plan) -> Company:
     return Company(site, log.select(EVENT.names()).cast(EVENT), days.filter(~searching), days.filter(searching))
 
 
-def _live(number: int, plan: Plan, culture: Culture, scenario: str | None) -> Person:
+def _simulate_person(number: int, plan: Plan, culture: Culture, scenario: str | None) -> Employee:
     rng = np.random.default_rng([plan.seed, 1, number])
     person = hire(
         number, max(plan.people, 40), culture, rng, SCENARIOS[scenario].role if scenario and number % 2 else None
@@ -97,12 +97,12 @@ def _live(number: int, plan: Plan, culture: Culture, scenario: str | None) -> Pe
     return person
 
 
-def _log(people: list[Person], staff: pl.DataFrame, plan: Plan) -> pl.DataFrame:
+def _log(people: list[Employee], staff: pl.DataFrame, plan: Plan) -> pl.DataFrame:
     """Turn diaries into the events that the site's sources record."""
     entries: list[tuple[int, PlannedEvents]] = [
         (person.number, entry)
         for person in people
-        for entry in person.diary
+        for entry in person.planned
         if entry.activity.source in plan.sources and entry.activity not in plan.unlogged
     ]
     activities = list(dict.fromkeys(entry.activity for _, entry in entries))

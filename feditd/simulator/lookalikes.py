@@ -5,14 +5,14 @@ from collections.abc import Callable
 import numpy as np
 
 from feditd.simulator import activities as do
-from feditd.simulator.person import JOB_APPLICATION, JOB_SEARCH, Person
+from feditd.simulator.person import JOB_APPLICATION, JOB_SEARCH, Employee
 from feditd.simulator.roles import HABITS
 from feditd.simulator.routine import adopt, follow_habits
 
-Episode = Callable[[Person, int], None]
+Episode = Callable[[Employee, int], None]
 
 
-def look_for_a_job(person: Person, first: int, span: int = 0) -> None:
+def look_for_a_job(person: Employee, first: int, span: int = 0) -> None:
     rng = person.rng
     work = person.at_work(person.workdays(first, span or int(rng.integers(10, 70))))
     keen = rng.uniform(0.4, 1)
@@ -28,18 +28,18 @@ def look_for_a_job(person: Person, first: int, span: int = 0) -> None:
     person.episode = within
 
 
-def come_back_at_night(person: Person, first: int) -> None:
+def come_back_at_night(person: Employee, first: int) -> None:
     nights = person.visit(person.some(person.workdays(first, 7), 0.3), off_hours=True)
     follow_habits(person, nights, np.full(len(nights), person.rng.uniform(0, 0.5)))
 
 
-def borrow_a_machine(person: Person, first: int) -> None:
+def borrow_a_machine(person: Employee, first: int) -> None:
     days = person.some(person.workdays(first, 5), 0.2)
     visits = person.visit(days, off_hours=person.chance(0.2), hosts=person.other_machines(len(days), 1))
     follow_habits(person, visits, np.full(len(visits), person.rng.uniform(0, 0.4)))
 
 
-def get_a_new_machine(person: Person, first: int) -> None:
+def get_a_new_machine(person: Employee, first: int) -> None:
     person.host[first:] = person.machines + person.rng.integers(10_000)
     work = person.at_work(person.workdays(first, 4)[:1])
     person.do(do.ODD_PROGRAM, work, 8)
@@ -48,30 +48,30 @@ def get_a_new_machine(person: Person, first: int) -> None:
     person.do(do.FAILED_LOGON, work, 2, share=0.4)
 
 
-def travel(person: Person, first: int) -> None:
+def travel(person: Employee, first: int) -> None:
     away = slice(first, first + int(person.rng.integers(2, 12)))
     person.address[away] = person.rng.integers(1, 1 << 16) + np.arange(len(person.address[away])) // 2
     person.start[away] += person.rng.choice([0, 0, -3, 3, 6, -6, 9])
 
 
-def change_shift(person: Person, first: int) -> None:
+def change_shift(person: Employee, first: int) -> None:
     person.start[first:] = (person.start[first:] + person.rng.choice([-2, 2, 8, 16])) % 24
 
 
-def forget_a_password(person: Person, first: int) -> None:
+def forget_a_password(person: Employee, first: int) -> None:
     work = person.at_work(person.workdays(first, 4)[:1])
     person.do(do.FAILED_LOGON, work, person.rng.uniform(2, 7))
     person.do(do.DENIED_MFA, work, 1.5, share=0.3)
     person.do(do.ACCOUNT_CHANGE, work, share=0.6)
 
 
-def carry_slides(person: Person, first: int) -> None:
+def carry_slides(person: Employee, first: int) -> None:
     work = person.at_work(person.some(person.workdays(first, 5), 0.2))
     person.do(do.DRIVE, work, 1.3)
     person.do(do.COPY, work, 2, share=0.7)
 
 
-def start_a_project(person: Person, first: int) -> None:
+def start_a_project(person: Employee, first: int) -> None:
     """Some habits grow, shrink or begin, and stay so."""
     activities = list(HABITS)
     for index in person.rng.choice(len(activities), 4, replace=False):
@@ -83,11 +83,11 @@ def start_a_project(person: Person, first: int) -> None:
             person.habits[activity].chance[:first] = 0
 
 
-def have_a_busy_day(person: Person, first: int) -> None:
+def have_a_busy_day(person: Employee, first: int) -> None:
     person.pace[first : first + int(person.rng.integers(1, 4))] *= person.rng.uniform(1.5, 3)
 
 
-def do_one_odd_thing(person: Person, first: int) -> None:
+def do_one_odd_thing(person: Employee, first: int) -> None:
     """In working hours, and with nothing else to it."""
     odd = [
         (do.LEAK_SITE, 1.3),
@@ -113,7 +113,7 @@ def do_one_odd_thing(person: Person, first: int) -> None:
     person.do(activity, person.at_work(person.workdays(first, 4)[:1]), count, among=2)
 
 
-def get_curious(person: Person, first: int) -> None:
+def get_curious(person: Employee, first: int) -> None:
     """For some weeks a subject takes their interest, on and off."""
     rng = person.rng
     work = person.at_work(person.workdays(first, int(rng.integers(10, 90))))
@@ -123,7 +123,7 @@ def get_curious(person: Person, first: int) -> None:
         person.do(activity, work, rng.lognormal(1, 0.7, len(work)), among=int(rng.integers(1, 9)))
 
 
-def patch_servers(person: Person, first: int) -> None:
+def patch_servers(person: Employee, first: int) -> None:
     if person.role == "admin":
         days = np.repeat(person.workdays(first, 4)[:1], person.rng.integers(1, 6))
         visits = person.visit(days, off_hours=True, hosts=person.other_machines(len(days), 8))

@@ -1,4 +1,4 @@
-"""One simulated person: their calendar, their habits, and the diary that both are written into."""
+"""One simulated person: their calendar, their habits, and the planned that both are written into."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -50,17 +50,17 @@ class PlannedEvents:
 
 
 @dataclass
-class Custom:
+class PersonalHabit:
     """A habit as one person has it: for each day, the chance and the mean count; and their favourite targets."""
 
     chance: Floats
     count: Floats
     targets: Numbers
-    strays: int  # other targets, for each 120 picks of a favourite
+    other_targets: int  # other targets, for each 120 picks of a favourite
 
 
 @dataclass
-class Person:
+class Employee:
     """The arrays have an item for each day of the simulation. Episodes change them before the routine is written."""
 
     number: int
@@ -73,8 +73,8 @@ class Person:
     pace: Floats
     host: Numbers
     address: Numbers
-    habits: dict[Activity, Custom]
-    diary: list[PlannedEvents] = field(default_factory=list)
+    habits: dict[Activity, PersonalHabit]
+    planned: list[PlannedEvents] = field(default_factory=list)
     episode: str | None = None  # the scenario that what is being written now belongs to, or job episode
 
     def workdays(self, first: int, span: int) -> Numbers:
@@ -151,4 +151,6 @@ class Person:
         if len(each):
             sizes = activity.kilobytes * 1000 * weight * self.rng.lognormal(0, 0.8, len(each))
             targets = np.zeros(len(each), np.int64) if targets is None else targets
-            self.diary.append(PlannedEvents(activity, times, each.hosts, each.addresses, targets, sizes, self.episode))
+            self.planned.append(
+                PlannedEvents(activity, times, each.hosts, each.addresses, targets, sizes, self.episode)
+            )

@@ -59,7 +59,7 @@ HABITS = {
 
 
 @dataclass(frozen=True)
-class Role:
+class JobRole:
     share: float
     habits: dict[Activity, Habit] = field(default_factory=dict)
     shifts: bool = False
@@ -68,7 +68,7 @@ class Role:
 
 
 ROLES = {
-    "engineer": Role(
+    "engineer": JobRole(
         0.26,
         {
             do.EXECUTABLE: Habit(0.6, (0.05, 0.8), 2),
@@ -78,8 +78,8 @@ ROLES = {
         },
         nights=0.25,
     ),
-    "research": Role(0.1, {do.DRIVE: Habit(0.5, (0.2, 1), 2.5), do.DOWNLOAD: Habit(0.9, (0.5, 1), 8)}, nights=0.25),
-    "sales": Role(
+    "research": JobRole(0.1, {do.DRIVE: Habit(0.5, (0.2, 1), 2.5), do.DOWNLOAD: Habit(0.9, (0.5, 1), 8)}, nights=0.25),
+    "sales": JobRole(
         0.16,
         {
             do.MAIL_OUT: Habit(1, (0.8, 1), 6),
@@ -88,9 +88,9 @@ ROLES = {
             do.EXTERNAL_SHARE: Habit(0.6, (0.1, 0.7), 2),
         },
     ),
-    "finance": Role(0.09, {do.READ: Habit(1, (0.9, 1), 16), do.ARCHIVE: Habit(0.6, (0.05, 0.5), 1.5)}),
-    "hr": Role(0.05, {do.JOB_SITE: Habit(0.9, (0.5, 1), 8), do.MASS_MAIL: Habit(0.7, (0.03, 0.3), 1.2)}),
-    "admin": Role(
+    "finance": JobRole(0.09, {do.READ: Habit(1, (0.9, 1), 16), do.ARCHIVE: Habit(0.6, (0.05, 0.5), 1.5)}),
+    "hr": JobRole(0.05, {do.JOB_SITE: Habit(0.9, (0.5, 1), 8), do.MASS_MAIL: Habit(0.7, (0.03, 0.3), 1.2)}),
+    "admin": JobRole(
         0.07,
         {
             do.PRIVILEGE: Habit(1, (0.7, 1), 6),
@@ -104,7 +104,7 @@ ROLES = {
         roaming=0.85,
         nights=0.7,
     ),
-    "manager": Role(0.09, {do.MAIL: Habit(1, (0.9, 1), 9), do.MASS_MAIL: Habit(0.5, (0.03, 0.3), 1.2)}, nights=0.2),
-    "support": Role(0.09, {do.MAIL_OUT: Habit(1, (0.9, 1), 8)}, shifts=True, roaming=0.3),
-    "plant": Role(0.09, {do.BROWSE: Habit(0.7, (0.4, 1), 6), do.MAIL: Habit(0.8, (0.2, 0.8), 1.5)}, True, 0.5, 0.03),
+    "manager": JobRole(0.09, {do.MAIL: Habit(1, (0.9, 1), 9), do.MASS_MAIL: Habit(0.5, (0.03, 0.3), 1.2)}, nights=0.2),
+    "support": JobRole(0.09, {do.MAIL_OUT: Habit(1, (0.9, 1), 8)}, shifts=True, roaming=0.3),
+    "plant": JobRole(0.09, {do.BROWSE: Habit(0.7, (0.4, 1), 6), do.MAIL: Habit(0.8, (0.2, 0.8), 1.5)}, True, 0.5, 0.03),
 }

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from feditd.simulator import activities as do
 from feditd.simulator.activities import Activity
-from feditd.simulator.person import Custom, Floats, Person, Sessions
+from feditd.simulator.person import Employee, Floats, PersonalHabit, Sessions
 from feditd.simulator.roles import HABITS, ROLES, Habit
 
 
@@ -18,7 +18,7 @@ class Culture:
     weekdays: NDArray[np.int64]  # Monday is 0
     holidays: NDArray[np.bool_]
     deadlines: NDArray[np.bool_]
-    fashion: dict[Activity, float]  # multiplies how many people have each habit
+    popularity: dict[Activity, float]  # multiplies how many people have each habit
     volume: float
     unevenness: float  # of volume from day to day
     punctuality: float  # spread of arrival, in hours
@@ -33,7 +33,7 @@ class Culture:
             weekdays,
             holidays=rng.random(days) < 1 / 36,
             deadlines=np.convolve(due, np.ones(4), "full")[:days] > 0,
-            fashion={activity: rng.lognormal(0, 0.6) if h.people < 0.6 else 1 for activity, h in HABITS.items()},
+            popularity={activity: rng.lognormal(0, 0.6) if h.people < 0.6 else 1 for activity, h in HABITS.items()},
             volume=volume * rng.lognormal(0, 0.3),
             unevenness=rng.uniform(0.1, 0.5),
             punctuality=rng.uniform(0.1, 0.8),
@@ -42,7 +42,7 @@ class Culture:
         )
 
 
-def hire(number: int, machines: int, culture: Culture, rng: np.random.Generator, role: str | None = None) -> Person:
+def hire(number: int, machines: int, culture: Culture, rng: np.random.Generator, role: str | None = None) -> Employee:
     drawn = str(rng.choice(list(ROLES), p=[role.share for role in ROLES.values()]))
     role = role or drawn
     days = len(culture.weekdays)
@@ -63,7 +63,7 @@ def hire(number: int, machines: int, culture: Culture, rng: np.random.Generator,
     at_home = rng.random(days) < (rng.uniform(0.1, 0.9) if rng.random() < culture.remote else 0)
     # A home connection gets a new address now and then.
     home = 1 + number * 16 + np.cumsum(rng.random(days) < 1 / 40)
-    person = Person(
+    person = Employee(
         number,
         role,
         rng,
@@ -78,19 +78,21 @@ def hire(number: int, machines: int, culture: Culture, rng: np.random.Generator,
     )
     volume = culture.volume * rng.lognormal(0, 0.4)
     for activity, habit in (HABITS | ROLES[role].habits).items():
-        if rng.random() < habit.people * culture.fashion[activity]:
+        if rng.random() < habit.people * culture.popularity[activity]:
             person.habits[activity] = adopt(person, habit, volume)
     return person
 
 
-def adopt(person: Person, habit: Habit, volume: float = 1) -> Custom:
+def adopt(person: Employee, habit: Habit, volume: float = 1) -> PersonalHabit:
     rng, days = person.rng, len(person.works)
     count = max(habit.count * rng.lognormal(0, 0.45) * (volume if habit.count > 2 else volume**0.5), 1.0)
     targets = rng.integers(0, 1 << 16, 30 if habit.count > 7 else rng.integers(1, 5))
-    return Custom(np.full(days, rng.uniform(*habit.days)), np.full(days, count), targets, int(200 * rng.random() ** 4))
+    return PersonalHabit(
+        np.full(days, rng.uniform(*habit.days)), np.full(days, count), targets, int(200 * rng.random() ** 4)
+    )
 
 
-def write_routine(person: Person) -> None:
+def write_routine(person: Employee) -> None:
     rng, role = person.rng, ROLES[person.role]
     days = np.flatnonzero(person.works)
     work = person.at_work(days)
@@ -114,7 +116,7 @@ def write_routine(person: Person) -> None:
             follow_habits(person, visits, np.full(len(visits), rng.uniform(0, 0.2)))
 
 
-def follow_habits(person: Person, sessions: Sessions, pace: Floats) -> None:
+def follow_habits(person: Employee, sessions: Sessions, pace: Floats) -> None:
     """Do the usual things in `sessions`; a `pace` of 1 is a full day's worth."""
     rng = person.rng
     days = np.clip(sessions.days, 0, len(person.works) - 1)
@@ -122,7 +124,7 @@ def follow_habits(person: Person, sessions: Sessions, pace: Floats) -> None:
         doing = rng.random(len(days)) < custom.chance[days] * np.minimum(pace * 2, 1)
         # Now and then they go somewhere, or write to someone, other than a favourite.
         among = np.append(
-            np.repeat(custom.targets, 120 // len(custom.targets)), rng.integers(0, 1 << 16, custom.strays)
+            np.repeat(custom.targets, 120 // len(custom.targets)), rng.integers(0, 1 << 16, custom.other_targets)
         )
         # A busy day means much more of what people do all day long, and a little more of the rest.
         counts = (custom.count[days] * np.minimum(pace, pace ** (1 if HABITS[activity].count > 2.5 else 0.4)))[doing]

@@ -7,7 +7,7 @@ import numpy as np
 
 from feditd.simulator import activities as do
 from feditd.simulator.lookalikes import look_for_a_job
-from feditd.simulator.person import Person, Sessions
+from feditd.simulator.person import Employee, Sessions
 from feditd.simulator.roles import HABITS
 from feditd.simulator.routine import adopt
 
@@ -16,12 +16,12 @@ Sources = frozenset[str]
 
 @dataclass(frozen=True)
 class Scenario:
-    write: Callable[[Person, int, Sources], None]
+    write: Callable[[Employee, int, Sources], None]
     shows_in: tuple[str, ...]  # it is staged only where the site collects one of these sources
     role: str | None = None  # that of every other such insider
 
 
-def _take_out(person: Person, sessions: Sessions, sources: Sources, scale: float, drive: float = 0.5) -> None:
+def _take_out(person: Employee, sessions: Sessions, sources: Sources, scale: float, drive: float = 0.5) -> None:
     """Move files out by one channel that the site can see, at `scale` times the person's usual for it."""
     if not len(sessions):
         return
@@ -38,7 +38,7 @@ def _take_out(person: Person, sessions: Sessions, sources: Sources, scale: float
         person.do(channel, sessions, count, among=1, weight=person.rng.uniform(1, 8))
 
 
-def theft_before_leaving(person: Person, first: int, sources: Sources) -> None:
+def theft_before_leaving(person: Employee, first: int, sources: Sources) -> None:
     rng = person.rng
     search, theft = int(rng.integers(10, 45)), int(rng.integers(4, 22))
     if do.DRIVE not in person.habits and person.chance(0.4):  # the harder case: a drive is nothing new for them
@@ -51,7 +51,7 @@ def theft_before_leaving(person: Person, first: int, sources: Sources) -> None:
     person.works[first + search + theft + rng.integers(1, 8) :] = False
 
 
-def after_hours_leak(person: Person, first: int, sources: Sources) -> None:
+def after_hours_leak(person: Employee, first: int, sources: Sources) -> None:
     rng = person.rng
     nights = person.visit(person.some(person.workdays(first, int(rng.integers(4, 15))), 0.4), off_hours=True)
     publishes = "web" in sources and person.chance(0.7)
@@ -65,7 +65,7 @@ def after_hours_leak(person: Person, first: int, sources: Sources) -> None:
         person.works[first + 20 :] = False
 
 
-def sabotage(person: Person, first: int, sources: Sources) -> None:
+def sabotage(person: Employee, first: int, sources: Sources) -> None:
     rng = person.rng
     days = person.workdays(first, 9)
     if "web" in sources and person.chance(0.6):
@@ -88,7 +88,7 @@ def sabotage(person: Person, first: int, sources: Sources) -> None:
     person.works[first + 10 :] = False
 
 
-def snooping(person: Person, first: int, sources: Sources) -> None:
+def snooping(person: Employee, first: int, sources: Sources) -> None:
     rng = person.rng
     days = person.some(person.workdays(first, int(rng.integers(8, 40))), rng.uniform(0.1, 0.4))
     plain = not sources & {"file", "mail"}
@@ -101,7 +101,7 @@ def snooping(person: Person, first: int, sources: Sources) -> None:
     person.do(do.MAIL_FILES_HOME, visits, 2, share=rng.uniform(0.3, 1), among=1, weight=2)
 
 
-def cloud_upload(person: Person, first: int, sources: Sources) -> None:
+def cloud_upload(person: Employee, first: int, sources: Sources) -> None:
     rng = person.rng
     days = person.some(person.workdays(first, int(rng.integers(1, 10))), 0.5)
     sessions = person.visit(days, off_hours=True) if person.chance(0.3) else person.at_work(days)
@@ -113,7 +113,7 @@ def cloud_upload(person: Person, first: int, sources: Sources) -> None:
     person.do(do.READ, sessions, count, share=rng.random())
 
 
-def mail_to_self(person: Person, first: int, sources: Sources) -> None:
+def mail_to_self(person: Employee, first: int, sources: Sources) -> None:
     rng = person.rng
     days = person.some(person.workdays(first, int(rng.integers(2, 15))), 0.5)
     sessions = person.visit(days, off_hours=True) if person.chance(0.25) else person.at_work(days)
@@ -123,7 +123,7 @@ def mail_to_self(person: Person, first: int, sources: Sources) -> None:
     person.do(do.ARCHIVE, sessions, 2, share=rng.random() / 2)
 
 
-def mass_download(person: Person, first: int, sources: Sources) -> None:
+def mass_download(person: Employee, first: int, sources: Sources) -> None:
     rng = person.rng
     days = person.workdays(first, 5)[: rng.integers(1, 3)]
     sessions = person.visit(days, off_hours=True) if person.chance(0.4) else person.at_work(days)
@@ -134,7 +134,7 @@ def mass_download(person: Person, first: int, sources: Sources) -> None:
         _take_out(person, sessions, sources, 2)
 
 
-def account_takeover(person: Person, first: int, sources: Sources) -> None:
+def account_takeover(person: Employee, first: int, sources: Sources) -> None:
     rng = person.rng
     days = person.workdays(first, 5)[: rng.integers(1, 3)]
     hosts = np.full(len(days), person.machines + rng.integers(10_000))
@@ -148,7 +148,7 @@ def account_takeover(person: Person, first: int, sources: Sources) -> None:
     person.do(do.ACCOUNT_CHANGE, sessions, share=0.3)
 
 
-def slow_drip(person: Person, first: int, sources: Sources) -> None:
+def slow_drip(person: Employee, first: int, sources: Sources) -> None:
     """A little at a time, at the end of the day or after it, for weeks."""
     rng = person.rng
     days = person.some(person.workdays(first, int(rng.integers(30, 70))), rng.uniform(0.15, 0.4))

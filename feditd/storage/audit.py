@@ -25,7 +25,7 @@ _LOCK = 0xFED17DA
 
 def record(connection: sa.Connection, now: float, actor: str, action: str, subject: str = "", **detail: Any) -> None:
     """Append an entry in the transaction of the act itself. Nothing given may name a person under watch."""
-    _take_turn(connection)
+    _lock(connection)
     number, before = last_entry(connection)
     entry = (number + 1, float(now), actor, action, subject, _to_json(detail))
     connection.execute(sa.insert(audit).values((*entry, _digest(before, entry))))
@@ -56,7 +56,7 @@ def first_break(connection: sa.Connection) -> int | None:
 
 def forbid(connection: sa.Connection, table: sa.Table, *statements: str) -> None:
     """Have the database itself refuse each of `statements`, such as UPDATE, on a table."""
-    _take_turn(connection)
+    _lock(connection)
     for statement in statements:
         name, when = f"{table.name}_no_{statement.lower()}", f"BEFORE {statement} ON {table.name}"
         if connection.dialect.name == "sqlite":
@@ -71,7 +71,7 @@ def forbid(connection: sa.Connection, table: sa.Table, *statements: str) -> None
             connection.exec_driver_sql(f"CREATE TRIGGER {name} {when} EXECUTE FUNCTION append_only()")
 
 
-def _take_turn(connection: sa.Connection) -> None:
+def _lock(connection: sa.Connection) -> None:
     """SQLite has one writer at a time already."""
     if connection.dialect.name != "sqlite":
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK)))

@@ -8,12 +8,12 @@ from feditd.config import Site, load_site
 from feditd.config.runtime import ModelSettings
 from feditd.detector.model.model import Model
 from feditd.detector.scoring.scorer import Scorer
-from feditd.federation.coordinator.coordinator import Coordinator, Schedule, State
+from feditd.federation.coordinator.coordinator import Coordinator, CoordinatorState, Schedule
 from feditd.federation.coordinator.store import CoordinatorStore
 from feditd.federation.protocol.links import Member
 from feditd.federation.protocol.terms import choose_terms
 from feditd.federation.simulation.rounds import LocalLink
-from feditd.federation.site.client import draw_up
+from feditd.federation.site.client import create_charter
 from feditd.federation.site.membership import own_key
 from feditd.flows.model.examples import gather
 from feditd.flows.model.features import SHARED
@@ -22,7 +22,7 @@ from feditd.flows.model.train import fit
 from feditd.flows.parsing.files import FlowFiles
 from feditd.learning.trainer import Trainer
 from feditd.service.admin.backups import back_up
-from feditd.service.roles.federation.role import Federating, seat_of
+from feditd.service.roles.federation.role import FederationConnection, membership_of
 from feditd.service.roles.federation.tasks import choose_task
 from feditd.service.roles.follow import Follower
 from scripts.write_fixtures import casework
@@ -98,12 +98,12 @@ def _train(site: EmbeddedSite) -> None:
 
 def _federate(folder: Path, sites: dict[str, SteppedSite]) -> None:
     kind, link = choose_task("days"), LocalLink()
-    charter = draw_up("days", kind.outline(sites["site"].site), choose_terms(kind.terms, cohort=2, steps=4))
+    charter = create_charter("days", kind.outline(sites["site"].site), choose_terms(kind.terms, cohort=2, steps=4))
     store = CoordinatorStore.create(folder, "coordinator.example:8471", charter)
     for name, site in sites.items():
         invitation = store.invite(name, Member(own_key(site.runtime.keys).public))
-        seat_of(site.runtime, "days").join(invitation)
-        link.nodes[name] = Federating(site.runtime, "days").connect(invitation)
-    coordinator = Coordinator(charter, Schedule(), link, store.members, State(), store.save)
+        membership_of(site.runtime, "days").join(invitation)
+        link.nodes[name] = FederationConnection(site.runtime, "days").connect(invitation)
+    coordinator = Coordinator(charter, Schedule(), link, store.members, CoordinatorState(), store.save)
     if not coordinator.hold_round(coordinator.poll_sites()).contributors:
         raise SystemExit("the federation's round had no contributors")

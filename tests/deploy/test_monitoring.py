@@ -17,10 +17,10 @@ import sqlalchemy as sa
 import yaml
 
 from feditd.alerts.incidents.incidents import close, incidents
-from feditd.federation.coordinator.coordinator import Outcome, State
+from feditd.federation.coordinator.coordinator import CoordinatorState, Outcome
 from feditd.federation.coordinator.store import CoordinatorStore
 from feditd.federation.protocol.terms import Terms
-from feditd.federation.site.client import draw_up
+from feditd.federation.site.client import create_charter
 from feditd.service.kafka.frame_losses import record_loss
 from feditd.service.monitoring import collectors
 from feditd.service.monitoring.metrics import LISTED
@@ -62,8 +62,8 @@ def test_each_alert_fires_in_promtool_and_has_its_remedy_in_the_manual():
 
 
 def test_every_panel_has_data_on_the_demo(tmp_path):
-    store = CoordinatorStore.create(tmp_path / "office", "127.0.0.1:8471", draw_up("days", toy(0), Terms()))
-    store.save(State(rounds=[Outcome(1, 1e9, ["a", "b"], {}, None)]))
+    store = CoordinatorStore.create(tmp_path / "office", "127.0.0.1:8471", create_charter("days", toy(0), Terms()))
+    store.save(CoordinatorState(rounds=[Outcome(1, 1e9, ["a", "b"], {}, None)]))
     targets = {job: f"127.0.0.1:{free_port()}" for job in ("feditd", "feditd-coordinator")}
     collectors.serve_coordinator_metrics(store, targets["feditd-coordinator"])
     options = ["--stay", "--people=12", "--seconds=8", "--port", targets["feditd"].rpartition(":")[2]]

@@ -16,7 +16,7 @@ from feditd.federation.coordinator.store import CoordinatorStore
 from feditd.federation.simulation.rounds import LocalLink
 from feditd.service.admin.backups import restore
 from feditd.service.admin.rejects import read_rejected
-from feditd.service.roles.federation.role import Federating, seat_of
+from feditd.service.roles.federation.role import FederationConnection, membership_of
 from feditd.service.roles.feed import open_delivery
 from feditd.service.roles.follow import Follower
 from feditd.service.runtime import Stores
@@ -167,7 +167,9 @@ def test_what_an_embedded_site_had_begun_can_be_finished(embedded):
     assert [row.seen["flows"] for row in site.rows(findings) if row.kind == "flow"] == [10]
 
     store, link = CoordinatorStore(stored.folder / "coordinator"), LocalLink()
-    link.nodes["site"] = Federating(site.runtime, "days").connect(seat_of(site.runtime, "days").invitation())
+    link.nodes["site"] = FederationConnection(site.runtime, "days").connect(
+        membership_of(site.runtime, "days").invitation()
+    )
     coordinator = Coordinator(store.federation.charter, Schedule(), link, store.members, store.state(), store.save)
     hello = coordinator.poll_sites()["site"]  # only a site with the current model and group key is returned
     assert (hello.epoch, hello.abstains) == (1, "")

@@ -6,7 +6,7 @@ import polars as pl
 
 from feditd.alerts.findings.labels import set_label
 from feditd.alerts.findings.scores import scores
-from feditd.detector.training.examples import JUDGED_ONLY
+from feditd.detector.training.examples import HELD_OUT
 from tests.harness import SteppedSite
 from tests.logs import night_leak, office_weeks
 
@@ -16,7 +16,7 @@ def labelled_site(folder, starter, labels, **given):
     site = SteppedSite(folder, starter, **given)
     site.runtime.registry.adopt(starter.model)
     users = (f"user{number}" for number in itertools.count())
-    user = next(user for user in users if not pl.DataFrame({"person": [site.person(user)]}).select(JUDGED_ONLY).item())
+    user = next(user for user in users if not pl.DataFrame({"person": [site.person(user)]}).select(HELD_OUT).item())
     site.send([*office_weeks(user, weeks=3), *night_leak(user, "2026-01-26")])
     site.settle()
     person, days = site.person(user), sorted((row.day for row in site.rows(scores)), reverse=True)

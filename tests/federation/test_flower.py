@@ -23,13 +23,13 @@ from feditd.errors import UnavailableError
 from feditd.federation.coordinator.store import CoordinatorStore
 from feditd.federation.crypto.site_keys import SiteKey
 from feditd.federation.flower import superlink
-from feditd.federation.flower.messages import enclose
+from feditd.federation.flower.messages import wrap_message
 from feditd.federation.flower.superlink import SuperLink
-from feditd.federation.flower.supernode import FleetClient, SeatTakenError, SuperNode
+from feditd.federation.flower.supernode import AlreadyConnectedError, FleetClient, SuperNode
 from feditd.federation.protocol import messages
 from feditd.federation.protocol.links import Member, ask
 from feditd.federation.protocol.terms import Terms
-from feditd.federation.site.client import draw_up
+from feditd.federation.site.client import create_charter
 from tests.federation.toys import toy
 from tests.servers import free_port, wait_for
 
@@ -38,7 +38,9 @@ MEMBERS = {"a": Member(KEY.public)}
 
 
 def found(folder, address=None):
-    return CoordinatorStore.create(folder, address or f"127.0.0.1:{free_port()}", draw_up("toy", toy(0), Terms()))
+    return CoordinatorStore.create(
+        folder, address or f"127.0.0.1:{free_port()}", create_charter("toy", toy(0), Terms())
+    )
 
 
 @pytest.fixture
@@ -85,7 +87,7 @@ def refusal(invitation, key=KEY):
 
 
 def test_large_messages_pass_both_ways_and_leave_nothing_behind(store, invitation):
-    request = messages.Sync(None, messages.Checkpoint(1, 1, b"", bytes(range(256)) * 30_000))
+    request = messages.Sync(None, messages.ModelCheckpoint(1, 1, b"", bytes(range(256)) * 30_000))
 
     with listening(store) as link, connected(invitation, lambda c: [messages.Kept("a", c.request.checkpoint.sealed)]):
         assert ask(link, MEMBERS, request, ["a"], 60) == [messages.Kept("a", request.checkpoint.sealed)]
@@ -108,7 +110,7 @@ def test_a_late_answer_is_left_out_and_never_taken_for_the_next(store, invitatio
 def test_unknown_revoked_and_doubled_nodes_are_refused(store, invitation):
     with listening(store) as link, connected(invitation) as faults:
         assert "unknown or revoked" in str(refusal(invitation, SiteKey(b"a stranger")))
-        assert isinstance(refusal(invitation), SeatTakenError)
+        assert isinstance(refusal(invitation), AlreadyConnectedError)
         link.admit({})
         assert "unknown or revoked" in wait_for(lambda: faults)[0]
 
@@ -145,7 +147,7 @@ def test_a_node_cannot_send_calls_in_the_coordinators_name_or_fill_its_memory(st
     with listening(store) as link, FleetClient(invitation, KEY) as client:
         link.exchange({}, 1)
         node = Node(node_id=link._nodes["a"])
-        call = enclose(b"", Metadata(link._run, "", SUPERLINK_NODE_ID, node.node_id, "", "", 2e9, 60, "query"))
+        call = wrap_message(b"", Metadata(link._run, "", SUPERLINK_NODE_ID, node.node_id, "", "", 2e9, 60, "query"))
         push = fleet.PushMessagesRequest(
             node=node, messages_list=[message_to_proto(call)], message_object_trees=[get_object_tree(call)]
         )

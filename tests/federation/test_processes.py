@@ -17,7 +17,7 @@ from feditd.federation.coordinator.store import CoordinatorStore
 from feditd.federation.protocol.messages import Call, Train
 from feditd.federation.site import client
 from feditd.federation.site.membership import Membership
-from feditd.service.roles.federation.role import Federating, seat_of
+from feditd.service.roles.federation.role import FederationConnection, membership_of
 from feditd.storage.audit import audit
 from tests.connections import watch_connections
 from tests.federation.sites import labelled_site
@@ -44,14 +44,14 @@ class Command:
 
 def plain_update(site, number, monkeypatch):
     """Train as the site's service did in a first round, and return the update before it is encrypted."""
-    membership, seen, prepare = seat_of(site.runtime, "days"), [], client.prepare
+    membership, seen, prepare = membership_of(site.runtime, "days"), [], client.prepare
     group = membership.recall().group
     with monkeypatch.context() as patch:
         patch.setattr(client, "prepare", lambda *given: seen.append(prepare(*given)) or seen[0])
-        patch.setattr(Membership, "recall", lambda _: client.Memory(group=group))
+        patch.setattr(Membership, "recall", lambda _: client.ClientState(group=group))
         patch.setattr(Membership, "remember", lambda *_: None)
         patch.setattr(Membership, "report", lambda *_: None)
-        answer = Federating(site.runtime, "days").connect(membership.invitation())
+        answer = FederationConnection(site.runtime, "days").connect(membership.invitation())
         (update,) = answer(Call(Train(number, group.epoch, b"", b""), [], 1))
     return seen[0], update.receipts[0].weight
 

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from feditd.config.federation import FederationSettings
 from feditd.federation.aggregation.updates import unit
-from feditd.federation.coordinator.coordinator import Coordinator, Schedule, State
+from feditd.federation.coordinator.coordinator import Coordinator, CoordinatorState, Schedule
 from feditd.federation.coordinator.relay import Relay
 from feditd.federation.crypto.site_keys import SiteKey
 from feditd.federation.protocol import messages
@@ -17,7 +17,7 @@ from feditd.federation.protocol.links import Member
 from feditd.federation.protocol.terms import Terms
 from feditd.federation.simulation.rounds import LocalLink, Simulation, agree
 from feditd.federation.site import client
-from feditd.federation.site.client import Client, Memory
+from feditd.federation.site.client import Client, ClientState
 from tests.federation.toys import SIZE, Toy, federation, tamper, toy
 
 BOTH = pytest.mark.parametrize("encryption", ["ckks", "none"])
@@ -29,7 +29,7 @@ def membership(simulation, name, task, memory=None, log=None, **settings):
     simulation.members.setdefault(name, Member(key.public))
     settings = FederationSettings(**{"peers": {n: k.public for n, k in simulation.keys.items()}} | settings)
     remember = (lambda memory, entry: log.append(entry)) if log is not None else lambda *_: None
-    stored = msgspec.msgpack.decode(messages.encode(memory or Memory()), type=Memory)
+    stored = msgspec.msgpack.decode(messages.encode(memory or ClientState()), type=ClientState)
     site = Client(name, key, simulation.charter, task, settings, stored, remember, 0)
     simulation.link.nodes[name] = site.answer
     return site
@@ -249,10 +249,10 @@ def test_the_coordinator_goes_on_from_whichever_write_it_died_at(saves):
             simulation.charter, Schedule(), simulation.link, lambda: members, state, save
         )
 
-    start(State())
+    start(CoordinatorState())
     with pytest.raises(SystemExit):
         simulation.run(2)
-    start(msgspec.msgpack.decode(disk[-1], type=State))
+    start(msgspec.msgpack.decode(disk[-1], type=CoordinatorState))
     model = simulation.run(1)
 
     agreed = sum(not outcome.failure for outcome in simulation.coordinator.state.rounds)
@@ -318,7 +318,7 @@ def test_a_restored_coordinator_carries_on_only_if_no_round_was_agreed_since_its
     simulation.run(1)
     backup = msgspec.json.encode(simulation.coordinator.state)
     simulation.run(rounds_since)
-    state = msgspec.json.decode(backup, type=State)
+    state = msgspec.json.decode(backup, type=CoordinatorState)
 
     restored = Coordinator(
         simulation.charter, Schedule(), simulation.link, lambda: simulation.members, state, lambda _: None

@@ -12,17 +12,17 @@ from feditd.detector.model.network import Network
 from feditd.detector.training.simulated import examples_of
 from feditd.errors import StaleOwnerError
 from feditd.federation.aggregation.updates import flatten
-from feditd.federation.coordinator.coordinator import Coordinator, Schedule, State
+from feditd.federation.coordinator.coordinator import Coordinator, CoordinatorState, Schedule
 from feditd.federation.coordinator.store import CoordinatorStore
 from feditd.federation.protocol.links import Member
 from feditd.federation.protocol.terms import Terms, choose_terms
 from feditd.federation.simulation.rounds import LocalLink
-from feditd.federation.site.client import draw_up
+from feditd.federation.site.client import create_charter
 from feditd.federation.site.membership import own_key
 from feditd.federation.site.rounds import read_overviews
 from feditd.federation.site.task import Learner
 from feditd.learning.model_store import Shadow
-from feditd.service.roles.federation.role import Federating, seat_of
+from feditd.service.roles.federation.role import FederationConnection, membership_of
 from feditd.service.roles.federation.tasks import choose_task
 from feditd.storage.audit import audit
 from feditd.storage.database import settings
@@ -33,7 +33,7 @@ class Federation:
     """Two sites with labels, and one without."""
 
     def __init__(self, folder, starter, database=None, **terms):
-        charter = draw_up("days", choose_task("days").outline(Site()), choose_terms(cohort=2, steps=1, **terms))
+        charter = create_charter("days", choose_task("days").outline(Site()), choose_terms(cohort=2, steps=1, **terms))
         self.store, self.link = CoordinatorStore.create(folder / "office", "127.0.0.1:8471", charter), LocalLink()
         self.sites = {
             name: labelled_site(folder / name, starter, labels, database=database if name == "a" else None)
@@ -42,14 +42,16 @@ class Federation:
         self.peers = {name: own_key(site.runtime.keys).public for name, site in self.sites.items()}
         self.federating = {}
         for name, site in self.sites.items():
-            seat_of(site.runtime, "days").join(self.store.invite(name, Member(self.peers[name])))
+            membership_of(site.runtime, "days").join(self.store.invite(name, Member(self.peers[name])))
             self.restart(name)
-        self.coordinator = Coordinator(charter, Schedule(), self.link, self.store.members, State(), self.store.save)
+        self.coordinator = Coordinator(
+            charter, Schedule(), self.link, self.store.members, CoordinatorState(), self.store.save
+        )
 
     def restart(self, name, **keys):
         (site := self.sites[name]).restart(Site(federation={"peers": self.peers, **keys}))
-        self.federating[name] = Federating(site.runtime, "days")
-        self.link.nodes[name] = self.federating[name].connect(seat_of(site.runtime, "days").invitation())
+        self.federating[name] = FederationConnection(site.runtime, "days")
+        self.link.nodes[name] = self.federating[name].connect(membership_of(site.runtime, "days").invitation())
 
     def hold_round(self):
         return self.coordinator.hold_round(self.coordinator.poll_sites())
@@ -104,7 +106,7 @@ def test_the_group_key_is_sealed_at_rest_and_spent_privacy_outlasts_restarting_a
     federation = federate(noise=2)
     federation.hold_round()
     site = federation.sites["a"]
-    membership = seat_of(site.runtime, "days")
+    membership = membership_of(site.runtime, "days")
     assert not any(membership.recall().group.seeds[1] in row.value for row in site.rows(settings))
 
     invitation = membership.invitation()

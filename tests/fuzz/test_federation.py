@@ -10,7 +10,7 @@ import pytest
 from feditd.errors import InputError
 from feditd.federation.crypto.site_keys import PublicKey, SiteKey
 from feditd.federation.protocol import messages as m
-from feditd.federation.protocol.invitations import Invitation, Post, read_document
+from feditd.federation.protocol.invitations import Invitation, RelayEndpoint, read_document
 from feditd.federation.protocol.terms import Charter, Terms
 from tests.fuzz.damage import damaged_bytes, damaged_tree, fuzz
 
@@ -31,7 +31,7 @@ Sg==
 """
 RECEIPT = m.Receipt("a", 1, 1, b"base", 100, b"hash", b"signed")
 GRANT = m.Grant(1, "a", {"a": "key"}, {"a": b"sealed"}, b"commitment", b"public")
-REQUESTS = [m.Sync(GRANT, m.Checkpoint(1, 1, b"d", b"s")), m.Open(m.Train(1, 1, b"b", b"p"), [RECEIPT], b"sum")]
+REQUESTS = [m.Sync(GRANT, m.ModelCheckpoint(1, 1, b"d", b"s")), m.Open(m.Train(1, 1, b"b", b"p"), [RECEIPT], b"sum")]
 REQUESTS += [m.Census({"a": "key"}), m.Notice({"a": "why"}), m.Deal(1, {"a": "key"}), m.Keep(1)]
 REPLIES = [m.Hello("a", b"c", {"k": "v"}, ["b"], 1, b"m", ""), m.Dealt("a", GRANT), m.Update("a", [RECEIPT], b"p")]
 
@@ -63,7 +63,7 @@ def test_a_certificate_of_no_known_version_is_refused():
     damaged = ssl.PEM_cert_to_DER_cert(PEM).replace(b"\xa0\x03\x02\x01\x02", b"\xa0\x03\x02\x01\x07")
 
     with pytest.raises(ValueError, match="is not a certificate"):
-        Post(address="relay.example:8471", certificate=ssl.DER_cert_to_PEM_cert(damaged))
+        RelayEndpoint(address="relay.example:8471", certificate=ssl.DER_cert_to_PEM_cert(damaged))
 
 
 def test_a_damaged_invitation_is_read_or_refused_by_name(tmp_path):
@@ -74,7 +74,7 @@ def test_a_damaged_invitation_is_read_or_refused_by_name(tmp_path):
         address="federation.example:8471",
         authority=PEM,
         charter=Charter(id="1", task="days", identity={"k": "v"}, size=9, terms=Terms()),
-        relay=Post(address="[2001:db8::1]:8471", certificate=PEM),
+        relay=RelayEndpoint(address="[2001:db8::1]:8471", certificate=PEM),
     ).model_dump_json()
 
     def make(rng):

@@ -72,7 +72,7 @@ def test_the_trainer_looks_for_work_while_drift_cannot_be_measured(site):
         mock.patch.object(trainer, "next_job", return_value=None) as next_job,
         pytest.raises(RuntimeError),
     ):
-        trainer._Overseer(site.runtime).step(Heartbeat("trainer", Event()))
+        trainer._TrainerLoop(site.runtime).step(Heartbeat("trainer", Event()))
     next_job.assert_called_once()
 
 
@@ -94,7 +94,7 @@ def test_the_trainer_trains_while_a_candidate_fails_in_the_gate(site):
 
 
 def test_a_site_stays_in_its_federation_while_adoptions_cannot_be_followed(site):
-    member = role.Federating(site.runtime, "days")
+    member = role.FederationConnection(site.runtime, "days")
     member._membership = mock.Mock(**{"invitation.return_value.relay": None})
 
     with broken(member, "follow_adoptions"), mock.patch("feditd.federation.flower.supernode.SuperNode") as node:

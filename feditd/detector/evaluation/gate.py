@@ -24,19 +24,19 @@ class Check(BaseModel):
     detail: str
 
 
-class Verdict(BaseModel):
+class GateResult(BaseModel):
     passed: bool
     checks: list[Check]
 
 
-def judge(candidate: Scorer, current: Scorer, site: Examples) -> Verdict:
+def judge(candidate: Scorer, current: Scorer, site: Examples) -> GateResult:
     """Compare two models, each at its own threshold. `site` holds recent days that the candidate has not learned from.
 
     Unreviewed days count towards the flag rate, and never as labels.
     """
     flags = [_flags(scorer, site) for scorer in (current, candidate)]
     checks = [_simulated_recall(current, candidate), _flag_rate(*flags), _labels(*flags)]
-    return Verdict(passed=all(check.passed is not False for check in checks), checks=checks)
+    return GateResult(passed=all(check.passed is not False for check in checks), checks=checks)
 
 
 def insiders_caught(malicious: Examples, flagged: NDArray[np.bool_]) -> float:

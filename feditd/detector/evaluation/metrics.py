@@ -66,11 +66,11 @@ def label_scores(scores: pl.DataFrame, labels: Labels) -> pl.DataFrame:
 
 def evaluate(days: pl.DataFrame, resamples: int = RESAMPLES) -> Evaluation:
     """`days` is what `label_scores` returns."""
-    judged = days.drop_nulls("malicious").sort("score", descending=True)
-    if not judged["malicious"].any():
+    labelled = days.drop_nulls("malicious").sort("score", descending=True)
+    if not labelled["malicious"].any():
         raise InputError("no day of these logs is labelled malicious; check that the labels match the logs")
     insiders = (
-        judged.filter("malicious")
+        labelled.filter("malicious")
         .group_by("person")
         .agg(
             pl.col("scenario").sort_by("day").first().fill_null("unnamed"),
@@ -80,7 +80,7 @@ def evaluate(days: pl.DataFrame, resamples: int = RESAMPLES) -> Evaluation:
             delay=pl.col("day").filter("flagged").min() - pl.col("day").min(),
         )
     )
-    sample = _Sample(judged, insiders)
+    sample = _Sample(labelled, insiders)
     rng = np.random.default_rng(0)
     draws = [
         sample.figures(rng.multinomial(sample.people, np.full(sample.people, 1 / sample.people)))
@@ -105,7 +105,7 @@ def evaluate(days: pl.DataFrame, resamples: int = RESAMPLES) -> Evaluation:
         malicious_days=int(insiders["days"].sum()),
         insiders=insiders.height,
         caught=len(delays),
-        unreviewed=days.height - judged.height,
+        unreviewed=days.height - labelled.height,
         figures=figures,
         scenarios=scenarios.sort("scenario"),
         curve=_curve(days, insiders),
@@ -116,12 +116,12 @@ def evaluate(days: pl.DataFrame, resamples: int = RESAMPLES) -> Evaluation:
 class _Sample:
     """Days in falling order of score, ready to be measured with each person counted any number of times."""
 
-    def __init__(self, judged: pl.DataFrame, insiders: pl.DataFrame) -> None:
-        people, self._person = np.unique(judged["person"].to_numpy(), return_inverse=True)
+    def __init__(self, labelled: pl.DataFrame, insiders: pl.DataFrame) -> None:
+        people, self._person = np.unique(labelled["person"].to_numpy(), return_inverse=True)
         self.people = len(people)
-        self._malicious, flagged = judged["malicious"].to_numpy(), judged["flagged"].to_numpy()
+        self._malicious, flagged = labelled["malicious"].to_numpy(), labelled["flagged"].to_numpy()
         # Tied scores are one step of the curve, and only steps that hold a malicious day add to its area.
-        falling = -judged["score"].to_numpy()
+        falling = -labelled["score"].to_numpy()
         self._steps = np.searchsorted(falling, np.unique(falling[self._malicious]), side="right") - 1
         self._outcomes = np.zeros((self.people, 4), np.int64)
         np.add.at(self._outcomes, (self._person, 2 * self._malicious + flagged), 1)

@@ -12,7 +12,7 @@ from feditd.stream.baselines.peers import Peers
 from feditd.stream.days.days import KEY, Days
 
 LABELS = pl.Schema(KEY | {"malicious": pl.Boolean})
-JUDGED_ONLY = (pl.col("person") // 1024) % 4 == 0
+HELD_OUT = (pl.col("person") // 1024) % 4 == 0
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Examples:
 
     def split(self) -> "tuple[Examples, Examples]":
         """Return the days to learn from, and those of the quarter of the people who are only ever judged by."""
-        return self.where(~JUDGED_ONLY), self.where(JUDGED_ONLY)
+        return self.where(~HELD_OUT), self.where(HELD_OUT)
 
     def where(self, test: pl.Expr | NDArray[np.bool_]) -> "Examples":
         """A copy stays only if its day and its donor do, so that nothing held out is learned from."""

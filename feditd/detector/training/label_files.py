@@ -38,9 +38,9 @@ def read_labels(path: Path, site: Site) -> Labels:
     identities = Identities(site)
     person = pl.Series([identities.person(user) for user in rows["user"]], dtype=pl.Int64)
     rows = rows.with_columns(person=person).drop_nulls("malicious")
-    torn = rows.filter(pl.col("malicious") != pl.col("malicious").first().over("person", "day"))
-    if torn.height:
-        raise InputError("this day is labelled both malicious and benign", path, torn["line"][0])
+    conflicting = rows.filter(pl.col("malicious") != pl.col("malicious").first().over("person", "day"))
+    if conflicting.height:
+        raise InputError("this day is labelled both malicious and benign", path, conflicting["line"][0])
     if rows.is_empty():
         raise InputError("labels no day as malicious or benign", path)
     days = rows.select(*_SCHEMA).cast(pl.Schema(_SCHEMA)).unique(["person", "day"], keep="first", maintain_order=True)

@@ -59,8 +59,8 @@ def fit(
     encoded = network.encoding.encode(examples.deviations)
     targets = torch.tensor(examples.malicious, dtype=torch.float32, device=network.device)
     parts = network.trainable()
-    hinted = _Hints(examples, network) if recipe.hints else None
-    parts |= dict(hinted.named_parameters()) if hinted else {}
+    auxiliary = _AuxiliaryHead(examples, network) if recipe.hints else None
+    parts |= dict(auxiliary.named_parameters()) if auxiliary else {}
     inner = [part for name, part in parts.items() if name.startswith("backbone.")]
     outer = [part for name, part in parts.items() if not name.startswith("backbone.")]
     groups: list[dict[str, Any]] = [
@@ -74,7 +74,9 @@ def fit(
         weight_decay=recipe.weight_decay,
         fused=True,
     )
-    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: _warm_then_fall(step / recipe.steps, recipe))
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda step: _warmup_then_cosine(step / recipe.steps, recipe)
+    )
     noise = torch.Generator().manual_seed(seed)
     for step, drawn in enumerate(batches, 1):
         # Short and long days go through apart, so that little of the work is on padding.
@@ -84,7 +86,7 @@ def fit(
             features = torch.cat([network.features(half.to(network.device)) for half in halves]).float()
             extra = penalty() if penalty else 0
         loss = functional.binary_cross_entropy_with_logits(network.head(features)[:, 0], targets[rows])
-        extra += recipe.hints * hinted(features, rows) if hinted else 0
+        extra += recipe.hints * auxiliary(features, rows) if auxiliary else 0
         optimiser.zero_grad()
         (loss + extra).backward()
         torch.nn.utils.clip_grad_norm_(parts.values(), 1.0)
@@ -93,7 +95,7 @@ def fit(
         progress(step, recipe.steps)
 
 
-class _Hints(torch.nn.Module):
+class _AuxiliaryHead(torch.nn.Module):
     """A second head, dropped after training. It makes the features say more than whether a day is malicious."""
 
     def __init__(self, examples: Examples, network: Network) -> None:
@@ -111,7 +113,7 @@ class _Hints(torch.nn.Module):
         return functional.binary_cross_entropy_with_logits(logits, self._targets[rows]) * len(self.bias)
 
 
-def _warm_then_fall(done: float, recipe: Recipe) -> float:
+def _warmup_then_cosine(done: float, recipe: Recipe) -> float:
     return min((done + 1 / recipe.steps) / 0.08, 1) * (1 + math.cos(math.pi * done)) / 2
 
 

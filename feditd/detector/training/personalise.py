@@ -12,7 +12,7 @@ import polars as pl
 import torch
 
 from feditd.config.runtime import ModelSettings
-from feditd.detector.evaluation.gate import Verdict, judge
+from feditd.detector.evaluation.gate import GateResult, judge
 from feditd.detector.model.model import Model
 from feditd.detector.model.network import Network
 from feditd.detector.scoring.scorer import Scorer
@@ -25,8 +25,8 @@ from feditd.errors import InputError
 
 LAMBDAS = (0.0, 1.0, 10.0)
 RECIPE = Recipe(steps=200, learning_rate=7e-4, noise=0.05, evenness=0.5)
-# Days without labels teach little, and at the usual rate the model would lose more of what it knew than it gains.
-_PACE_WITHOUT_LABELS = 0.1
+# With no labels, the usual learning rate would make the model forget more than it learns.
+_RATE_FACTOR_WITHOUT_LABELS = 0.1
 FEWEST_DAYS = 100
 _SHARE_OF_FLAGS_KEPT = 0.9
 _ALIGNED_AT_ONCE = 64
@@ -37,7 +37,7 @@ _FEWEST_TO_OVERRULE = 10  # held-out malicious days
 class Personalised:
     model: Model  # the best candidate, whether or not it passed
     coral_lambda: float
-    verdict: Verdict
+    verdict: GateResult
 
 
 class _Candidate(NamedTuple):
@@ -64,13 +64,13 @@ def personalise(
     """
     if site.days.filter(~pl.col("partial")).height < FEWEST_DAYS:
         raise InputError(f"personalising needs at least {FEWEST_DAYS} days of the site's people")
-    # A global model knows what other sites' labels taught, which neither the simulator nor unlabelled days can show.
-    # So it may also stay as it is, with the site's threshold, and does unless the site's own labels favour another.
+    # A global model was trained on other sites' labels, whose benefit neither the simulator nor unlabelled days show.
+    # So its unchanged weights are a candidate too, and win unless the site's own labels favour another.
     shared = start.card.layer == "global"
     simulator = replay_set().where(NO_JOB_SEARCH) if shared else replay_set()
     (learn, held), (source, source_held) = site.split(), simulator.split()
     if not learn.days["reviewed"].any():
-        recipe = replace(recipe, learning_rate=recipe.learning_rate * _PACE_WITHOUT_LABELS)
+        recipe = replace(recipe, learning_rate=recipe.learning_rate * _RATE_FACTOR_WITHOUT_LABELS)
     network = Network(start.card.spec, settings)
     network.start_from(start)
     limit = choose_surprise_limit(site.where(~site.malicious).deviations)
@@ -78,10 +78,10 @@ def personalise(
 
     def candidate(weight: float) -> _Candidate:
         own, simulated = (peaks(part, network.scores(part.deviations)) for part in (held, source_held))
-        # A site that is quieter than the simulator is no reason to flag what is harmless there.
+        # Even where a site's scores are low, the threshold must not flag the simulator's benign days.
         thresholds = [max(exceeded_by(own, rate), exceeded_by(simulated, PERSONALISED_FLAG_RATE)) for rate in rates]
-        judges = [own] if shared else [own, simulated]
-        recalls = [(days.filter("malicious")["score"] >= thresholds[0]).to_numpy() for days in judges]
+        test_sets = [own] if shared else [own, simulated]
+        recalls = [(days.filter("malicious")["score"] >= thresholds[0]).to_numpy() for days in test_sets]
         merit = sum(float(recall.mean()) for recall in recalls if len(recall) >= (_FEWEST_TO_OVERRULE if shared else 1))
         return _Candidate(merit, weight, [network.model("personal", at, describe(learn), limit) for at in thresholds])
 
@@ -102,7 +102,7 @@ def personalise(
 def _flag_rates(current: Scorer, held: Examples) -> list[float]:
     """The rates to set a threshold for, in the order to try them.
 
-    Unreviewed days may hold real attacks. A model that has learned to see those would go deaf if it had to flag few.
+    Unreviewed days may hold real attacks. A model that detects those would lose its recall if it had to flag few.
     """
     others = peaks(held, current.score(held.deviations)).filter(malicious=False)["score"]
     nearly_as_many = _SHARE_OF_FLAGS_KEPT * int((others >= current.threshold).sum()) / max(len(others), 1)

@@ -71,7 +71,7 @@ def train(
         raise InputError("training needs both malicious and other days; check that the labels match the logs")
     network = starting_network(training.spec, settings, training.seed)
     start, part = network.weights(), assign_folds(examples, training.seed)
-    reminders = [replay_set().where(NO_JOB_SEARCH)] if training.spec.encoding == "behaviours" else []
+    replayed = [replay_set().where(NO_JOB_SEARCH)] if training.spec.encoding == "behaviours" else []
     scores = np.empty(len(examples))
     for held in range(_PARTS + 1):  # the last holds nobody out
         network.assign(start)
@@ -79,7 +79,7 @@ def train(
         if training.augment:
             learn = augment(network, learn, training.recipe.steps, seed)
         report = stage(progress, held, _PARTS + 1)
-        fit(network, [learn, *reminders], training.recipe, seed, progress=report, shares=_SHARES[: 1 + len(reminders)])
+        fit(network, [learn, *replayed], training.recipe, seed, progress=report, shares=_SHARES[: 1 + len(replayed)])
         scores[part == held] = network.scores(examples.where(part == held).deviations)
     days = peaks(examples, scores)
     return network.model(

@@ -26,7 +26,7 @@ class Aggregation:
             return _pack(update)
         return self._scheme.encrypt(group.secret, update * receipt.weight + group.pad(receipt, len(update)))
 
-    def sift(
+    def check_updates(
         self, train: Train, replies: Iterable[Reply], keys: Mapping[str, str]
     ) -> tuple[list[Update], list[Refusal]]:
         """Return the updates that pass every check that takes no secret, and why the others do not count."""

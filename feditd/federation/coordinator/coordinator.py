@@ -16,9 +16,9 @@ from feditd.federation.crypto.group_key import check_dealer
 from feditd.federation.protocol import messages
 from feditd.federation.protocol.links import Link, Member, ask
 from feditd.federation.protocol.messages import (
-    Checkpoint,
     Grant,
     Hello,
+    ModelCheckpoint,
     ProtocolError,
     Refusal,
     Reply,
@@ -49,18 +49,18 @@ class Outcome(msgspec.Struct, frozen=True):
     failure: str | None = "it has not ended, or the coordinator stopped"
 
 
-class Standing(msgspec.Struct, frozen=True):
+class SiteStatus(msgspec.Struct, frozen=True):
     seen: float
     trusts: list[str]
     remark: str
 
 
-class State(msgspec.Struct):
+class CoordinatorState(msgspec.Struct):
     """All that the coordinator needs to go on after a crash. None of it is secret."""
 
     grant: Grant | None = None
-    checkpoint: Checkpoint | None = None
-    sites: dict[str, Standing] = {}
+    checkpoint: ModelCheckpoint | None = None
+    sites: dict[str, SiteStatus] = {}
     rounds: list[Outcome] = []
 
 
@@ -71,8 +71,8 @@ class Coordinator:
         schedule: Schedule,
         link: Link,
         members: Callable[[], Mapping[str, Member]],
-        state: State,
-        save: Callable[[State], None],
+        state: CoordinatorState,
+        save: Callable[[CoordinatorState], None],
         seed: int | None = None,
     ) -> None:
         self.state = state
@@ -94,7 +94,7 @@ class Coordinator:
         barred = {site: reason for site, hello in hellos.items() if (reason := self._mismatch(hello))}
         sites = self.state.sites = {site: known for site, known in self.state.sites.items() if site in keys}
         for site, hello in hellos.items():
-            sites[site] = Standing(time.time(), [] if site in barred else hello.trusts, hello.abstains)
+            sites[site] = SiteStatus(time.time(), [] if site in barred else hello.trusts, hello.abstains)
         holders, waiting = self._choose_holders(keys)
         present = {site: hello for site, hello in hellos.items() if site in holders}
         self._catch_up(present)
@@ -137,7 +137,9 @@ class Coordinator:
         sampled = self._random.sample(able, min(len(able), self._schedule.sample))
         train = Train(outcome.round, self.state.grant.epoch, self._digest(), self.state.grant.public)
         replies = self._ask(train, sampled)
-        updates, refusals = self._aggregation.sift(train, replies, {site: self._members[site].key for site in sampled})
+        updates, refusals = self._aggregation.check_updates(
+            train, replies, {site: self._members[site].key for site in sampled}
+        )
         outcome.contributors.extend(sorted(receipt.site for update in updates for receipt in update.receipts))
         outcome.refusals.update({refusal.site: refusal.reason for refusal in refusals})
         needed = max(self._charter.terms.cohort, len(sampled) * self._schedule.quorum)
@@ -148,7 +150,9 @@ class Coordinator:
             raise ProtocolError("a holder of the group key was revoked meanwhile")
         return self._aggregation.add(train, updates)
 
-    def _agree(self, total: messages.Open, sites: Collection[str], outcome: Outcome) -> tuple[Checkpoint, list[str]]:
+    def _agree(
+        self, total: messages.Open, sites: Collection[str], outcome: Outcome
+    ) -> tuple[ModelCheckpoint, list[str]]:
         """A round counts once most sites that answer arrive at one model, and the coordinator holds it sealed."""
         replies = self._ask(total, sites)
         outcome.refusals.update({reply.site: reply.reason for reply in replies if isinstance(reply, Refusal)})
@@ -160,7 +164,7 @@ class Coordinator:
         for site in self._random.sample(agreeing, len(agreeing)):
             for reply in self._ask(messages.Keep(outcome.round), [site]):
                 if isinstance(reply, messages.Kept) and hashlib.sha256(reply.sealed).digest() == digest:
-                    return Checkpoint(outcome.round, total.train.epoch, digest, reply.sealed), agreeing
+                    return ModelCheckpoint(outcome.round, total.train.epoch, digest, reply.sealed), agreeing
         raise ProtocolError("no site handed in the checkpoint")
 
     def _mismatch(self, hello: Hello) -> str | None:
@@ -179,8 +183,8 @@ class Coordinator:
         holders: dict[str, str] = {}
         waiting = {}
         for site in sorted(sites, key=lambda s: (len(mutual[s]) < 2, s not in current, -len(mutual[s]), s)):
-            if strangers := [other for other in (*holders, site) if other not in mutual[site]]:
-                waiting[site] = f"waiting: it and {strangers[0]} must each have the other's key in federation.peers"
+            if unverified := [other for other in (*holders, site) if other not in mutual[site]]:
+                waiting[site] = f"waiting: it and {unverified[0]} must each have the other's key in federation.peers"
             else:
                 holders[site] = keys[site]
         return holders, waiting

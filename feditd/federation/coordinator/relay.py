@@ -22,7 +22,7 @@ class Relay:
         replies = ask(self._link, members, call.request, members, call.deadline_s * _SHARE_OF_DEADLINE)
         if not isinstance(call.request, Train):
             return replies
-        updates, refusals = self._aggregation.sift(call.request, replies, self._keys)
+        updates, refusals = self._aggregation.check_updates(call.request, replies, self._keys)
         if not updates:
             return [*refusals]
         total = self._aggregation.add(call.request, updates)

@@ -13,19 +13,19 @@ from feditd.federation.crypto.certificates import tls_identity
 from feditd.federation.crypto.site_keys import SiteKey
 from feditd.federation.flower.superlink import SuperLink
 from feditd.federation.flower.supernode import SuperNode
-from feditd.federation.protocol.invitations import Invitation, Post
+from feditd.federation.protocol.invitations import Invitation, RelayEndpoint
 from feditd.retry import Backoff
 
 log = logging.getLogger(__name__)
 
 _RECONNECT_S = 3
-_ROLL_CALL_S = 15
+_POLL_SITES_S = 15
 _RETRY_S = 300
 
 
 def coordinate(store: CoordinatorStore, schedule: Schedule, every_s: float, listen: str) -> None:
     """Hold a round every `every_s`, counted across restarts. In between, serve newcomers and act on revocations."""
-    with store.occupied(), SuperLink(listen, store.tls_identity()) as link:
+    with store.locked(), SuperLink(listen, store.tls_identity()) as link:
         charter = store.federation.charter
         coordinator = Coordinator(charter, schedule, link, store.members, store.state(), store.save)
         log.info("coordinating on %s (%s)", listen, charter.terms.mode)
@@ -33,10 +33,10 @@ def coordinate(store: CoordinatorStore, schedule: Schedule, every_s: float, list
         while True:
             present = coordinator.poll_sites()
             # Sites come back one by one after a restart; a round waits until no more are coming.
-            settled, earlier = present.keys() <= earlier, set(present)
-            if settled and coordinator.can_start(present) and time.time() >= _due(coordinator, every_s):
+            stable, earlier = present.keys() <= earlier, set(present)
+            if stable and coordinator.can_start(present) and time.time() >= _due(coordinator, every_s):
                 coordinator.hold_round(present)
-            time.sleep(min(every_s, _ROLL_CALL_S))
+            time.sleep(min(every_s, _POLL_SITES_S))
 
 
 def _due(coordinator: Coordinator, every_s: float) -> float:
@@ -47,7 +47,7 @@ def _due(coordinator: Coordinator, every_s: float) -> float:
     return rounds[-1].time + max((backoff.next_pause_s() for _ in failed), default=every_s)
 
 
-def relay(invitation: Invitation, post: Post, key: SiteKey, listen: str) -> None:
+def relay(invitation: Invitation, post: RelayEndpoint, key: SiteKey, listen: str) -> None:
     with SuperLink(listen, tls_identity(key.signing, post.certificate)) as link:
         log.info("relaying from %s to %s", listen, invitation.address)
         answer, fault = Relay(invitation.charter, link).answer, ""

@@ -13,10 +13,10 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from pydantic import BaseModel
 
 from feditd.errors import InputError
-from feditd.federation.coordinator.coordinator import State
+from feditd.federation.coordinator.coordinator import CoordinatorState
 from feditd.federation.crypto.certificates import certify_authority, certify_server, tls_identity
 from feditd.federation.crypto.site_keys import PublicKey, SiteKey
-from feditd.federation.protocol.invitations import Address, Certificate, Invitation, Post, read_document
+from feditd.federation.protocol.invitations import Address, Certificate, Invitation, RelayEndpoint, read_document
 from feditd.federation.protocol.links import Member
 from feditd.federation.protocol.terms import NAME, Charter
 from feditd.storage.keys import create_secret
@@ -68,7 +68,7 @@ class CoordinatorStore:
             post = None
             if member.address:
                 certificate = certify_server(self._authority, member.address, public.signing)
-                post = Post(address=member.address, certificate=certificate)
+                post = RelayEndpoint(address=member.address, certificate=certificate)
             members[name] = member
         own = {"name": name, "key": member.key, "relay": post} | ({"address": relay.address} if relay else {})
         return Invitation.model_validate(dict(self.federation) | own)
@@ -84,10 +84,10 @@ class CoordinatorStore:
     def members(self) -> dict[str, Member]:
         return self._read(_MEMBERS, dict[str, Member])
 
-    def state(self) -> State:
-        return self._read(_STATE, State)
+    def state(self) -> CoordinatorState:
+        return self._read(_STATE, CoordinatorState)
 
-    def save(self, state: State) -> None:
+    def save(self, state: CoordinatorState) -> None:
         _replace(self._folder / _STATE, msgspec.json.encode(state))
 
     def tls_identity(self) -> bytes:
@@ -95,7 +95,7 @@ class CoordinatorStore:
         return tls_identity(key, certify_server(self._authority, self.federation.address, key.public_key()))
 
     @contextmanager
-    def occupied(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         try:
             with filelock.FileLock(self._folder / "coordinator.lock", timeout=0):
                 yield

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from feditd.federation.aggregation.updates import Whole
 from feditd.federation.crypto.schemes import SCHEMES
 from feditd.federation.crypto.site_keys import PublicKey, SiteKey
-from feditd.federation.protocol.messages import Checkpoint, Deal, Grant, ProtocolError, Receipt
+from feditd.federation.protocol.messages import Deal, Grant, ModelCheckpoint, ProtocolError, Receipt
 from feditd.federation.protocol.terms import Charter
 
 
@@ -32,12 +32,12 @@ class GroupKey(msgspec.Struct, frozen=True):
         stream = self._derive(self.epoch, 4 * size, "pad", receipt.site, receipt.round, receipt.weight)
         return np.frombuffer(stream, "<i4").astype(np.int64) >> 1
 
-    def seal(self, number: int, model: NDArray[np.float32]) -> Checkpoint:
+    def seal(self, number: int, model: NDArray[np.float32]) -> ModelCheckpoint:
         """Sites with the same model get the same bytes, so the coordinator can compare what it cannot read."""
         sealed = self._cipher(self.epoch, number).encrypt(model.astype("<f4").tobytes(), None)
-        return Checkpoint(number, self.epoch, hashlib.sha256(sealed).digest(), sealed)
+        return ModelCheckpoint(number, self.epoch, hashlib.sha256(sealed).digest(), sealed)
 
-    def open(self, checkpoint: Checkpoint, size: int) -> NDArray[np.float32]:
+    def open(self, checkpoint: ModelCheckpoint, size: int) -> NDArray[np.float32]:
         try:
             model = np.frombuffer(
                 self._cipher(checkpoint.epoch, checkpoint.round).decrypt(checkpoint.sealed, None), "<f4"

@@ -26,7 +26,7 @@ class PublicKey:
         """Raises `InputError` unless `text` is what `feditd federation key` prints."""
         try:
             raw = base64.urlsafe_b64decode(text.removeprefix(_PREFIX))[:-_CHECK_BYTES]
-            if _spell(raw) != text:
+            if _encode_key(raw) != text:
                 raise ValueError
             self.signing = ec.EllipticCurvePublicKey.from_encoded_point(ec.SECP384R1(), raw[:_POINT_BYTES])
             self._receiving = x25519.X25519PublicKey.from_public_bytes(raw[_POINT_BYTES:])
@@ -50,7 +50,7 @@ class SiteKey:
         self.signing = ec.derive_private_key(int.from_bytes(drawn[:47]) + 1, ec.SECP384R1())
         self._receiving = x25519.X25519PrivateKey.from_private_bytes(drawn[47:])
         point = self.signing.public_key().public_bytes(Encoding.X962, PublicFormat.CompressedPoint)
-        self.public = _spell(point + self._receiving.public_key().public_bytes_raw())
+        self.public = _encode_key(point + self._receiving.public_key().public_bytes_raw())
 
     def sign(self, statement: Signed, charter: bytes) -> Signed:
         return structs.replace(statement, signature=self.signing.sign(_signable(statement, charter), _ECDSA))
@@ -62,7 +62,7 @@ class SiteKey:
             raise ProtocolError("the group key is not sealed to this site") from None
 
 
-def _spell(raw: bytes) -> str:
+def _encode_key(raw: bytes) -> str:
     return _PREFIX + base64.urlsafe_b64encode(raw + hashlib.sha256(raw).digest()[:_CHECK_BYTES]).decode()
 
 

@@ -15,7 +15,7 @@ MESSAGE_TYPE = "query.feditd"
 _OBJECTS = 3  # the message, its records and the one record
 
 
-def enclose(content: bytes, metadata: Metadata) -> Message:
+def wrap_message(content: bytes, metadata: Metadata) -> Message:
     message = make_message(metadata, RecordDict({"feditd": ConfigRecord({"content": content})}))
     message.metadata.__dict__["_message_id"] = message.object_id
     return message
@@ -27,7 +27,7 @@ def object_ids(tree: ObjectTree) -> list[str]:
     return ids
 
 
-def disclose(tree: ObjectTree, fetch: Callable[[str], bytes]) -> bytes:
+def unwrap_message(tree: ObjectTree, fetch: Callable[[str], bytes]) -> bytes:
     objects = {object_id: fetch(object_id) for object_id in object_ids(tree)}
     try:
         match inflate_object_from_contents(tree.object_id, objects):

@@ -31,7 +31,7 @@ from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoin
 from feditd.dates import DAY_S
 from feditd.federation.crypto.certificates import split_address
 from feditd.federation.crypto.site_keys import PublicKey
-from feditd.federation.flower.messages import MESSAGE_TYPE, MOST_BYTES, disclose, enclose, object_ids
+from feditd.federation.flower.messages import MESSAGE_TYPE, MOST_BYTES, object_ids, unwrap_message, wrap_message
 from feditd.federation.protocol.messages import ProtocolError
 from feditd.listening import listen
 
@@ -132,7 +132,7 @@ class SuperLink:
         self._state.activate_task(self._task)
 
     def _send(self, node: int, call: bytes) -> str:
-        message = enclose(
+        message = wrap_message(
             call, Metadata(self._run, "", SUPERLINK_NODE_ID, node, "", "", time.time(), _TTL_S, MESSAGE_TYPE)
         )
         self._store.preregister(self._run, get_object_tree(message))
@@ -146,7 +146,7 @@ class SuperLink:
         with suppress(ProtocolError, NoObjectInStoreError):
             tree = self._store.get_object_tree(message_id)
             objects = {object_id: self._store.get(object_id) or b"" for object_id in object_ids(tree)}
-            return disclose(tree, objects.__getitem__) if all(objects.values()) else None
+            return unwrap_message(tree, objects.__getitem__) if all(objects.values()) else None
         return b""
 
     async def _guard(self, request: Request, call_next: RequestResponseEndpoint) -> Response:

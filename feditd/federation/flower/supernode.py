@@ -26,7 +26,7 @@ from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from feditd.errors import UnavailableError
 from feditd.federation.crypto.site_keys import SiteKey
-from feditd.federation.flower.messages import MOST_BYTES, disclose, enclose
+from feditd.federation.flower.messages import MOST_BYTES, unwrap_message, wrap_message
 from feditd.federation.protocol.invitations import Invitation
 from feditd.federation.protocol.links import Answer, respond
 from feditd.federation.protocol.messages import ProtocolError
@@ -36,7 +36,7 @@ _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.1, 2.0
 _HEARTBEAT_S = HEARTBEAT_MIN_INTERVAL / 2
 
 
-class SeatTakenError(UnavailableError):
+class AlreadyConnectedError(UnavailableError):
     """A node with this key is connected, or died so recently that the SuperLink has not noticed."""
 
 
@@ -110,8 +110,8 @@ class SuperNode:
             request = objects.PullObjectRequest(node=node, run_id=asked.run_id, object_id=object_id)
             return client.PullObject(request).object_content
 
-        content = respond(self._invitation.name, answer, disclose(pulled.message_object_trees[0], fetch))
-        reply = enclose(content, Message(RecordDict(), reply_to=make_message(asked, RecordDict())).metadata)
+        content = respond(self._invitation.name, answer, unwrap_message(pulled.message_object_trees[0], fetch))
+        reply = wrap_message(content, Message(RecordDict(), reply_to=make_message(asked, RecordDict())).metadata)
         pushed = client.PushMessages(
             fleet.PushMessagesRequest(
                 node=node,
@@ -129,7 +129,7 @@ class SuperNode:
     def _explain(self, response: httpx.Response) -> UnavailableError:
         address, error = self._invitation.address, FlowerError.from_json(response.text)
         if error and error.code == ApiErrorCode.FLEET_NODE_ACTIVATION_FAILED:
-            return SeatTakenError(f"another process is connected to {address} with this key")
+            return AlreadyConnectedError(f"another process is connected to {address} with this key")
         if response.status_code == httpx.codes.UNAUTHORIZED:
             return UnavailableError(f"{address} refused this key: it is unknown or revoked, or the clocks disagree")
         if response.status_code == httpx.codes.SERVICE_UNAVAILABLE:

@@ -32,7 +32,7 @@ Address = Annotated[str, AfterValidator(_address)]
 Certificate = Annotated[str, AfterValidator(_certificate)]
 
 
-class Post(BaseModel):
+class RelayEndpoint(BaseModel):
     """Where a relay's own sites reach it."""
 
     address: Address
@@ -47,7 +47,7 @@ class Invitation(BaseModel):
     address: Address  # of the coordinator, or of the site's relay
     authority: Certificate
     charter: Charter
-    relay: Post | None = None
+    relay: RelayEndpoint | None = None
 
 
 def read_document(kind: type[Document], path: Path) -> Document:

@@ -40,7 +40,7 @@ class Grant(Struct, frozen=True):
     signature: bytes = b""
 
 
-class Checkpoint(Struct, frozen=True):
+class ModelCheckpoint(Struct, frozen=True):
     round: Number
     epoch: Number
     digest: bytes  # of `sealed`
@@ -62,7 +62,7 @@ class Deal(Struct, frozen=True, tag=True):
 
 class Sync(Struct, frozen=True, tag=True):
     grant: Grant | None
-    checkpoint: Checkpoint | None
+    checkpoint: ModelCheckpoint | None
 
 
 class Train(Struct, frozen=True, tag=True):

@@ -10,7 +10,7 @@ from feditd.errors import InputError
 
 MOST_SITES_IN_A_ROUND = 256
 FULL_WEIGHT = 100
-_BEARABLE_SPREAD = 0.01  # noise grows with the clip, and much more than this on each weight wrecks the model
+_MAX_NOISE_STD = 0.01  # noise grows with the clip, and much more than this on each weight wrecks the model
 
 NAME = r"^[a-z0-9][a-z0-9._-]{0,62}$"
 
@@ -55,7 +55,7 @@ def choose_terms(usual: Terms | None = None, **given: object) -> Terms:
     except ValidationError as error:
         raise InputError(first_fault(error)) from None
     if terms.noise and "clip" not in chosen:
-        return terms.model_copy(update={"clip": min(terms.clip, _BEARABLE_SPREAD / (2 * terms.noise))})
+        return terms.model_copy(update={"clip": min(terms.clip, _MAX_NOISE_STD / (2 * terms.noise))})
     return terms
 
 

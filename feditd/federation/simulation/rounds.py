@@ -9,11 +9,11 @@ import numpy as np
 from feditd.config.federation import FederationSettings
 from feditd.detector.model.model import Weights
 from feditd.errors import InputError
-from feditd.federation.coordinator.coordinator import Coordinator, Outcome, Schedule, State
+from feditd.federation.coordinator.coordinator import Coordinator, CoordinatorState, Outcome, Schedule
 from feditd.federation.crypto.site_keys import SiteKey
 from feditd.federation.protocol.links import Answer, Member, respond
 from feditd.federation.protocol.terms import MOST_SITES_IN_A_ROUND, Terms
-from feditd.federation.site.client import Client, Memory, Task, draw_up
+from feditd.federation.site.client import Client, ClientState, Task, create_charter
 
 
 @dataclass
@@ -37,17 +37,17 @@ class Simulation:
         self, task: str, sites: Sequence[Task], terms: Terms, seed: int = 0, sample: int = MOST_SITES_IN_A_ROUND
     ) -> None:
         """Without noise, the same sites, terms and seed give the same model. No site has a privacy budget."""
-        self.charter = draw_up(task, sites[0], terms)
+        self.charter = create_charter(task, sites[0], terms)
         self.keys = {f"site-{number + 1}": SiteKey(secrets.token_bytes(32)) for number in range(len(sites))}
         self.members = {name: Member(key.public) for name, key in self.keys.items()}
         settings = FederationSettings(peers={name: key.public for name, key in self.keys.items()}, epsilon=1e300)
         self.clients = [
-            Client(name, key, self.charter, site, settings, Memory(), lambda *_: None, seed * len(sites) + number)
+            Client(name, key, self.charter, site, settings, ClientState(), lambda *_: None, seed * len(sites) + number)
             for number, ((name, key), site) in enumerate(zip(self.keys.items(), sites, strict=True))
         ]
         self.link = LocalLink({client.name: client.answer for client in self.clients})
         self.coordinator = Coordinator(
-            self.charter, Schedule(sample), self.link, lambda: self.members, State(), lambda _: None, seed
+            self.charter, Schedule(sample), self.link, lambda: self.members, CoordinatorState(), lambda _: None, seed
         )
 
     @property

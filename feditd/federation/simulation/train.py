@@ -62,7 +62,7 @@ def global_model(
     """One threshold for all is set from the sites' scores. In a real federation each site sets its own."""
     network, examples = learner.load(weights), Examples.concat(list(shares))
     unseen = examples.where(_UNSEEN | pl.col("malicious"))
-    judged = examples if unseen.malicious.all() else unseen
-    threshold = choose_threshold(peaks(judged, network.scores(judged.deviations)), false_flag_rate)
+    calibration = examples if unseen.malicious.all() else unseen
+    threshold = choose_threshold(peaks(calibration, network.scores(calibration.deviations)), false_flag_rate)
     surprise_limit = choose_surprise_limit(examples.where(~examples.malicious).deviations)
     return network.model("global", threshold, f"{describe(examples)}, at {len(shares)} sites", surprise_limit)

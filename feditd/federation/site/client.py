@@ -19,7 +19,7 @@ from feditd.federation.crypto import group_key
 from feditd.federation.crypto.group_key import GroupKey
 from feditd.federation.crypto.site_keys import SiteKey
 from feditd.federation.protocol import messages
-from feditd.federation.protocol.messages import Call, Checkpoint, ProtocolError, Receipt, Reply, Request, Train
+from feditd.federation.protocol.messages import Call, ModelCheckpoint, ProtocolError, Receipt, Reply, Request, Train
 from feditd.federation.protocol.terms import Charter, Terms
 
 
@@ -43,7 +43,7 @@ class Task(Outline, Protocol):
     def train(self, weights: Weights, terms: Terms, seed: int) -> Weights: ...
 
 
-class Memory(msgspec.Struct, frozen=True):
+class ClientState(msgspec.Struct, frozen=True):
     """What a site must not forget in a restart."""
 
     group: GroupKey | None = None
@@ -72,10 +72,10 @@ class RoundRecord(msgspec.Struct, frozen=True):
 
 
 # Makes both durable before it returns, or raises.
-Remember = Callable[[Memory, RoundRecord | None], None]
+SaveState = Callable[[ClientState, RoundRecord | None], None]
 
 
-def draw_up(task: str, outline: Outline, terms: Terms) -> Charter:
+def create_charter(task: str, outline: Outline, terms: Terms) -> Charter:
     """Return the charter of a new federation."""
     start = outline.start()
     identity, size = _describe(outline.identity, start), len(flatten(start))
@@ -94,8 +94,8 @@ class Client:
         charter: Charter,
         task: Task,
         settings: FederationSettings,
-        memory: Memory,
-        remember: Remember,
+        memory: ClientState,
+        remember: SaveState,
         seed: int,
     ) -> None:
         self.name = name
@@ -110,7 +110,7 @@ class Client:
         self._start = task.start()
         self._identity = _describe(task.identity, self._start)
         self._aggregation = Aggregation(charter)
-        self._opened: tuple[Checkpoint, NDArray[np.float32]] | None = None
+        self._opened: tuple[ModelCheckpoint, NDArray[np.float32]] | None = None
 
     @property
     def weights(self) -> Weights:
@@ -210,8 +210,10 @@ class Client:
         return self.memory.group
 
     def _check_holders(self, holders: Mapping[str, str]) -> None:
-        if strangers := [name for name, key in holders.items() if self._verified.get(name) != key]:
-            raise ProtocolError(f"the group key is for {strangers[0][:64]!r} too, whose key is not in federation.peers")
+        if unverified := [name for name, key in holders.items() if self._verified.get(name) != key]:
+            raise ProtocolError(
+                f"the group key is for {unverified[0][:64]!r} too, whose key is not in federation.peers"
+            )
 
     def _reason_to_abstain(self) -> str:
         noise, budget = self._charter.terms.noise, self._settings.epsilon

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from feditd.errors import InputError, StaleOwnerError
 from feditd.federation.crypto.site_keys import SiteKey
 from feditd.federation.protocol.invitations import Invitation
-from feditd.federation.site.client import Memory, RoundRecord
+from feditd.federation.site.client import ClientState, RoundRecord
 from feditd.federation.site.rounds import memberships, rounds
 from feditd.storage import audit
 from feditd.storage.database import Database, settings, upsert
@@ -62,18 +62,18 @@ class Membership:
     def leave(self) -> None:
         if not (invitation := self.invitation()):
             raise InputError(f"this site is in no federation for {self._task}")
-        kept = Memory(noises=self.recall().noises)
+        kept = ClientState(noises=self.recall().noises)
         with self._database.write() as connection:
             self._store(connection, kept)
             connection.execute(sa.delete(memberships).filter_by(task=self._task))
             audit.record(connection, self._clock(), "cli", "federation.left", invitation.charter.id)
 
-    def recall(self) -> Memory:
-        self._stored = self._database.fixed(self._name, self._seal.seal(msgspec.msgpack.encode(Memory())))
-        return msgspec.msgpack.decode(self._seal.open(self._stored), type=Memory)
+    def recall(self) -> ClientState:
+        self._stored = self._database.fixed(self._name, self._seal.seal(msgspec.msgpack.encode(ClientState())))
+        return msgspec.msgpack.decode(self._seal.open(self._stored), type=ClientState)
 
     def remember(
-        self, invitation: Invitation, memory: Memory, entry: RoundRecord | None, model: Offered | None
+        self, invitation: Invitation, memory: ClientState, entry: RoundRecord | None, model: Offered | None
     ) -> None:
         """Raises `StaleOwnerError` if anyone else has written since `recall`."""
         with self._database.write() as connection:
@@ -92,7 +92,7 @@ class Membership:
                 .values(fault=fault, **{} if fault else {"contact_at": self._clock()})
             )
 
-    def unsettled(self) -> dict[str, str]:
+    def open_adoptions(self) -> dict[str, str]:
         """The global models whose adoption may still change, and where it stands.
 
         One that a newer model overtook counts as skipped, though the trainer may turn out to be working on it.
@@ -113,7 +113,7 @@ class Membership:
                     facts = {"model": model, "adoption": adoption}
                     audit.record(connection, self._clock(), _ACTOR, "round.adoption", f"round {number}", **facts)
 
-    def _store(self, connection: sa.Connection, memory: Memory) -> bytes:
+    def _store(self, connection: sa.Connection, memory: ClientState) -> bytes:
         sealed = self._seal.seal(msgspec.msgpack.encode(memory))
         change = sa.update(settings).filter_by(name=self._name, value=self._stored).values(value=sealed)
         if not connection.execute(change).rowcount:

@@ -22,7 +22,7 @@ _ACCOUNT = "demo"
 
 
 @dataclass(frozen=True)
-class Story:
+class DemoCompany:
     company: Company
     history: pl.DataFrame
     live: pl.DataFrame
@@ -33,19 +33,19 @@ class Story:
         return self.company.site.model_copy(update={"privacy": PrivacySettings(second_person=False)})
 
 
-def tell(seed: int, people: int, today: date) -> Story:
+def simulate_demo(seed: int, people: int, today: date) -> DemoCompany:
     """Simulate a company whose last day is yesterday, and some of whose insiders act in its last week."""
     days = HISTORY_DAYS + LIVE_DAYS
     plan = Plan(seed, people, days, today - timedelta(days), insiders=0.12, attacks_begin=(HISTORY_DAYS - 6, days - 3))
     company = simulate(plan)
     is_live = pl.col("time") >= to_day(today - timedelta(LIVE_DAYS)) * DAY_S
-    return Story(company, company.events.filter(~is_live), company.events.filter(is_live))
+    return DemoCompany(company, company.events.filter(~is_live), company.events.filter(is_live))
 
 
-def furnish(runtime: Runtime, story: Story) -> str:
+def prepare_console(runtime: Runtime, simulated: DemoCompany) -> str:
     """Add an account, watch those who have used privileges, and return the code of a link that signs in."""
     add_account(runtime, "cli", _ACCOUNT, ["analyst", "privacy_officer"])
-    privileged = story.history.filter(pl.col("action") == "privilege_use")["user"].unique()
+    privileged = simulated.history.filter(pl.col("action") == "privilege_use")["user"].unique()
     now = runtime.clock()
     row = {"watchlist": "privileged", "added_by": _ACCOUNT, "expires_at": now + 90 * DAY_S}
     with runtime.database.write() as connection:

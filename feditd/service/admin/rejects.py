@@ -25,7 +25,7 @@ rejects = sa.Table(
 _HOUR_S = 3600
 _LINE_CHARS = 32_768
 _HOURLY_BYTES = 1 << 20
-_HOURLY_BYTES_OF_A_CAUSE = 256 << 10  # from one origin, so that a flood leaves room for other faults
+_HOURLY_BYTES_PER_CAUSE = 256 << 10  # from one origin, so that a flood leaves room for other faults
 _SIZE = sa.func.length(rejects.c.lines)
 
 Line = dict[str, Any]  # `line`, `text` and `reason`
@@ -52,8 +52,10 @@ def keep_rejected(runtime: Runtime, origin: str, rejected: pl.DataFrame) -> None
             if kept:
                 connection.execute(new.values(count=len(kept), lines=_sealed(runtime, kept)))
             if rest := count - len(kept):
-                count_site = sa.select(sa.func.max(rejects.c.id)).where(alike, _SIZE == 0, rejects.c["count"] < 1 << 30)
-                more = sa.update(rejects).filter_by(id=connection.scalar(count_site))
+                counter_row = sa.select(sa.func.max(rejects.c.id)).where(
+                    alike, _SIZE == 0, rejects.c["count"] < 1 << 30
+                )
+                more = sa.update(rejects).filter_by(id=connection.scalar(counter_row))
                 if not connection.execute(more.values(at=now, count=rejects.c["count"] + rest)).rowcount:
                     connection.execute(new.values(count=rest, lines=b""))
         letters += [
@@ -71,7 +73,7 @@ def _fitting(
     with runtime.database.read() as connection:
         sums = connection.execute(stored.where(this_hour, _SIZE > 0)).one()
     size, size_alike, lines_alike = (int(total or 0) for total in sums)
-    room = min(_HOURLY_BYTES - size, _HOURLY_BYTES_OF_A_CAUSE - size_alike)
+    room = min(_HOURLY_BYTES - size, _HOURLY_BYTES_PER_CAUSE - size_alike)
     lines = rejected.drop_nulls("text").head(max(KEPT_OF_A_CAUSE - lines_alike, 0))
     lines = lines.select("line", pl.col("text").str.head(_LINE_CHARS), "reason")
     return lines.filter(pl.struct(pl.all()).struct.json_encode().str.len_bytes().cum_sum() <= room).to_dicts()

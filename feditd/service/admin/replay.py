@@ -18,9 +18,9 @@ from feditd.stream.events import as_json_lines
 
 _REQUEST_BYTES = 8 << 20
 _RECORD_BYTES = 200_000
-_PATIENCE_S = 60
+_TIMEOUT_S = 60
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.5, 1
-_BEAT_S = 0.2
+_PACING_STEP_S = 0.2
 
 Send = Callable[[pl.DataFrame], None]
 
@@ -35,7 +35,7 @@ def paced(batches: Iterable[pl.DataFrame], speed: float | None) -> Iterator[pl.D
             if due.any():
                 yield events.filter(due)
                 events = events.filter(~due)
-            time.sleep(_BEAT_S)
+            time.sleep(_PACING_STEP_S)
         if events.height:
             yield events
 
@@ -81,7 +81,7 @@ def _bodies(events: pl.DataFrame, about: int) -> list[bytes]:
 def _post(client: httpx.Client, address: str, body: bytes) -> None:
     """With its idempotency key, a request can be sent again whatever became of the last try."""
     headers = {"Idempotency-Key": secrets.token_hex(16), "Content-Type": "application/x-ndjson"}
-    deadline, backoff = time.monotonic() + _PATIENCE_S, Backoff(_FIRST_PAUSE_S, _LONGEST_PAUSE_S)
+    deadline, backoff = time.monotonic() + _TIMEOUT_S, Backoff(_FIRST_PAUSE_S, _LONGEST_PAUSE_S)
     while True:
         try:
             response = client.post(address, content=body, headers=headers)
@@ -94,5 +94,5 @@ def _post(client: httpx.Client, address: str, body: bytes) -> None:
             if response.status_code < 500 and response.status_code != 429:
                 raise InputError(f"the service answered {trouble}", address)
         if time.monotonic() > deadline:
-            raise UnavailableError(f"{address}: no answer for {_PATIENCE_S} s: {trouble}")
+            raise UnavailableError(f"{address}: no answer for {_TIMEOUT_S} s: {trouble}")
         time.sleep(backoff.next_pause_s())

@@ -63,7 +63,7 @@ class Broker:
 
     def describe(self, topics: Sequence[str]) -> dict[str, Topic]:
         """Return those of the topics that exist."""
-        with self._administering() as admin:
+        with self._admin_client() as admin:
             found = [topic for topic in admin.describe_topics(list(topics)) if not topic["error_code"]]
         return {t["name"]: Topic(str(t.get("topic_id") or t["name"]), len(t["partitions"])) for t in found}
 
@@ -81,7 +81,7 @@ class Broker:
         """For a time in milliseconds as `spec`, return the offset of the first record since then, or -1."""
         described = self.describe(topics).items()
         wanted = {TopicPartition(name, n): spec for name, topic in described for n in range(topic.partitions)}
-        with self._administering() as admin:
+        with self._admin_client() as admin:
             return {place: found.offset for place, found in admin.list_partition_offsets(wanted).items()}
 
     def starts(self, topics: Sequence[str]) -> dict[TopicPartition, int]:
@@ -92,7 +92,7 @@ class Broker:
 
         A commit carries its topic's id. One that has another id, or is past the end, is left from an earlier topic.
         """
-        with self._administering() as admin:
+        with self._admin_client() as admin:
             commits = admin.list_group_offsets(group).get(group, {})
         starts, ends, found = self.starts(topics), self.ends(topics), self.describe(topics)
         done = {
@@ -109,7 +109,7 @@ class Broker:
 
     def keep_all_frames(self, *, validate_only: bool = False) -> None:
         """Turn Kafka's own retention of frames off. Raises `UnavailableError` if Kafka refuses."""
-        with self._administering() as admin:
+        with self._admin_client() as admin:
             resource = ConfigResource("topic", self.frames, _KEEP_ALL)
             found = admin.describe_configs([resource], config_filter="all")["topic"][self.frames]
             if {name: config["value"] for name, config in found.items()} == _KEEP_ALL:
@@ -124,7 +124,7 @@ class Broker:
 
     def delete_frames(self, before: dict[int, int]) -> None:
         """Delete each shard's frames below an offset. Raises `UnavailableError` if Kafka refuses."""
-        with self._administering() as admin:
+        with self._admin_client() as admin:
             try:
                 for shard, offset in before.items():
                     admin.delete_records({TopicPartition(self.frames, shard): offset})
@@ -135,7 +135,7 @@ class Broker:
 
     def send(self, topic: str, records: Sequence[Record], headers: Sequence[tuple[str, bytes]] = ()) -> None:
         """Return once every record is acknowledged by all replicas."""
-        with _reaching():
+        with _kafka_errors_as_unavailable():
             with self._lock:
                 if self._shards and time.monotonic() - self._checked_at > _CHECK_TOPICS_EVERY_S:
                     self._restore_own_topics()
@@ -159,7 +159,7 @@ class Broker:
     def read(self, topic: str, partition: int, start: int, end: int) -> Generator[list[tuple[int, bytes]], None, None]:
         """Yield the offsets and values from `start` up to `end`, or those of them that Kafka still has."""
         place = TopicPartition(topic, partition)
-        with _reaching():
+        with _kafka_errors_as_unavailable():
             consumer = KafkaConsumer(**self._client(), auto_offset_reset="earliest", enable_auto_commit=False)
             try:
                 consumer.assign([place])
@@ -190,7 +190,7 @@ class Broker:
 
     def _restore_own_topics(self) -> None:
         """An operator, or a broker that creates topics on first use, may have made the frames' topic in any way."""
-        with self._administering() as admin:
+        with self._admin_client() as admin:
             frames = self._create(self._own_topics()).get(self.frames)
             if frames and frames.id != self._configured:
                 if frames.partitions < self._shards:
@@ -204,7 +204,7 @@ class Broker:
 
     def _create(self, wanted: dict[str, dict[str, object]]) -> dict[str, Topic]:
         """Return those that exist afterwards, which is all but any that were deleted a moment ago."""
-        with self._administering() as admin:
+        with self._admin_client() as admin:
             found, now = self.describe(list(wanted)), time.monotonic()
             for topic in wanted.keys() - found.keys():
                 self._missing_since[topic] = since = min(self._missing_since.get(topic, -math.inf), now)
@@ -222,8 +222,8 @@ class Broker:
         return options | timeouts | security_options(self.settings)
 
     @contextmanager
-    def _administering(self) -> Iterator[Any]:
-        with self._lock, _reaching():
+    def _admin_client(self) -> Iterator[Any]:
+        with self._lock, _kafka_errors_as_unavailable():
             self._admin = self._admin or KafkaAdminClient(**self._client())
             yield self._admin
 
@@ -251,7 +251,7 @@ logging.getLogger("kafka.net.manager").addFilter(_refusal)
 
 
 @contextmanager
-def _reaching() -> Iterator[None]:
+def _kafka_errors_as_unavailable() -> Iterator[None]:
     started = time.monotonic()
     try:
         yield

@@ -19,7 +19,7 @@ from feditd.service.kafka.security import security_options
 from feditd.service.supervisor import Heartbeat
 from feditd.stream.events import reject
 
-_PATIENCE_S = 15  # aiokafka itself tries to commit, or to stop, for as long as Kafka is away
+_TIMEOUT_S = 15  # aiokafka itself tries to commit, or to stop, for as long as Kafka is away
 
 
 def take_or_set_aside(
@@ -93,7 +93,7 @@ class Consumer:
                     continue  # these may have been fetched from an offset that is left from an earlier topic
                 # If the partitions move meanwhile, their new owner sends the records again, and positions drop them.
                 with suppress(CommitFailedError, IllegalStateError):
-                    reached = await asyncio.wait_for(_positions(consumer), _PATIENCE_S)
+                    reached = await asyncio.wait_for(_positions(consumer), _TIMEOUT_S)
                     # A fetch names its topic only by name. This also tells a quiet topic from a dead broker.
                     if await asyncio.to_thread(self._broker.topic_ids, self._topics) != ids:
                         return
@@ -101,13 +101,13 @@ class Consumer:
                         await asyncio.to_thread(self._hand_over, records, place, ids[place.topic])
                     moved = {place: (at, ids[place.topic]) for place, at in reached.items() - committed.items()}
                     if moved and not rebalances.happened:
-                        await asyncio.wait_for(consumer.commit(moved), _PATIENCE_S)
+                        await asyncio.wait_for(consumer.commit(moved), _TIMEOUT_S)
                     committed = reached
                     heartbeat.beat()
         finally:
             # A fetch that is waiting to try again lets its cancellation out, which would hide why the role ended.
             with suppress(asyncio.CancelledError, TimeoutError):
-                await asyncio.wait_for(consumer.stop(), _PATIENCE_S)
+                await asyncio.wait_for(consumer.stop(), _TIMEOUT_S)
 
     async def _resume(self, consumer: AIOKafkaConsumer) -> None:
         uncommitted = await asyncio.to_thread(self._broker.uncommitted, self._group, self._topics)

@@ -58,11 +58,11 @@ def record_loss(runtime: Runtime, shard: int, topic_id: str, first_offset: int, 
         log.error("%d frames of shard %d were deleted before they were archived, and are lost", frames, shard)
 
 
-def read_losses(connection: sa.Connection, stranded: Sequence[int], now: float) -> list[FrameLoss]:
-    """Return the recent ones, oldest first. Those of the `stranded` shards have yet to be recorded."""
+def read_losses(connection: sa.Connection, unrecorded: Sequence[int], now: float) -> list[FrameLoss]:
+    """Return the recent ones, oldest first. Those of the `unrecorded` shards have yet to be recorded."""
     c = frame_losses.c
     recorded = sa.select(c.shard, c.frames, c.at).where(c.at > now - _SHOWN_FOR_S).order_by(c.at, c.shard)
     return [
         FrameLoss(shard=shard, frames=frames, noticed_at=datetime.fromtimestamp(at, UTC))
-        for shard, frames, at in (*connection.execute(recorded), *((shard, None, now) for shard in stranded))
+        for shard, frames, at in (*connection.execute(recorded), *((shard, None, now) for shard in unrecorded))
     ]

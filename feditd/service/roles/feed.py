@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 _LEASE_S = 25
 _IDLE_S = 0.1
-_TIDY_EVERY_S = 600
+_PRUNE_EVERY_S = 600
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S, _LONGEST_ASKED_S = 0.5, 60, 900
 
 
@@ -72,14 +72,14 @@ def _run(runtime: Runtime, heartbeat: Heartbeat) -> None:
             thread.start()
             stack.callback(thread.join)
         stack.callback(stopping.set)
-        tidy_at = 0.0
+        prune_at = 0.0
 
         def step() -> None:
-            nonlocal tidy_at
+            nonlocal prune_at
             _measure(runtime)
-            if time.monotonic() >= tidy_at:
-                _tidy(runtime)
-                tidy_at = time.monotonic() + _TIDY_EVERY_S
+            if time.monotonic() >= prune_at:
+                _prune(runtime)
+                prune_at = time.monotonic() + _PRUNE_EVERY_S
 
         repeat(heartbeat, step, 2)
 
@@ -112,7 +112,7 @@ def _keep_delivering(runtime: Runtime, name: str, feed_delivery: FeedDelivery, s
         fault = None
 
 
-def _tidy(runtime: Runtime) -> None:
+def _prune(runtime: Runtime) -> None:
     """An erasure deletes its own messages, but a scorer may queue another while it does."""
     erased = [person for person, merge_target in runtime.people.erased_or_merged().items() if merge_target is None]
     with runtime.database.write() as connection:

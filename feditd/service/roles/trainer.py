@@ -21,22 +21,22 @@ from feditd.stream.state.shard import latest_date
 log = logging.getLogger(__name__)
 
 _LEASE, _LEASE_S = "trainer", 60
-_LOOK_EVERY_S, _RENEW_EVERY_S, _DRIFT_EVERY_S = 2, 15, 600
+_POLL_EVERY_S, _RENEW_EVERY_S, _DRIFT_EVERY_S = 2, 15, 600
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 30, 3600
 
 
 def trainer_role(runtime: Runtime) -> Role:
-    overseer = _Overseer(runtime)
-    return lambda heartbeat: repeat(heartbeat, partial(overseer.step, heartbeat), _LOOK_EVERY_S)
+    overseer = _TrainerLoop(runtime)
+    return lambda heartbeat: repeat(heartbeat, partial(overseer.step, heartbeat), _POLL_EVERY_S)
 
 
-class _Overseer:
+class _TrainerLoop:
     """A job that fails is tried again later, and never makes the service unready: scoring goes on without it."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._leases = runtime.leases()
-        self._drift_due = self._resting_until = 0.0
+        self._drift_due = self._retry_at = 0.0
         self._backoff = Backoff(_FIRST_PAUSE_S, _LONGEST_PAUSE_S)
 
     def step(self, heartbeat: Heartbeat) -> None:
@@ -50,7 +50,7 @@ class _Overseer:
     def _do_next_job(self, heartbeat: Heartbeat, today: int) -> None:
         runtime = self._runtime
         job = next_job(runtime.registry, runtime.site.learning, today)
-        if job is None or time.monotonic() < self._resting_until or not self._leases.acquire(_LEASE, _LEASE_S):
+        if job is None or time.monotonic() < self._retry_at or not self._leases.acquire(_LEASE, _LEASE_S):
             return
         status = self._run_child(heartbeat)
         if status == 0:
@@ -58,7 +58,7 @@ class _Overseer:
         elif not heartbeat.stopping.is_set():
             pause_s = self._backoff.next_pause_s()
             log.error("the trainer ended with status %s, and will try again in %d s", status, pause_s)
-            self._resting_until = time.monotonic() + pause_s
+            self._retry_at = time.monotonic() + pause_s
         metrics.TRAINER_JOBS.labels(job.kind, "done" if status == 0 else "failed").inc()
 
     def _run_child(self, heartbeat: Heartbeat) -> int | None:

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from feditd.errors import FeditdError
 from feditd.federation.protocol.invitations import Invitation
 from feditd.federation.protocol.links import Answer
-from feditd.federation.site.client import Client, Memory, RoundRecord
+from feditd.federation.site.client import Client, ClientState, RoundRecord
 from feditd.federation.site.membership import Membership
 from feditd.federation.site.rounds import memberships
 from feditd.service.monitoring import metrics
@@ -28,12 +28,12 @@ log = logging.getLogger(__name__)
 _RECONNECT_S = 3
 
 
-def seat_of(runtime: Runtime, task: str) -> Membership:
+def membership_of(runtime: Runtime, task: str) -> Membership:
     return Membership(runtime.database, runtime.keys, runtime.clock, task)
 
 
 def federation_roles(runtime: Runtime) -> dict[str, Role]:
-    federations: dict[str, Federating] = {}
+    federations: dict[str, FederationConnection] = {}
     connections: dict[str, Future[None]] = {}
     threads = ThreadPoolExecutor(thread_name_prefix="federation")
 
@@ -45,7 +45,9 @@ def federation_roles(runtime: Runtime) -> dict[str, Role]:
         with runtime.database.read() as connection:
             joined = set(connection.scalars(sa.select(memberships.c.task)))
         for task in joined - connections.keys():
-            connections[task] = threads.submit(federations.setdefault(task, Federating(runtime, task)).serve, stopping)
+            connections[task] = threads.submit(
+                federations.setdefault(task, FederationConnection(runtime, task)).serve, stopping
+            )
 
     def run(heartbeat: Heartbeat) -> None:
         repeat(heartbeat, partial(reconnect, heartbeat.stopping), _RECONNECT_S)
@@ -54,20 +56,20 @@ def federation_roles(runtime: Runtime) -> dict[str, Role]:
     return {"federation": run}
 
 
-class Federating:
+class FederationConnection:
     """Whatever goes wrong here is reported, and never makes the service unready: scoring does not depend on it."""
 
     def __init__(self, runtime: Runtime, task: str) -> None:
         self._runtime = runtime
         self._task = task
-        self._membership = seat_of(runtime, task)
+        self._membership = membership_of(runtime, task)
         self._fault: str | None = None
 
     def serve(self, stopping: Event) -> None:
         """Stay connected for as long as that works. Only a site that has joined imports Flower and torch."""
         if not (invitation := self._membership.invitation()) or invitation.relay:
             return
-        from feditd.federation.flower.supernode import SeatTakenError, SuperNode
+        from feditd.federation.flower.supernode import AlreadyConnectedError, SuperNode
 
         def follow() -> None:
             self.follow_adoptions()
@@ -78,7 +80,7 @@ class Federating:
             return self._membership.invitation() == invitation
 
         def stay() -> None:
-            with suppress(SeatTakenError):  # another replica speaks for the site
+            with suppress(AlreadyConnectedError):  # another replica speaks for the site
                 SuperNode(invitation, self._membership.key, stopping).serve(partial(self.connect, invitation), beat)
 
         try:
@@ -99,7 +101,7 @@ class Federating:
         return client.answer
 
     def follow_adoptions(self) -> None:
-        known = self._membership.unsettled()
+        known = self._membership.open_adoptions()
         self._membership.record_adoptions(dict(self._part.adoptions(list(known)).items() - known.items()))
 
     @cached_property
@@ -108,7 +110,7 @@ class Federating:
 
         return choose_task(self._task).part(self._runtime)
 
-    def _remember(self, invitation: Invitation, memory: Memory, entry: RoundRecord | None) -> None:
+    def _remember(self, invitation: Invitation, memory: ClientState, entry: RoundRecord | None) -> None:
         offered = None
         if entry and entry.outcome == "agreed":
             offered = self._part.offer(memory.weights(self._part.task.start()), entry.round)

@@ -10,7 +10,7 @@ from feditd.config import Site
 from feditd.detector.model.model import Model, Weights
 from feditd.detector.model.network import Network
 from feditd.detector.scoring.scorer import Scorer
-from feditd.detector.training.examples import JUDGED_ONLY, Examples
+from feditd.detector.training.examples import HELD_OUT, Examples
 from feditd.errors import InputError
 from feditd.federation.protocol.terms import Terms
 from feditd.federation.site.client import Outline, Task
@@ -18,10 +18,10 @@ from feditd.federation.site.membership import Offered
 from feditd.federation.site.task import DayTask, Learner
 from feditd.flows.model.features import FEATURE_SETS
 from feditd.flows.task import CLIP, FlowParticipant, FlowTask
-from feditd.learning.examples import gather_site, lesson
+from feditd.learning.examples import gather_site, training_examples
 from feditd.service.runtime import Runtime
 
-# What a candidate's state says of the global model that it came from. The first that any candidate is in counts.
+# A candidate's state, and the adoption of the global model that it was trained from. The first match wins.
 _ADOPTIONS = {
     "active": "adopted",
     "retired": "adopted",
@@ -33,7 +33,7 @@ _ADOPTIONS = {
 
 
 class Part(Protocol):
-    """A site's part in a task."""
+    """A site's side of a task: its training, and what it does with global models."""
 
     @property
     def task(self) -> Task: ...
@@ -45,8 +45,8 @@ class Part(Protocol):
         """What has become of global models since they were offered."""
 
 
-class Kind(NamedTuple):
-    terms: Terms  # the usual ones
+class TaskKind(NamedTuple):
+    terms: Terms  # the defaults
     outline: Callable[[Site], Outline]
     part: Callable[[Runtime], Part]
 
@@ -57,7 +57,7 @@ class _Days:
         self.task = DayTask(_starter(runtime.site), self._count_labels, self._gather)
 
     def offer(self, weights: Weights, number: int) -> Offered:
-        """The trainer personalises the latest global model, threshold and all, before anything is scored with it."""
+        """The trainer personalises the latest global model and sets its threshold before anything is scored with it."""
         network, origin = self.task.learner.load(weights), f"round {number}"
         model = network.model("global", Model.load().card.threshold, f"the federation's sites, up to {origin}")
         self._runtime.registry.store(model, origin)
@@ -75,13 +75,13 @@ class _Days:
 
     def _count_labels(self) -> int:
         with self._runtime.database.read() as connection:
-            return current_labels(connection).filter(pl.col("verdict") != "unsure", ~JUDGED_ONLY).height
+            return current_labels(connection).filter(pl.col("verdict") != "unsure", ~HELD_OUT).height
 
     def _gather(self) -> Examples:
-        """The people whom the gate judges by stay out, or it would judge a model by what it was taught."""
+        """The held-out people are excluded, so that the gate never tests a model on its own training data."""
         runtime, registry = self._runtime, self._runtime.registry
         current = registry.load(version) if (version := registry.active_version()) else Model.load()
-        return lesson(Scorer(current, runtime.site.model), gather_site(runtime.shards, runtime.clock()))
+        return training_examples(Scorer(current, runtime.site.model), gather_site(runtime.shards, runtime.clock()))
 
 
 def _flows(runtime: Runtime) -> Part:
@@ -93,14 +93,14 @@ def _starter(site: Site) -> Learner:
 
 
 _KINDS = {
-    "days": Kind(Terms(), _starter, _Days),
-    "flows": Kind(
+    "days": TaskKind(Terms(), _starter, _Days),
+    "flows": TaskKind(
         Terms(clip=CLIP, cap=50_000, steps=80), lambda site: FlowTask.blank(FEATURE_SETS[site.flows.features]), _flows
     ),
 }
 
 
-def choose_task(name: str) -> Kind:
+def choose_task(name: str) -> TaskKind:
     if name not in _KINDS:
         raise InputError(f"unknown task {name!r}; choose from {', '.join(_KINDS)}")
     return _KINDS[name]
