@@ -15,5 +15,5 @@ def to_day(when: date) -> int:
 
 
 def day_at(now: float) -> int:
-    """Return the date in UTC."""
+    """Return the day, in UTC, that a Unix time falls on."""
     return int(now // DAY_S)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 class FeditdError(Exception):
-    """The root of the tree. Its message is one line that a user can act on."""
+    """The base class of every feditd error. Its message is one line that a user can act on."""
 
 
 class InputError(FeditdError):
@@ -16,7 +16,7 @@ class InputError(FeditdError):
     def __init__(self, cause: str, source: str | Path | None = None, line: int | None = None) -> None:
         place = [str(part) for part in (source, line and f"line {line}") if part]
         message = f"{', '.join(place)}: {cause}" if place else cause
-        super().__init__(re.sub("[\0-\x1f\x7f-\x9f]", "?", message))  # it may quote the input, line breaks and all
+        super().__init__(re.sub("[\0-\x1f\x7f-\x9f]", "?", message))  # quoted input may hold control characters
         self.cause = cause
         self.line = line
 
@@ -35,7 +35,7 @@ class StaleOwnerError(FeditdError):
 
 @contextmanager
 def using_setup() -> Iterator[None]:
-    """Mark code whose only unchecked input is the site's own: any `InputError` of it becomes a `SetupError`."""
+    """Turn any `InputError` into a `SetupError`, around code that reads only the site's own files and data."""
     try:
         yield
     except InputError as error:

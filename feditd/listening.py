@@ -1,4 +1,4 @@
-"""Opening a port before a server starts, so that one which is taken or forbidden ends the command at once."""
+"""Binding a port before its server starts, so that a taken or forbidden port fails the command at once."""
 
 import socket
 

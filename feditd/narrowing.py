@@ -1,4 +1,4 @@
-"""Finding the smallest parts of some data on which a piece of work always raises."""
+"""Bisecting a batch to find the records that make its processing raise."""
 
 import logging
 import sqlite3
@@ -17,16 +17,16 @@ log = logging.getLogger(__name__)
 
 Part = TypeVar("Part")
 
-_OF_DATA = (BrokenSealError, sa.exc.DataError)
-_NOT_OF_DATA = (FeditdError, sa.exc.DBAPIError, sqlite3.Error, MemoryError, OSError)  # trying again may work
+_DATA_ERRORS = (BrokenSealError, sa.exc.DataError)
+_TRANSIENT_ERRORS = (FeditdError, sa.exc.DBAPIError, sqlite3.Error, MemoryError, OSError)  # trying again may work
 
 
 def fault_of(attempt: Callable[[], object]) -> str | None:
-    """Return the kind of error that `attempt` raises, if any. A failure of a store or of memory is raised."""
+    """Return the name of the error that `attempt` raises, if any. Transient errors, as of a store, are re-raised."""
     try:
         attempt()
     except (Exception, PanicException) as error:
-        if isinstance(error, _NOT_OF_DATA) and not isinstance(error, _OF_DATA):
+        if isinstance(error, _TRANSIENT_ERRORS) and not isinstance(error, _DATA_ERRORS):
             raise
         _log_once(type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
         return type(error).__name__
@@ -35,7 +35,7 @@ def fault_of(attempt: Callable[[], object]) -> str | None:
 
 @lru_cache(256)
 def _log_once(kind: str, place: str) -> None:
-    """Without the error's text, which may name someone."""
+    """Log the error's type and traceback but not its text, which may name someone."""
     log.warning("looking for the data that causes %s at\n%s", kind, place.rstrip())
 
 
@@ -45,16 +45,16 @@ def narrow(
     split: Callable[[Part], Sequence[Part]],
     control: Callable[[], object] = lambda: None,
 ) -> Iterator[tuple[Part, str]]:
-    """Attempt `whole`, and in order the parts of whatever raises. Yield each that cannot be split, with its fault.
+    """Attempt `whole`; if it raises, split it and recurse. Yield each failing part that cannot be split, and its error.
 
-    `control` does the same work on data that is known to be good. If that raises too, no data is to blame.
+    `control` does the same work on data that is known to be good. If that raises too, the error is passed on.
     """
     if not fault_of(partial(attempt, whole)):
         return
     if parts := split(whole):
         for part in parts:
             yield from narrow(part, attempt, split, control)
-    elif fault := fault_of(partial(attempt, whole)):  # a failure that does not recur is not the data's
+    elif fault := fault_of(partial(attempt, whole)):  # only an error that repeats is caused by the data
         control()
         yield whole, fault
 

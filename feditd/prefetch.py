@@ -1,4 +1,4 @@
-"""Each step of a scan or a rebuild keeps about one core busy, so steps overlap."""
+"""Overlapping the steps of a scan or a rebuild in threads, since each step uses only about one core."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -39,7 +39,7 @@ def two_at_once(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
 def _threads(count: int) -> Iterator[ThreadPoolExecutor]:
     """A pool that is waited for at the end, unless the generator that uses it was abandoned.
 
-    The garbage collector closes a generator in any thread, whatever locks that holds, so waiting could deadlock.
+    The garbage collector closes a generator in any thread, even one that holds a lock, so waiting could deadlock.
     The threads of a pool that nobody refers to end by themselves.
     """
     pool, abandoned = ThreadPoolExecutor(count), False

@@ -73,7 +73,7 @@ def feditd(
 
 
 def main() -> None:
-    # A batch is tens of thousands of objects, which the collector would otherwise walk over and over.
+    # A batch is tens of thousands of objects, which the garbage collector would otherwise scan repeatedly.
     gc.set_threshold(100_000)
     try:
         app(prog_name="feditd")

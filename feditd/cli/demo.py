@@ -46,7 +46,7 @@ def demo(
     err.print(f"Simulating a company of {people} people, and starting the service.")
     simulated = simulate_demo(seed, people, date.today())
     site = simulated.site
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the temporary folder goes then too
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that SIGTERM also deletes the temporary folder
     with (
         tempfile.TemporaryDirectory(prefix="feditd-demo-") as data,
         Server(site, Stores(Path(data)), Model.load(), "127.0.0.1", port) as server,

@@ -18,7 +18,7 @@ def evaluate(
     format: options.Format = None,
     rejects: options.Rejects = None,
 ) -> None:
-    """Judge a model against labelled logs."""
+    """Measure a model against labelled logs."""
     import polars as pl
     from rich.box import SIMPLE_HEAD
     from rich.table import Table

@@ -89,7 +89,7 @@ def invite(
 
 @federation.command()
 def revoke(name: Name, folder: Folder = DEFAULT_FOLDER) -> None:
-    """At the coordinator: shut a member out. The others get a new group key before the next round."""
+    """At the coordinator: remove a member. The others get a new group key before the next round."""
     from feditd.federation.coordinator.store import CoordinatorStore
 
     CoordinatorStore(folder).revoke(name)
@@ -118,7 +118,7 @@ def coordinator(
         from feditd.service.monitoring.collectors import serve_coordinator_metrics
 
         serve_coordinator_metrics(store, metrics)
-    _run_until_stopped()
+    _log_and_exit_on_sigterm()
     coordinate(store, Schedule(sample, quorum, deadline), every, listen or store.federation.address)
 
 
@@ -175,7 +175,7 @@ def relay(
         invitation = membership.invitation()
     if not invitation or not invitation.relay:
         raise InputError("this is no relay: join with an invitation that was made with --relay", data)
-    _run_until_stopped()
+    _log_and_exit_on_sigterm()
     serve.relay(invitation, invitation.relay, membership.key, listen or invitation.relay.address)
 
 
@@ -208,8 +208,8 @@ def _open_site(data: Path, database: str | None, *, create: bool = False) -> "cl
     return closing(Runtime(Site(), Stores(data))) if create and not database else open_existing(None, data, database)
 
 
-def _run_until_stopped() -> None:
-    """Being stopped at any moment loses nothing, so a signal need not wait for the round's end."""
+def _log_and_exit_on_sigterm() -> None:
+    """Exit at once on SIGTERM: the state is saved at each step, so a round need not finish first."""
     from feditd.service.monitoring.logging import configure_logging
 
     configure_logging()

@@ -84,7 +84,7 @@ def _table(columns: Sequence[str], rows: Sequence[Iterable[object]]) -> None:
 
 
 def _printable(text: str) -> str:
-    """Reasons are written by other organisations, and must not steer the terminal."""
+    """Reasons are written by other organisations, so their control characters must not reach the terminal."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 

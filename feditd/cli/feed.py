@@ -8,7 +8,7 @@ import typer
 from feditd.cli import options
 from feditd.errors import InputError
 
-feed = typer.Typer(no_args_is_help=True, help="Look after the SOC's feeds.")
+feed = typer.Typer(no_args_is_help=True, help="Manage the SOC's feeds.")
 
 Name = Annotated[str, typer.Argument(help="The feed's name in the site file, or kafka.", show_default=False)]
 

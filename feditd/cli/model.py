@@ -10,7 +10,7 @@ from feditd.cli import options
 from feditd.dates import day_at
 from feditd.errors import InputError
 
-model = typer.Typer(no_args_is_help=True, help="Look after a service's models. It need not be stopped.")
+model = typer.Typer(no_args_is_help=True, help="Manage a service's models. It need not be stopped.")
 
 Version = Annotated[str, typer.Argument(help="As `feditd model list` prints it.", show_default=False)]
 _ACTOR = "cli"
@@ -42,7 +42,7 @@ def show(
     data: options.Data = options.DEFAULT_DATA,
     database: options.Database = None,
 ) -> None:
-    """Print what the gate said of a model, what it did in shadow, and when it was active."""
+    """Print a model's results in the gate and in shadow, and when it was active."""
     from feditd.cli.terminal import out
     from feditd.service.runtime import open_existing
 
@@ -129,7 +129,7 @@ def promote(
 def rollback(
     site_file: options.SiteFile = None, data: options.Data = options.DEFAULT_DATA, database: options.Database = None
 ) -> None:
-    """Go back to the model before the active one, which scores the active one's days again."""
+    """Go back to the model before the active one, and score again the days that the active one scored."""
     from feditd.service.runtime import open_existing
 
     with open_existing(site_file, data, database) as runtime:

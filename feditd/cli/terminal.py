@@ -1,4 +1,4 @@
-"""What a person sees while a command works. Results go to standard output, and all else to standard error."""
+"""Terminal output and progress bars. Results go to standard output, and all else to standard error."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-# Without markup, text from logs stays text.
+# Markup is off, so that text from logs is never interpreted.
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 

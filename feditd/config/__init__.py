@@ -1,4 +1,4 @@
-"""The site file: what an organisation tells feditd about itself."""
+"""The site file: an organisation's configuration."""
 
 import codecs
 import tomllib
@@ -65,5 +65,5 @@ def load_site(path: Path | None) -> Site:
         if first["type"] == "extra_forbidden":
             raise InputError(f"unknown key {key!r}", path) from None
         raise InputError(f"{key}: {first['msg'].removeprefix('Value error, ')}", path) from None
-    except (ValueError, RecursionError) as error:  # a number or a nesting can be too much for the TOML reader
+    except (ValueError, RecursionError) as error:  # tomllib raises these for huge numbers and deep nesting
         raise InputError(f"is not TOML: {error}", path) from None

@@ -32,7 +32,7 @@ class SplunkFeed(Destination):
 
 class ChatFeed(Destination):
     kind: Literal["slack", "teams"]
-    url: Secret  # whoever has it can post to the channel
+    url: Secret  # a secret, because the URL alone allows posting to the channel
     least_severity: Severity = "high"
 
 

@@ -1,4 +1,4 @@
-"""Where the service listens, which topics it uses and what it computes on."""
+"""Where the service listens, how it reaches Kafka, and which device runs the model."""
 
 from typing import Literal, Self
 

@@ -44,7 +44,7 @@ def is_loopback(host: str) -> bool:
 
 
 def private_url(text: str) -> str:
-    """Raises `ValueError`, without repeating the text, unless what is sent there cannot be read on its way."""
+    """Raises `ValueError`, without repeating the text, unless the URL is https or on this machine."""
     try:
         url = HttpUrl(text)
     except ValidationError:

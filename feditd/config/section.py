@@ -19,7 +19,7 @@ class Section(BaseModel):
 
 @cache
 def _zones() -> dict[str, str]:
-    """Listing them opens hundreds of files, and a site file may give one for each of thousands of people."""
+    """Cached: listing them opens hundreds of files, and a site file may give one for each of thousands of people."""
     return {zone.lower(): zone for zone in available_timezones()}
 
 

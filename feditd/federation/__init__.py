@@ -1,1 +1,1 @@
-"""Sites share what their analysts taught the model, and none of their logs."""
+"""Federated learning: sites share model updates trained on their labels, and none of their logs."""

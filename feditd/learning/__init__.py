@@ -1,1 +1,1 @@
-"""The feedback loop: the registry of models, the trainer that fills it, and drift."""
+"""The feedback loop: the registry of models, the trainer that makes candidates, and drift."""

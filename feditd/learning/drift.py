@@ -1,4 +1,4 @@
-"""Drift: whether the last week's scores are spread as those of the four weeks before it were."""
+"""Drift: whether the last week's scores are distributed like those of the four weeks before."""
 
 import itertools
 import math
@@ -67,7 +67,7 @@ def measure_drift(connection: sa.Connection, today: int) -> Drift | None:
 
 
 def _plausible_dates(connection: sa.Connection) -> list[int]:
-    """Each source's latest, as of the last checkpoints: a command that measures drift has no hot state."""
+    """Return each source's latest date from the checkpoints, since `feditd model drift` cannot read hot state."""
     stored = (
         msgspec.msgpack.decode(data, type=Checkpoint) for data in connection.scalars(sa.select(shards.c.checkpoint))
     )

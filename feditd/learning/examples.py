@@ -1,4 +1,4 @@
-"""A site's labelled and recent days, as examples to learn from and to judge by."""
+"""A site's labelled and recent days, as examples for training and for the gate."""
 
 from collections.abc import Iterable, Sequence
 
@@ -21,7 +21,7 @@ from feditd.stream.state.shard import Shard, latest_date, read_peers, require_st
 SHORTEST_WINDOW, LONGEST_WINDOW = 28, 182  # in dates
 MOST_DAYS = 20_000
 MOST_LABELS = 5000
-# Insiders act over weeks and analysts label a few of those days, so the others cannot stand for ordinary ones.
+# Attacks last weeks and analysts label few of their days, so unlabelled days near a malicious one are not used.
 SUSPECT_DAYS = 45
 _PEOPLE_AT_ONCE = 200
 _BENIGN_LABELS_SHARE = 0.1  # days labelled benign are repeated until they make up about this share of the days
@@ -73,13 +73,13 @@ def window(days_in_shortest: int, most_days: int) -> int:
 
 
 def draw_people(counts: Iterable[Sequence[int]], most_days: int, seed: int) -> list[int]:
-    """Draw from pairs of a person and their number of days. Most of a day's cost is reading its person's past."""
+    """Sample whole people, given their numbers of days, since reading a person's history is most of the cost."""
     drawn = np.random.default_rng(seed).permutation(np.array(sorted(map(tuple, counts)), np.int64).reshape(-1, 2))
     return list(drawn[drawn[:, 1].cumsum() <= most_days, 0].tolist())
 
 
 def choose_days(recent: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
-    """Return the days labelled malicious or benign, and those of the `recent` ones that nothing casts doubt on."""
+    """Return the days labelled malicious or benign, and the unlabelled `recent` ones far from any malicious day."""
     malicious = labels.filter(verdict="malicious").select("person", bad="day").sort("bad")
     near = recent.sort("day").join_asof(
         malicious,
@@ -98,19 +98,19 @@ def choose_days(recent: pl.DataFrame, labels: pl.DataFrame) -> pl.DataFrame:
 def labelled_examples(
     days: Days, baselines: Baselines, peers: Peers, labels: pl.DataFrame, cuts: int, seed: int
 ) -> Examples:
-    """Set `days` against their baselines as the scorer does: without the days labelled malicious."""
+    """Compare `days` with their baselines as the scorer does: without the days labelled malicious."""
     decided = labels.filter(pl.col("verdict") != "unsure").with_columns(malicious=pl.col("verdict") == "malicious")
     baselines = baselines.without(decided.filter("malicious").select(*KEY))
     return Examples.of(days, baselines, peers, decided.select(*LABELS), complete=False, cuts=cuts, seed=seed)
 
 
 def training_examples(current: Scorer, site: Examples) -> Examples:
-    """Return what to train on. It holds none of the people whom the gate judges by."""
+    """Return the examples to train on, without the held-out people."""
     train_on = site.where(~HELD_OUT)
-    # A day that waits in the queue is not yet a false flag, and must not teach the model to overlook its like.
+    # A flagged day that nobody has reviewed may be an attack, so it must not be trained on as benign.
     queued = current.score(train_on.deviations) >= current.threshold
     train_on = train_on.where(train_on.days["reviewed"].to_numpy() | ~queued)
-    # Each false flag that an analyst has confirmed is one day in thousands, and would hardly ever be drawn.
+    # Repeat the days labelled benign: each is one in thousands, and would otherwise hardly ever be sampled.
     corrected = train_on.where(pl.col("reviewed") & ~pl.col("malicious"))
     copies = min(int(len(train_on) * _BENIGN_LABELS_SHARE / max(len(corrected), 1)), _MOST_COPIES)
     return Examples.concat([train_on, Examples(corrected.deviations.take(np.tile(np.arange(len(corrected)), copies)))])

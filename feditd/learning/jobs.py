@@ -19,7 +19,7 @@ _LAST_TRAINING, _REQUESTED = "last training", "training requested"
 
 
 class TrainingRecord(msgspec.Struct, frozen=True):
-    """What one training had before it. Only something newer calls for another."""
+    """The newest inputs that a training used. Another training is due only when there are newer ones."""
 
     at: float = 0
     last_label: int = 0
@@ -40,7 +40,7 @@ class Job:
 
 
 def next_job(registry: Registry, rules: LearningSettings, today: int, failed: Collection[str] = ()) -> Job | None:
-    """`today` is the site's latest date, which is not yet whole. Jobs whose names are in `failed` are passed over."""
+    """`today` is the site's latest date, which is still incomplete. Jobs whose names are in `failed` are skipped."""
     return next((job for job in _jobs_due(registry, rules, today) if job.name not in failed), None)
 
 
@@ -91,7 +91,7 @@ def _training_due(registry: Registry, rules: LearningSettings, entries: list[Mod
     if not (request != last.request or untried or (rules.train and pause_over and changed_labels >= rules.new_labels)):
         return None
     # Every training starts afresh from a model that the trainer did not make. So mistakes do not build up, a label
-    # that was undone leaves no trace, and the people who are only judged by have never been learned from.
+    # that was undone leaves no trace, and the held-out people have never been trained on.
     leading = next(entry for entry in entries if entry.state in ("shadow", "active"))
     training = TrainingRecord(now, newest, request, untried or last.global_model)
     return Job("train", untried or leading.base or leading.version, training)

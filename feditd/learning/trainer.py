@@ -29,7 +29,7 @@ ACTOR = "trainer"
 
 
 class Trainer:
-    """Holds nothing between jobs, so one that is cut short is simply done again."""
+    """Keeps no state between jobs, so an interrupted job is simply done again."""
 
     def __init__(self, shards: Sequence[Shard], registry: Registry, site: Site) -> None:
         self._shards = shards
@@ -43,7 +43,7 @@ class Trainer:
         return job
 
     def work(self) -> None:
-        """Do every job that is due, passing over any that fails. Then raise the first failure."""
+        """Do every job that is due, skipping any that fails. Then raise the first failure."""
         failed: dict[str, BaseException] = {}
         while job := next_job(self._registry, self._site.learning, self.today(), failed):
             try:

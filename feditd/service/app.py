@@ -53,7 +53,7 @@ def build_app(runtime: Runtime, model: Model, chosen: Collection[str] = ROLES) -
 
         inference = ScorerWorker(runtime, Scorer(model, runtime.site.model), runtime.destinations)
         roles["scorer"] = lambda heartbeat: repeat(heartbeat, inference.step, 0.1)
-        # Only here is the model known to run.
+        # Register the model only now that building the scorer has shown that it runs.
         if runtime.registry.adopt(model):
             log.info("model %s is new to this site, and must pass the gate before it scores", model.version)
     if "feed" in chosen:
@@ -69,7 +69,7 @@ class Server:
     def __init__(
         self, site: Site, stores: Stores, model: Model, host: str, port: int, roles: Collection[str] = ROLES
     ) -> None:
-        """Open everything, so that what is wrong with the set-up shows at once. Port 0 picks a free one."""
+        """Open everything, so that a faulty set-up fails at the start. Port 0 picks a free one."""
         with ExitStack() as stack:
             self._socket = stack.enter_context(listen(host, port))
             stores.data.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Roles run in threads of their own. One that fails starts again by itself, and says so until it works."""
+"""Runs each role in a thread. A role that fails is restarted, and reported as faulty until it works again."""
 
 import logging
 import threading
@@ -20,7 +20,7 @@ _PROBE_EVERY_S, _PROBE_STALLED_AFTER_S = 2, 15
 
 
 class Heartbeat:
-    """What a role is given: to tell that it works, and to learn when to stop."""
+    """Passed to each role, which reports its health through it and watches its `stopping` event."""
 
     def __init__(self, role: str, stopping: threading.Event, stalled_after_s: float = _STALLED_AFTER_S) -> None:
         self.role = role
@@ -49,7 +49,7 @@ class Heartbeat:
         return self._fault or ("stalled" if stalled else None)
 
 
-# Works until `heartbeat.stopping` is set, beating as it goes.
+# Runs until `heartbeat.stopping` is set, and calls `heartbeat.beat` regularly.
 Role = Callable[[Heartbeat], None]
 
 
@@ -63,7 +63,7 @@ def repeat(heartbeat: Heartbeat, step: Callable[[], object], pause_s: float) -> 
 
 
 def run_jobs(jobs: Iterable[Callable[[], object]]) -> list[object]:
-    """Run every job, whatever the others do. Return their results, or raise the first failure once all have run."""
+    """Run every job, even if some fail. Return their results, or raise the first failure once all have run."""
     results, failures = [], []
     for job in jobs:
         try:
@@ -76,7 +76,7 @@ def run_jobs(jobs: Iterable[Callable[[], object]]) -> list[object]:
 
 
 def idle(heartbeat: Heartbeat) -> None:
-    """A role that works only when asked, as the API does."""
+    """A role with no background work, such as the API."""
     repeat(heartbeat, lambda: None, _STALLED_AFTER_S / 4)
 
 
@@ -84,7 +84,7 @@ class Supervisor:
     def __init__(self, roles: Mapping[str, Role], probe_database: Callable[[], None] = lambda: None) -> None:
         """No role counts as working while `probe_database` raises or hangs.
 
-        A query has no time limit, and a role may be busy for minutes, so a role's own pulse is late to show that.
+        A query has no time limit, and a role may be busy for minutes, so its heartbeat would show an outage late.
         """
         self._stopping = threading.Event()
         self._heartbeats = [Heartbeat(name, self._stopping) for name in roles]

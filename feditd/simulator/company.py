@@ -98,7 +98,7 @@ def _simulate_person(number: int, plan: Plan, culture: Culture, scenario: str | 
 
 
 def _log(people: list[Employee], staff: pl.DataFrame, plan: Plan) -> pl.DataFrame:
-    """Turn diaries into the events that the site's sources record."""
+    """Turn planned events into the events that the site's sources record."""
     entries: list[tuple[int, PlannedEvents]] = [
         (person.number, entry)
         for person in people

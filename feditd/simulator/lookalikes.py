@@ -88,7 +88,7 @@ def have_a_busy_day(person: Employee, first: int) -> None:
 
 
 def do_one_odd_thing(person: Employee, first: int) -> None:
-    """In working hours, and with nothing else to it."""
+    """One unusual action in working hours, with nothing suspicious around it."""
     odd = [
         (do.LEAK_SITE, 1.3),
         (do.HACKING_SITE, 1.5),
@@ -132,7 +132,7 @@ def patch_servers(person: Employee, first: int) -> None:
         person.do(do.ODD_PROGRAM, visits, 2, share=0.6)
 
 
-# How often each happens to a person in a year. Those that move a calendar come before those that read it.
+# How often each happens to a person in a year. Those that change the calendar come before those that read it.
 LOOKALIKES: dict[Episode, float] = {
     change_shift: 0.12,
     travel: 1.0,

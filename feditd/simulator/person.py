@@ -1,4 +1,4 @@
-"""One simulated person: their calendar, their habits, and the planned that both are written into."""
+"""One simulated person: their calendar, their habits, and the events planned from both."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from feditd.simulator import activities as do
 from feditd.simulator.activities import Activity
 
 HOUR = 3600
-# Episodes that are no attack, but that a model does well to recognise.
+# Episodes that are no attack, but that the auxiliary head learns to recognise.
 JOB_SEARCH, JOB_APPLICATION = JOB_EPISODES = "job_search", "job_application"
 Numbers = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -51,7 +51,7 @@ class PlannedEvents:
 
 @dataclass
 class PersonalHabit:
-    """A habit as one person has it: for each day, the chance and the mean count; and their favourite targets."""
+    """One person's habit: for each day, the chance and the mean count; and their favourite targets."""
 
     chance: Floats
     count: Floats
@@ -75,7 +75,7 @@ class Employee:
     address: Numbers
     habits: dict[Activity, PersonalHabit]
     planned: list[PlannedEvents] = field(default_factory=list)
-    episode: str | None = None  # the scenario that what is being written now belongs to, or job episode
+    episode: str | None = None  # the scenario or job episode of the events that are being planned now
 
     def workdays(self, first: int, span: int) -> Numbers:
         days = np.flatnonzero(self.works)

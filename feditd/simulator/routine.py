@@ -1,4 +1,4 @@
-"""Hiring people, and their ordinary working days."""
+"""Creating people, and their ordinary working days."""
 
 from dataclasses import dataclass
 

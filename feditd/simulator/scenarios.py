@@ -1,4 +1,4 @@
-"""Insiders, after published patterns. Each is varied at random, so that no single sign gives it away."""
+"""Insiders, after published patterns. Each is varied at random, so that no single behaviour identifies it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ Sources = frozenset[str]
 class Scenario:
     write: Callable[[Employee, int, Sources], None]
     shows_in: tuple[str, ...]  # it is staged only where the site collects one of these sources
-    role: str | None = None  # that of every other such insider
+    role: str | None = None  # given to every second insider of this scenario
 
 
 def _take_out(person: Employee, sessions: Sessions, sources: Sources, scale: float, drive: float = 0.5) -> None:

@@ -1,4 +1,4 @@
-"""The audit log. Each entry's digest covers the one before it, so an entry changed or taken out shows."""
+"""The audit log. Each entry's digest covers the one before it, so a changed or deleted entry can be detected."""
 
 import hashlib
 from typing import Any
@@ -24,7 +24,7 @@ _LOCK = 0xFED17DA
 
 
 def record(connection: sa.Connection, now: float, actor: str, action: str, subject: str = "", **detail: Any) -> None:
-    """Append an entry in the transaction of the act itself. Nothing given may name a person under watch."""
+    """Append an entry in the transaction of the audited action. No argument may name a monitored person."""
     _lock(connection)
     number, before = last_entry(connection)
     entry = (number + 1, float(now), actor, action, subject, _to_json(detail))
@@ -39,7 +39,7 @@ def recorded_since(
 
 
 def last_entry(connection: sa.Connection) -> tuple[int, str]:
-    """Return its number and digest."""
+    """Return the last entry's number and digest."""
     last = connection.execute(sa.select(audit.c.id, audit.c.digest).order_by(audit.c.id.desc()).limit(1)).first()
     return (last.id, last.digest) if last else (0, "")
 
@@ -72,7 +72,7 @@ def forbid(connection: sa.Connection, table: sa.Table, *statements: str) -> None
 
 
 def _lock(connection: sa.Connection) -> None:
-    """SQLite has one writer at a time already."""
+    """Serialise appends until the transaction ends. SQLite has only one writer at a time anyway."""
     if connection.dialect.name != "sqlite":
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK)))
 

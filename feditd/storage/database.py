@@ -91,7 +91,7 @@ class Database:
                 connection.exec_driver_sql(
                     "BEGIN IMMEDIATE"
                     if self.is_sqlite
-                    # Or a process that is paused here would keep its locks from whoever takes over its work.
+                    # Otherwise a paused process would hold its locks and block the one that takes over its work.
                     else f"SET LOCAL idle_in_transaction_session_timeout = '{_ABANDONED_AFTER_S}s'"
                 )
                 yield connection
@@ -100,7 +100,7 @@ class Database:
             raise
 
     def probe(self) -> None:
-        """Return once the database has answered. A full disk can be read, so after a failed write it must take one."""
+        """Raise unless the database answers. After a failed write, test a write too: reads work on a full disk."""
         with self.read() as connection:
             connection.execute(sa.select(1))
         if self._write_failed:
@@ -120,7 +120,7 @@ class Database:
                 raise InputError("the database was written by a newer feditd; upgrade this one") from None
 
     def fixed(self, name: str, proposal: bytes) -> bytes:
-        """Return the setting `name`, which becomes `proposal` for good if it has no value yet."""
+        """Return the setting `name`, first storing `proposal` as its permanent value if it has none."""
         with self.write() as connection:
             connection.execute(insert(connection, settings).on_conflict_do_nothing(), {"name": name, "value": proposal})
             return read_setting(connection, name) or b""
@@ -157,7 +157,7 @@ def _overwriting(statement: sqlite.Insert | postgresql.Insert, table: sa.Table, 
 
 
 def update_each(connection: sa.Connection, key: sa.Column[Any], changes: Mapping[Any, dict[str, Any]]) -> None:
-    """Give the row with each value of `key` its own changes, in order. Neighbours of one shape share a statement."""
+    """Update rows by `key`, in order. Consecutive changes to the same columns are batched."""
     statement = sa.update(key.table).where(key == sa.bindparam("wanted"))
     for names, alike in itertools.groupby(changes.items(), lambda change: set(change[1])):
         if names:
@@ -165,7 +165,7 @@ def update_each(connection: sa.Connection, key: sa.Column[Any], changes: Mapping
 
 
 def in_chunks(items: Sequence[Item], size: int = 5000) -> Iterator[Sequence[Item]]:
-    """Split values for `IN`, of which a statement takes only so many."""
+    """Split values for `IN`, since a statement's number of parameters is limited."""
     return (items[start : start + size] for start in range(0, len(items), size))
 
 
@@ -180,14 +180,14 @@ def configure_sqlite(connection: Any, _: object = None) -> None:
 
 
 def _is_fault_of_store(error: sa.exc.DBAPIError) -> bool:
-    """Whether the same statement may work later, as it will not if its values are at fault."""
+    """Whether the database is at fault rather than the statement's values, so that a retry may work."""
     code = getattr(error.orig, "sqlstate", None) or getattr(error.orig, "sqlite_errorname", None)
     unreachable = error.connection_invalidated or isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError)
     return unreachable or code in _STORE_FAULTS
 
 
 def _leave_standby(context: sa.engine.ExceptionContext) -> None:
-    """After a failover the address leads to the new primary, but only for new connections."""
+    """Drop a connection to a read-only standby: after a failover, only new connections reach the new primary."""
     if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY:
         context.is_disconnect = True
 

@@ -1,4 +1,4 @@
-"""Sealing bytes under a key."""
+"""Authenticated encryption. To seal is to encrypt, and to open is to decrypt and verify."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Leases: at most one process does a piece of work at a time, and one that stalls cannot write late."""
+"""Leases: at most one process does a piece of work at a time, and one whose lease was taken over cannot commit."""
 
 import secrets
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""An evaluation as one HTML file that needs nothing else."""
+"""An evaluation as one self-contained HTML file."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Chart:
 def render_report(evaluation: Evaluation, model: Model) -> str:
     curve = evaluation.curve
     at = curve.filter(curve["threshold"] >= model.card.threshold).tail(1)
-    # The last insider may take every day to catch, which would squeeze the part that matters into a corner.
+    # Limit the axis: catching the last insider may take flagging every day, which would hide the useful range.
     alerts = _round_up(max(4 * sum(at["alerts_a_day"]), float(np.median(curve["alerts_a_day"].to_numpy()))))
     delays = Counter(evaluation.delays)
     insiders = _round_up(evaluation.insiders)

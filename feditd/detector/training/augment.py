@@ -24,7 +24,7 @@ _BATCH = 32
 def augment(network: Network, examples: Examples, steps: int, seed: int) -> Examples:
     """Return `examples` with `COPIES` variants of each malicious day, each with `EDITS` events inserted or replaced.
 
-    The network serves as the masked model for a while, and gets its weights back.
+    The network is trained as the masked model, and its weights are restored afterwards.
     """
     if network.spec.encoding != "events":
         raise InputError("augmenting works on sequences of events; add --encoding events")

@@ -1,4 +1,4 @@
-"""Labelled days to learn from and to judge by."""
+"""Labelled days, for training and evaluation."""
 
 from dataclasses import dataclass
 
@@ -12,6 +12,7 @@ from feditd.stream.baselines.peers import Peers
 from feditd.stream.days.days import KEY, Days
 
 LABELS = pl.Schema(KEY | {"malicious": pl.Boolean})
+# The quarter of the people who are never trained on. They set thresholds and test models in the gate.
 HELD_OUT = (pl.col("person") // 1024) % 4 == 0
 
 
@@ -20,7 +21,7 @@ class Examples:
     """Besides its usual columns, `deviations.days` has `malicious`, `reviewed` (false where nobody gave a label, and
     the day only counts as background) and `partial` (true for a benign day as it stood before it ended).
 
-    `copies` are only ever learned from. Each is one of these days with the activity of a `donor` laid over it.
+    `copies` are for training only. Each is one of these days with the activity of another person, its `donor`, added.
     """
 
     deviations: Deviations
@@ -76,11 +77,11 @@ class Examples:
         return self.days["malicious"].to_numpy()
 
     def split(self) -> "tuple[Examples, Examples]":
-        """Return the days to learn from, and those of the quarter of the people who are only ever judged by."""
+        """Return the days to train on, and those of the held-out people."""
         return self.where(~HELD_OUT), self.where(HELD_OUT)
 
     def where(self, test: pl.Expr | NDArray[np.bool_]) -> "Examples":
-        """A copy stays only if its day and its donor do, so that nothing held out is learned from."""
+        """Filter the days. A copy is kept only if its day and its donor are, so held-out data is never trained on."""
         chosen = self.days.select(test).to_series().to_numpy() if isinstance(test, pl.Expr) else test
         kept = self.deviations.take(np.flatnonzero(chosen))
         if self.copies is None:

@@ -1,4 +1,4 @@
-"""Files that say which days were malicious, and which people to look at."""
+"""Files that say which days were malicious, and which people to include."""
 
 import csv
 from dataclasses import dataclass

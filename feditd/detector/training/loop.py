@@ -16,7 +16,7 @@ from feditd.detector.training.examples import Examples
 from feditd.simulator import SCENARIOS
 from feditd.simulator.person import JOB_EPISODES
 
-# Told how many steps are done, and of how many.
+# Called with the number of steps done, and the total.
 Progress = Callable[[int, int], None]
 # An extra term of each step's loss.
 Penalty = Callable[[], torch.Tensor]
@@ -35,11 +35,11 @@ class Recipe:
     weight_decay: float = 0.05
     malicious_share: float = 0.15  # of each batch, however rare such days are
     evenness: float = 0.1  # from 0, where every malicious day is drawn alike, to 1, where every insider is
-    background_weight: float = 0.3  # how often an unreviewed day is drawn, beside a benign one
+    background_weight: float = 0.3  # how often an unreviewed day is drawn, relative to a benign one
     partial_weight: float = 0.25
     copies_share: float = 0.7  # of what is drawn from days that have copies
-    hints: float = 0  # the weight of also telling each simulated scenario, and a job search, apart
-    noise: float = 0.08  # added to each input, so that a few insiders cannot be learned by heart
+    hints: float = 0  # the weight of the auxiliary loss, which classifies scenarios and job searches
+    noise: float = 0.08  # added to each input, so that a few insiders cannot be memorised
 
 
 def fit(
@@ -79,7 +79,7 @@ def fit(
     )
     noise = torch.Generator().manual_seed(seed)
     for step, drawn in enumerate(batches, 1):
-        # Short and long days go through apart, so that little of the work is on padding.
+        # Short and long days are batched separately, to reduce padding.
         rows = drawn[np.argsort(encoded.lengths[drawn], kind="stable")]
         halves = [_jitter(encoded.pad(half), recipe.noise, noise) for half in np.array_split(rows, 2)]
         with torch.autocast(network.device.type, torch.bfloat16, enabled=has_bfloat16(network.device)):
@@ -96,7 +96,7 @@ def fit(
 
 
 class _AuxiliaryHead(torch.nn.Module):
-    """A second head, dropped after training. It makes the features say more than whether a day is malicious."""
+    """A second head, dropped after training. It predicts each day's scenario, so that the features encode that too."""
 
     def __init__(self, examples: Examples, network: Network) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""More insiders than a site has: each one's days again, with another person's ordinary activity laid over them.
+"""Augmentation: copies of each insider's days, with the ordinary activity of another person, the donor, added.
 
 A dozen insiders never show what the same attack looks like in someone who browses, mails or copies much more.
 """
@@ -23,7 +23,7 @@ _MOST_COPIES = 600
 _MOST_OTHER_DONORS = 200
 _COPIES_AT_ONCE = 50
 _OTHER_DAYS_SHARE = 0.2  # of an insider's days that are not malicious
-# Sources that are added together, and how often. Attacks show most in the last ones, and should not be drowned.
+# The chance of adding each group of the donor's sources. It is low for the last, where it would hide most attacks.
 _CHANCES = {("web",): 0.8, ("mail",): 0.6, ("device", "file", "transfer"): 0.25}
 
 
@@ -57,7 +57,7 @@ class Histories:
         return Examples(examples.deviations, Examples.concat([self._copy(pl.concat(batch)) for batch in batches]))
 
     def _copy(self, plan: pl.DataFrame) -> Examples:
-        """Until they have been set against their baselines, the copies go by their number as if they were people."""
+        """Each copy's number serves as its person id until it has been compared with its baseline."""
         own = plan.select(*KEY, "copy", date="day")
         lent = plan.select("copy", "behaviour", person="donor", day="lent_day", date="day").explode("behaviour")
         both = Days.merge([_moved(self.days, own), _moved(self.days, lent.drop_nulls())])
@@ -78,7 +78,7 @@ def _dates(keys: pl.DataFrame) -> dict[int, np.ndarray]:
 def _plan(
     copy: int, person: int, dates: np.ndarray, lent: dict[int, np.ndarray], rng: np.random.Generator
 ) -> pl.DataFrame:
-    """Pair each date with one of a donor's, going back and forth through those so that no habit jumps."""
+    """Pair each date with one of a donor's, walking those forwards, then backwards, so that habits change smoothly."""
     donor = int(rng.choice([other for other in lent if other != person] or [person]))
     there_and_back = np.append(lent[donor], lent[donor][::-1])
     sources = {source for group, chance in _CHANCES.items() if rng.random() < chance for source in group}

@@ -23,7 +23,7 @@ _COLLECTIONS = (
     {"logon", "remote", "transfer", "mail", "admin", "file"},
     None,
 )
-# Whether looking for a job is worth a flag is for sites' labels to say, so beside those the simulator keeps quiet.
+# Whether looking for a job is worth a flag is for a site's labels to decide, so simulated job searches are left out.
 NO_JOB_SEARCH = pl.col("malicious") | pl.col("episode").is_null()
 _STAGED_AGAIN = ("theft_before_leaving", "sabotage", "theft_before_leaving")
 _OFTEN_UNLOGGED = (
@@ -47,7 +47,7 @@ def varied_plan(seed: int, scenarios: Sequence[str] = tuple(SCENARIOS), people: 
         people=people,
         days=days,
         insiders=0.5 if len(sources) > 2 else 0.1,
-        # Those that are hardest to tell from innocence are staged most.
+        # The scenarios that look most like benign activity are staged most often.
         scenarios=[*scenarios, *(name for name in _STAGED_AGAIN if name in scenarios)],
         sources=frozenset(sources),
         outages=outages,

@@ -20,7 +20,7 @@ from feditd.stream.baselines.baselines import Baselines
 from feditd.stream.days.corpus import Corpus
 from feditd.stream.state.records import person_frame
 
-_PARTS = 3
+_FOLDS = 3
 _CUTS = 3
 _SHARES = (0.85, 0.15)  # the site's days, and simulated ones that keep other attacks from being forgotten
 MOST_BENIGN_DAYS = 150_000
@@ -73,12 +73,12 @@ def train(
     start, part = network.weights(), assign_folds(examples, training.seed)
     replayed = [replay_set().where(NO_JOB_SEARCH)] if training.spec.encoding == "behaviours" else []
     scores = np.empty(len(examples))
-    for held in range(_PARTS + 1):  # the last holds nobody out
+    for held in range(_FOLDS + 1):  # the last holds nobody out
         network.assign(start)
-        seed, learn = training.seed * (_PARTS + 1) + held, examples.where(part != held)
+        seed, learn = training.seed * (_FOLDS + 1) + held, examples.where(part != held)
         if training.augment:
             learn = augment(network, learn, training.recipe.steps, seed)
-        report = stage(progress, held, _PARTS + 1)
+        report = stage(progress, held, _FOLDS + 1)
         fit(network, [learn, *replayed], training.recipe, seed, progress=report, shares=_SHARES[: 1 + len(replayed)])
         scores[part == held] = network.scores(examples.where(part == held).deviations)
     days = peaks(examples, scores)
@@ -96,10 +96,10 @@ def describe(examples: Examples) -> str:
 
 
 def assign_folds(examples: Examples, seed: int) -> np.ndarray:
-    """Give each example a part. People stay whole and insiders are spread evenly, unless there are too few people."""
+    """Give each example a fold, by person and with insiders spread evenly; with too few people, by date."""
     people = examples.days.group_by("person").agg(pl.col("malicious").sum()).sort("person")
-    if people.height < _PARTS:
-        return (examples.days["day"].rank("dense") % _PARTS).to_numpy()
+    if people.height < _FOLDS:
+        return (examples.days["day"].rank("dense") % _FOLDS).to_numpy()
     people = people[np.random.default_rng(seed).permutation(people.height)]
     people = people.sort(pl.col("malicious").log1p().round(), maintain_order=True).with_row_index("place")
-    return (examples.days.join(people, on="person", maintain_order="left")["place"] % _PARTS).to_numpy()
+    return (examples.days.join(people, on="person", maintain_order="left")["place"] % _FOLDS).to_numpy()

@@ -1,4 +1,4 @@
-"""From updates to their mean: what a site wraps, what coordinators and relays check and add, and what a site opens."""
+"""Averaging updates: sites encrypt them, coordinators and relays check and add them, sites decrypt the sum."""
 
 import hashlib
 import zlib
@@ -29,7 +29,7 @@ class Aggregation:
     def check_updates(
         self, train: Train, replies: Iterable[Reply], keys: Mapping[str, str]
     ) -> tuple[list[Update], list[Refusal]]:
-        """Return the updates that pass every check that takes no secret, and why the others do not count."""
+        """Return the updates that pass every check that needs no secret key, and a refusal for each other."""
         updates: list[Update] = []
         refusals = []
         counted: set[str] = set()
@@ -47,7 +47,7 @@ class Aggregation:
         return sorted(updates, key=lambda update: update.site), refusals
 
     def add(self, train: Train, updates: Sequence[Update]) -> Open:
-        """Encrypted, the result is the weighted sum. In the clear it is what the federation's rule makes of them."""
+        """Encrypted, the result is the weighted sum. In the clear it is the result of the federation's rule."""
         receipts = [receipt for update in updates for receipt in update.receipts]
         if len(updates) == 1:
             return Open(train, receipts, updates[0].payload)
@@ -113,5 +113,5 @@ class Aggregation:
 
 
 def _pack(update: Whole) -> bytes:
-    """High bytes are nearly all alike, and compress well once they stand together."""
+    """High bytes are nearly all alike, and compress well when they are stored together."""
     return zlib.compress(update.astype("<i2").view(np.uint8).reshape(-1, 2).T.tobytes())

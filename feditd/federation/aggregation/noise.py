@@ -1,4 +1,4 @@
-"""Differential privacy for a whole site: it adds the noise itself, so the guarantee rests on nobody else."""
+"""Differential privacy for a whole site: it adds the noise itself, so the guarantee needs no trust in others."""
 
 import os
 from collections import Counter
@@ -26,7 +26,7 @@ def secure_noise(size: int) -> NDArray[np.float64]:
 def epsilon(multipliers: Sequence[float], delta: float) -> float:
     """The privacy spent by one update at each of these noise multipliers.
 
-    Sampling earns nothing, since the coordinator knows whom it sampled.
+    No amplification by sampling is claimed, since the coordinator knows whom it sampled.
     """
     from opacus.accountants import RDPAccountant
 

@@ -1,4 +1,4 @@
-"""Ways to make one update of many that can be seen. A robust rule gives each sender one voice."""
+"""Rules that combine unencrypted updates. The robust ones ignore weights, and count each sender equally."""
 
 import math
 from collections.abc import Callable

@@ -14,7 +14,7 @@ Vector = NDArray[np.float64]
 Whole = NDArray[np.int64]
 
 LARGEST = 2**15 - 1
-_TAIL = 6  # standard deviations of noise that there is room for
+_TAIL = 6  # standard deviations of noise that fit in the 16-bit range
 
 
 def flatten(weights: Weights) -> NDArray[np.float32]:

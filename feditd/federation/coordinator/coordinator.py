@@ -1,4 +1,4 @@
-"""The coordinator: it keeps the sites in step and adds up their updates. It holds no group key."""
+"""The coordinator: it runs the rounds, keeps the sites up to date and adds up their updates. It holds no group key."""
 
 import hashlib
 import logging
@@ -86,7 +86,7 @@ class Coordinator:
         self._aggregation = Aggregation(charter)
 
     def poll_sites(self) -> dict[str, Hello]:
-        """Call the roll, renew the group key if its holders changed, and return the sites that are up to date."""
+        """Poll the sites, renew the group key if its holders changed, and return those that are up to date."""
         self._members = self._read_members()
         self._link.admit({name: member.key for name, member in self._members.items() if not member.via})
         keys = {name: member.key for name, member in self._members.items() if not member.address}
@@ -153,7 +153,7 @@ class Coordinator:
     def _agree(
         self, total: messages.Open, sites: Collection[str], outcome: Outcome
     ) -> tuple[ModelCheckpoint, list[str]]:
-        """A round counts once most sites that answer arrive at one model, and the coordinator holds it sealed."""
+        """Have the sites decrypt the sum. If most get the same model, return its sealed checkpoint and those sites."""
         replies = self._ask(total, sites)
         outcome.refusals.update({reply.site: reply.reason for reply in replies if isinstance(reply, Refusal)})
         digests = {reply.site: reply.digest for reply in replies if isinstance(reply, messages.Opened)}
@@ -176,7 +176,7 @@ class Coordinator:
     def _choose_holders(self, keys: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
         """Return sites that have all verified each other's keys, and what each of the others waits for.
 
-        Present holders come first, so that a newcomer whom some have yet to verify holds nobody up.
+        Present holders come first, so that a newcomer whom some have yet to verify does not block the others.
         """
         sites, current = self.state.sites, self._holders()
         mutual = {a: {b for b in sites[a].trusts if b in sites and a in sites[b].trusts} for a in sites}
@@ -190,7 +190,7 @@ class Coordinator:
         return holders, waiting
 
     def _renew_key(self, holders: dict[str, str], present: Mapping[str, Hello]) -> None:
-        """Only a site that holds the old key can pass on the means to open the last checkpoint."""
+        """Have a site deal a new group key. It must hold the old one, whose seeds decrypt the last checkpoint."""
         epoch = self._epoch() + 1
         dealers = [site for site, hello in present.items() if hello.epoch == epoch - 1 or not self.state.checkpoint]
         for site in self._random.sample(dealers, len(dealers)):

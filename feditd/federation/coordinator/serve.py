@@ -32,7 +32,7 @@ def coordinate(store: CoordinatorStore, schedule: Schedule, every_s: float, list
         earlier: set[str] = set()
         while True:
             present = coordinator.poll_sites()
-            # Sites come back one by one after a restart; a round waits until no more are coming.
+            # Sites come back one by one after a restart; a round waits until a poll finds no new site.
             stable, earlier = present.keys() <= earlier, set(present)
             if stable and coordinator.can_start(present) and time.time() >= _due(coordinator, every_s):
                 coordinator.hold_round(present)
@@ -40,7 +40,7 @@ def coordinate(store: CoordinatorStore, schedule: Schedule, every_s: float, list
 
 
 def _due(coordinator: Coordinator, every_s: float) -> float:
-    """Each attempt costs the sites work, and maybe privacy, so the pause doubles while rounds keep failing."""
+    """Return when the next round is due. Failed rounds back off, as each costs computation and maybe privacy budget."""
     if not (rounds := coordinator.state.rounds):
         return 0
     backoff, failed = Backoff(_RETRY_S, every_s), takewhile(lambda outcome: outcome.failure, reversed(rounds))

@@ -53,7 +53,7 @@ class CoordinatorStore:
         return CoordinatorStore(folder)
 
     def invite(self, name: str, member: Member) -> Invitation:
-        """Inviting a member again, with the same key, moves it or only repeats its invitation."""
+        """Inviting a member again, with the same key, updates its relay or address and repeats its invitation."""
         public = PublicKey(member.key)
         if not re.fullmatch(NAME, name):
             raise InputError(f"the name {name[:80]!r} is not up to 63 lower-case letters, digits, '.', '_' and '-'")
@@ -116,7 +116,7 @@ class CoordinatorStore:
 
 
 def _replace(path: Path, content: bytes) -> None:
-    """A crash leaves the old content or the new, never a part."""
+    """Write a file atomically and durably."""
     draft = path.with_suffix(".draft")
     with draft.open("wb") as file:
         file.write(content)

@@ -24,9 +24,9 @@ class GroupKey(msgspec.Struct, frozen=True):
     seeds: dict[int, bytes]  # earlier epochs' too, since the last checkpoint may be from one
 
     def pad(self, receipt: Receipt, size: int) -> Whole:
-        """What a site adds to its update before encrypting it.
+        """Return the pseudorandom mask that a site adds to its update before encrypting it.
 
-        Sites take the pads of the listed contributors off a sum. Unless it is the sum of exactly their updates,
+        Sites subtract the pads of the listed contributors from a sum. Unless it is the sum of exactly their updates,
         what is left is far too long to be accepted.
         """
         stream = self._derive(self.epoch, 4 * size, "pad", receipt.site, receipt.round, receipt.weight)

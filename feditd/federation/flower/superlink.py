@@ -41,12 +41,12 @@ _CALLS = (
 )
 _PATHS = {f"/v1/fleet/{call}" for call in _CALLS}
 _MOST_BYTES_BUT_FOR_OBJECTS = 16_384
-_TTL_S = 2 * DAY_S  # longer than any deadline, so that a site's clock has no say in it
+_TTL_S = 2 * DAY_S  # longer than any deadline, so that a site's wrong clock cannot expire a message
 _POLL_S = 0.05
 
 
 class SuperLink:
-    """A `Link` over TLS. It forgets everything when it stops; nodes then connect anew."""
+    """A `Link` over TLS. Its state is only in memory, so nodes reconnect after a restart."""
 
     def __init__(self, address: str, identity: bytes) -> None:
         """`identity` is the TLS key and its certificate, as PEM."""
@@ -142,7 +142,7 @@ class SuperLink:
         return message.metadata.message_id
 
     def _received(self, message_id: str) -> bytes | None:
-        """Return a reply's content once all of it has come, and nothing at all for one that cannot be read."""
+        """Return a reply's content if it is complete, `None` if it is not yet, and empty bytes if it is malformed."""
         with suppress(ProtocolError, NoObjectInStoreError):
             tree = self._store.get_object_tree(message_id)
             objects = {object_id: self._store.get(object_id) or b"" for object_id in object_ids(tree)}
@@ -150,7 +150,7 @@ class SuperLink:
         return b""
 
     async def _guard(self, request: Request, call_next: RequestResponseEndpoint) -> Response:
-        """Turn strangers away before their request is read. Flower then checks that the node holds its key."""
+        """Refuse unknown keys before the request's body is read. Flower then checks that the node holds its key."""
         if request.method != "POST" or request.url.path not in _PATHS:
             return Response(status_code=404)
         if self._admitted is None:
@@ -164,7 +164,7 @@ class SuperLink:
 
 
 def _only_own_replies(request: Request) -> None:
-    """Flower would store a node's message in any name, the SuperLink's included, and with any number of objects."""
+    """Flower itself accepts any sender id from a node, even the SuperLink's, and any number of objects."""
     if isinstance(push := request.state.protobuf_request, PushMessagesRequest):
         senders = [(m.metadata.src_node_id, bool(m.metadata.reply_to_message_id)) for m in push.messages_list]
         with suppress(ProtocolError):

@@ -1,1 +1,1 @@
-"""What sites and the coordinator say to each other."""
+"""The messages and documents that sites and the coordinator exchange."""

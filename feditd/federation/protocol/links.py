@@ -1,4 +1,4 @@
-"""How a coordinator or a relay calls on the sites below it, whatever carries the bytes."""
+"""How a coordinator or a relay sends requests to its sites, over any transport."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
@@ -30,7 +30,7 @@ class Link(Protocol):
 def ask(
     link: Link, members: Mapping[str, Member], request: Request, sites: Collection[str], deadline_s: float
 ) -> list[Reply]:
-    """A relay is called once for all its sites, and no node may speak for a site that it was not called for."""
+    """Send a request to sites, with one call for each relay. A node's replies for other nodes' sites are dropped."""
     behind: dict[str, list[str]] = defaultdict(list)
     if isinstance(request, messages.Census):  # a relay must also learn that its last site was revoked
         behind |= {name: [] for name, member in members.items() if member.address}

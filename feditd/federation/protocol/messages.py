@@ -13,11 +13,11 @@ Text = Annotated[str, Meta(max_length=500, pattern=r"^[^\x00]*$")]  # PostgreSQL
 
 
 class ProtocolError(FeditdError):
-    """A message or a round was turned down. The last good model stays."""
+    """A message or a round was rejected. The last good model is kept."""
 
 
 class Receipt(Struct, frozen=True):
-    """A site's signed word that it contributed to a round."""
+    """A site's signed statement that it contributed to a round."""
 
     site: Text
     round: Number
@@ -36,7 +36,7 @@ class Grant(Struct, frozen=True):
     holders: dict[str, str]  # name to site key
     sealed: dict[str, bytes]
     commitment: bytes
-    public: bytes  # what it takes to add ciphertexts
+    public: bytes  # the public key for adding ciphertexts
     signature: bytes = b""
 
 
@@ -44,28 +44,36 @@ class ModelCheckpoint(Struct, frozen=True):
     round: Number
     epoch: Number
     digest: bytes  # of `sealed`
-    sealed: bytes  # left out for a site that worked it out itself
+    sealed: bytes  # empty for a site that computed this model itself
 
 
 class Census(Struct, frozen=True, tag=True):
+    """Asks each site for a `Hello`."""
+
     members: dict[str, str]  # name to site key
 
 
 class Notice(Struct, frozen=True, tag=True):
-    reasons: dict[str, Text]  # why each site is kept out, or its update was
+    reasons: dict[str, Text]  # why each site is excluded, or why its update was refused
 
 
 class Deal(Struct, frozen=True, tag=True):
+    """Asks a site to generate a group key and seal it to each holder. It answers `Dealt`."""
+
     epoch: Number
     holders: dict[str, str]
 
 
 class Sync(Struct, frozen=True, tag=True):
+    """Gives a site the group key or the global model that it lacks. It answers `Done`."""
+
     grant: Grant | None
     checkpoint: ModelCheckpoint | None
 
 
 class Train(Struct, frozen=True, tag=True):
+    """Asks a site to train from the global model `base`. It answers `Update`."""
+
     round: Number
     epoch: Number
     base: bytes
@@ -73,12 +81,16 @@ class Train(Struct, frozen=True, tag=True):
 
 
 class Open(Struct, frozen=True, tag=True):
+    """Asks a site to decrypt a round's sum. It answers `Opened`, with the digest of the new model."""
+
     train: Train
     receipts: list[Receipt]
     payload: bytes
 
 
 class Keep(Struct, frozen=True, tag=True):
+    """Asks a site for the new model, sealed, for the coordinator to store. It answers `Kept`."""
+
     round: Number
 
 

@@ -10,7 +10,7 @@ from feditd.errors import InputError
 
 MOST_SITES_IN_A_ROUND = 256
 FULL_WEIGHT = 100
-_MAX_NOISE_STD = 0.01  # noise grows with the clip, and much more than this on each weight wrecks the model
+_MAX_NOISE_STD = 0.01  # noise grows with the clip, and much more than this on each weight makes the model useless
 
 NAME = r"^[a-z0-9][a-z0-9._-]{0,62}$"
 
@@ -47,7 +47,7 @@ class Terms(BaseModel):
 
 
 def choose_terms(usual: Terms | None = None, **given: object) -> Terms:
-    """Terms from a command's options, where `None` leaves the usual. A robust rule alone turns encryption off."""
+    """Terms from a command's options, where `None` keeps the default. A robust rule alone turns encryption off."""
     chosen = {name: value for name, value in given.items() if value is not None}
     implied = {"encryption": "none"} if chosen.get("rule", "mean") != "mean" else {}
     try:
@@ -65,6 +65,8 @@ def first_fault(error: ValidationError) -> str:
 
 
 class Charter(BaseModel):
+    """What defines a federation: its id, its task, the model's structure and the terms."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     id: str

@@ -1,4 +1,4 @@
-"""A site's side of a federation. It believes nothing that the coordinator says and that it can check."""
+"""A site's side of the protocol. It verifies everything from the coordinator that can be verified."""
 
 import hashlib
 import secrets
@@ -24,7 +24,7 @@ from feditd.federation.protocol.terms import Charter, Terms
 
 
 class Outline(Protocol):
-    """What is learned together."""
+    """The structure and initial weights of the federated model."""
 
     @property
     def identity(self) -> dict[str, str]:
@@ -35,16 +35,16 @@ class Outline(Protocol):
 
 
 class Task(Outline, Protocol):
-    """What is learned together, with one site's data."""
+    """The federated model, with one site's data to train it on."""
 
     def examples(self) -> int:
-        """How much the site has to teach. With nothing, it still receives the model."""
+        """The number of training examples. A site with none still receives the model."""
 
     def train(self, weights: Weights, terms: Terms, seed: int) -> Weights: ...
 
 
 class ClientState(msgspec.Struct, frozen=True):
-    """What a site must not forget in a restart."""
+    """The client's state that is stored, and survives a restart."""
 
     group: GroupKey | None = None
     round: int = 0  # of the global model
@@ -52,7 +52,7 @@ class ClientState(msgspec.Struct, frozen=True):
     model: bytes = b""
     contributed: int = 0  # the last round that it sent an update in
     noises: tuple[float, ...] = ()  # the multiplier of each private update ever sent
-    notice: str = ""  # why the coordinator last kept the site, or its update, out
+    notice: str = ""  # why the coordinator last excluded the site or refused its update
 
     def weights(self, start: Weights) -> Weights:
         return unflatten(np.frombuffer(self.model, np.float32), start) if self.model else start
@@ -71,7 +71,7 @@ class RoundRecord(msgspec.Struct, frozen=True):
     epsilon: float | None = None
 
 
-# Makes both durable before it returns, or raises.
+# Stores the state and the record durably before it returns, or raises.
 SaveState = Callable[[ClientState, RoundRecord | None], None]
 
 
@@ -166,7 +166,7 @@ class Client:
         receipt = Receipt(self.name, request.round, request.epoch, request.base, weight, b"")
         payload = self._aggregation.wrap(update, receipt, group)
         receipt = self._key.sign(replace(receipt, payload_hash=hashlib.sha256(payload).digest()), self._charter.digest)
-        # The record and the privacy spent are durable before anything leaves.
+        # The record and the privacy spent are durable before the update is sent.
         noises = (*self.memory.noises, terms.noise) if terms.noise else self.memory.noises
         spent = epsilon(noises, self._settings.delta) if terms.noise else None
         entry = RoundRecord(request.round, "sent", bytes_sent=len(payload), weight=weight, epsilon=spent)

@@ -1,4 +1,4 @@
-"""A site's seat in a federation, as its database holds it: the invitation, the sealed memory and the record."""
+"""A site's membership of a federation, in its database: the invitation, the sealed client state and the rounds."""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -47,7 +47,7 @@ class Membership:
         return Invitation.model_validate_json(text) if text else None
 
     def join(self, invitation: Invitation) -> None:
-        """A site keeps its place when it joins the same federation again, and its spent privacy whichever it joins."""
+        """Joining the same federation again keeps the client's state. The privacy spent is kept across federations."""
         if invitation.key != self.key.public:
             raise InputError("the invitation is for another key than this site's; see `feditd federation key`")
         current, charter = self.invitation(), invitation.charter
@@ -84,7 +84,7 @@ class Membership:
         self._stored = stored
 
     def report(self, fault: str) -> None:
-        """Say why the site is not connected, or with no fault that it is."""
+        """Store why the site is not connected. An empty `fault` means that it is connected."""
         with self._database.write() as connection:
             connection.execute(
                 sa.update(memberships)
@@ -95,7 +95,7 @@ class Membership:
     def open_adoptions(self) -> dict[str, str]:
         """The global models whose adoption may still change, and where it stands.
 
-        One that a newer model overtook counts as skipped, though the trainer may turn out to be working on it.
+        Skipped ones are included, since the trainer may still have been working on one when a newer model arrived.
         """
         with self._database.read() as connection:
             open_rounds = rounds.c.adoption.in_(["pending", "adopted", "skipped"])

@@ -1,4 +1,4 @@
-"""What left a site in each federated round, and what came of it."""
+"""A site's record of each federated round: what it sent, and the outcome."""
 
 from datetime import datetime
 
@@ -64,7 +64,7 @@ class Overview(BaseModel):
     noise: float
     contact_at: datetime | None
     fault: str  # why it is not connected
-    notice: str  # why the coordinator keeps it, or its last update, out
+    notice: str  # why the coordinator excludes it, or refused its last update
     epsilon: float | None
     rounds: list[Round]  # the newest first
 

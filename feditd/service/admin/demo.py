@@ -43,7 +43,7 @@ def simulate_demo(seed: int, people: int, today: date) -> DemoCompany:
 
 
 def prepare_console(runtime: Runtime, simulated: DemoCompany) -> str:
-    """Add an account, watch those who have used privileges, and return the code of a link that signs in."""
+    """Add an account, put privileged users on a watchlist, and return the code of a link that signs in."""
     add_account(runtime, "cli", _ACCOUNT, ["analyst", "privacy_officer"])
     privileged = simulated.history.filter(pl.col("action") == "privilege_use")["user"].unique()
     now = runtime.clock()

@@ -1,4 +1,4 @@
-"""Erasing a person, and the list of those erased, which outlives the database so that no restore brings anyone back."""
+"""Erasing a person. The list of erased people is kept outside the database, so that a restore can erase them again."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -38,7 +38,7 @@ def read_erasures(path: Path) -> set[int]:
         lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
     except UnicodeDecodeError:
         raise InputError("is not UTF-8 text", path) from None
-    # An export that failed leaves an empty file, which must not pass for a site where nobody was erased.
+    # An export that failed leaves an empty file, which must not be read as "nobody was erased".
     if not any(lines):
         raise InputError("is empty, which `feditd erasures` never writes", path)
     erased = set()
@@ -52,7 +52,7 @@ def read_erasures(path: Path) -> set[int]:
 
 
 def erase_again(runtime: Runtime, connection: sa.Connection, erased: Collection[int]) -> int:
-    """Return how many were still stored. Any hold on them had been released by the time of their erasure."""
+    """Erase people that a restore brought back, and return how many. Their restored holds are obsolete, and deleted."""
     stored = set(connection.scalars(sa.select(people.c.id).where(people.c.key.is_not(None))))
     for person in sorted(remaining := stored.intersection(erased)):
         connection.execute(sa.delete(holds).where(holds.c.person.in_(_with_merged(connection, person))))

@@ -25,14 +25,14 @@ rejects = sa.Table(
 _HOUR_S = 3600
 _LINE_CHARS = 32_768
 _HOURLY_BYTES = 1 << 20
-_HOURLY_BYTES_PER_CAUSE = 256 << 10  # from one origin, so that a flood leaves room for other faults
+_HOURLY_BYTES_PER_CAUSE = 256 << 10  # for each origin, so that one frequent fault cannot use the whole budget
 _SIZE = sa.func.length(rejects.c.lines)
 
 Line = dict[str, Any]  # `line`, `text` and `reason`
 
 
 def keep_rejected(runtime: Runtime, origin: str, rejected: pl.DataFrame) -> None:
-    """Count rejected lines durably, and store those that the hour has room for, unless they name an erased person.
+    """Count rejected lines durably, and store those that fit the hourly budget and name no erased person.
 
     In a cluster, each stored line also goes to the dead-letter topic.
     """
@@ -99,7 +99,7 @@ def read_rejected(runtime: Runtime) -> Iterator[Line]:
 
 
 def _kept(runtime: Runtime) -> Iterator[tuple[sa.Row[Any], list[Line]]]:
-    """No connection is held between rows, so that abandoning this leaves the garbage collector none to give back."""
+    """No connection is held between rows, so an abandoned generator leaves none for the garbage collector to close."""
     seal, last = runtime.keys.seal("rejects"), 0
     while True:
         with runtime.database.read() as connection:
@@ -117,7 +117,7 @@ def _sealed(runtime: Runtime, lines: Sequence[Line]) -> bytes:
 
 
 def _of_present_people(runtime: Runtime, lines: list[Line]) -> list[Line]:
-    """Nobody knows whose a rejected line is, so it is left out if any word in it is an erased person's account."""
+    """Drop each line in which any word is an erased person's account: a rejected line has no parsed user."""
     if not lines or None not in runtime.people.erased_or_merged().values():
         return lines
     erased = runtime.people.erased_accounts({word for line in lines for word in account_words(line["text"])})

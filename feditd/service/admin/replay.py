@@ -79,7 +79,7 @@ def _bodies(events: pl.DataFrame, about: int) -> list[bytes]:
 
 
 def _post(client: httpx.Client, address: str, body: bytes) -> None:
-    """With its idempotency key, a request can be sent again whatever became of the last try."""
+    """Retry until the timeout. The idempotency key makes a repeated request harmless."""
     headers = {"Idempotency-Key": secrets.token_hex(16), "Content-Type": "application/x-ndjson"}
     deadline, backoff = time.monotonic() + _TIMEOUT_S, Backoff(_FIRST_PAUSE_S, _LONGEST_PAUSE_S)
     while True:

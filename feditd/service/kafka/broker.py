@@ -28,7 +28,7 @@ Record = tuple[int | None, bytes | None, bytes]  # partition, key and value
 
 @dataclass(frozen=True)
 class Topic:
-    id: str  # differs from that of an earlier topic of the same name, whose offsets meant other records
+    id: str  # differs from that of an earlier topic of the same name, whose offsets are unrelated
     partitions: int
 
 
@@ -50,12 +50,12 @@ class Broker:
         self._shards = 0
         self._checked_at = -math.inf
         self._missing_since: dict[str, float] = {}  # of the topics that have been seen; infinite while they exist
-        self._configured = ""  # the id of the frames' topic, once its settings have been seen to
+        self._configured = ""  # the id of the frames' topic, once it has been configured
 
     def create_topics(self, shards: int, shippers: Sequence[str] = ()) -> None:
         """Create the site's own topics and the shippers', if they are missing, with the cluster's replication factor.
 
-        From then on, `send` sees to it that the site's own are still there.
+        From then on, `send` recreates the site's own topics if they are deleted.
         """
         self._shards = shards
         self._create({topic: {} for topic in shippers or self.settings.topics})
@@ -189,7 +189,7 @@ class Broker:
         }
 
     def _restore_own_topics(self) -> None:
-        """An operator, or a broker that creates topics on first use, may have made the frames' topic in any way."""
+        """Create missing topics and configure the frames' topic, which an operator or auto-creation may have made."""
         with self._admin_client() as admin:
             frames = self._create(self._own_topics()).get(self.frames)
             if frames and frames.id != self._configured:
@@ -229,9 +229,9 @@ class Broker:
 
 
 class _LastRefusal(logging.Filter):
-    """kafka-python raises a bare timeout for a refused password or certificate, and tells the cause only to its log.
+    """kafka-python raises a bare timeout for a refused password or certificate, and only logs the cause.
 
-    It also drops a refusal that it reads together with the end of the connection, so a hang-up counts as one.
+    It also drops a refusal that it reads together with the end of the connection, so a disconnect counts as one.
     """
 
     at, cause = 0.0, ""

@@ -1,4 +1,4 @@
-"""Reads topics of JSON records in batches, and commits only what has been taken."""
+"""Reads topics of JSON records in batches, and commits offsets only after the records were processed."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ from feditd.service.kafka.security import security_options
 from feditd.service.supervisor import Heartbeat
 from feditd.stream.events import reject
 
-_TIMEOUT_S = 15  # aiokafka itself tries to commit, or to stop, for as long as Kafka is away
+_TIMEOUT_S = 15  # aiokafka itself retries a commit or a stop for as long as Kafka is unreachable
 
 
 def take_or_set_aside(
@@ -91,10 +91,10 @@ class Consumer:
                 fetched = await fetch(consumer, timeout_ms=500)
                 if rebalances.happened:
                     continue  # these may have been fetched from an offset that is left from an earlier topic
-                # If the partitions move meanwhile, their new owner sends the records again, and positions drop them.
+                # If the partitions move meanwhile, their new owner sends the records again; duplicates are dropped.
                 with suppress(CommitFailedError, IllegalStateError):
                     reached = await asyncio.wait_for(_positions(consumer), _TIMEOUT_S)
-                    # A fetch names its topic only by name. This also tells a quiet topic from a dead broker.
+                    # A fetch carries no topic id, so check for a recreated topic. This also detects a dead broker.
                     if await asyncio.to_thread(self._broker.topic_ids, self._topics) != ids:
                         return
                     for place, records in fetched.items():
@@ -105,7 +105,7 @@ class Consumer:
                     committed = reached
                     heartbeat.beat()
         finally:
-            # A fetch that is waiting to try again lets its cancellation out, which would hide why the role ended.
+            # A fetch that is waiting to try again raises its cancellation, which would hide why the role ended.
             with suppress(asyncio.CancelledError, TimeoutError):
                 await asyncio.wait_for(consumer.stop(), _TIMEOUT_S)
 

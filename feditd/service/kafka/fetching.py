@@ -1,4 +1,4 @@
-"""Fetching in bounded memory. Kafka limits the bytes that it sends, but they may unpack to a thousand times as many."""
+"""Fetching in bounded memory. Kafka limits the bytes that it sends, but they may decompress to 1,000 times that."""
 
 import zlib
 from collections import defaultdict
@@ -15,7 +15,7 @@ _PLAIN_BYTES = 1 << 20
 
 
 class _Packed:
-    """A large value, compressed again until its turn comes. What is past the limit of a record is dropped."""
+    """A large value, kept compressed until it is processed. Bytes beyond `MAX_RECORD_BYTES` are dropped."""
 
     def __init__(self, value: bytes) -> None:
         self._size = len(value)

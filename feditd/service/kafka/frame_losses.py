@@ -34,7 +34,7 @@ class FrameLoss(BaseModel):
 
 
 def remember_first_topic(runtime: Runtime) -> None:
-    """So that its deletion shows even if no sequencer has ever read it."""
+    """Store the id of the first frames' topic, so that its deletion is detected even if no sequencer ever read it."""
     if runtime.broker:
         runtime.broker.before_using_frames = lambda topic_id: runtime.database.fixed(_FIRST_TOPIC, topic_id.encode())
 
@@ -48,7 +48,7 @@ def deleted_topic(runtime: Runtime, progress: Progress, topic_id: str) -> str | 
 
 
 def record_loss(runtime: Runtime, shard: int, topic_id: str, first_offset: int, frames: int | None) -> None:
-    """Call it before moving on. The same loss is recorded only once."""
+    """Call it before skipping the lost offsets. The same loss is recorded only once."""
     row = {"topic_id": topic_id, "shard": shard, "first_offset": first_offset, "frames": frames, "at": runtime.clock()}
     with runtime.database.write() as connection:
         connection.execute(insert(connection, frame_losses).on_conflict_do_nothing(), row)
@@ -59,7 +59,7 @@ def record_loss(runtime: Runtime, shard: int, topic_id: str, first_offset: int, 
 
 
 def read_losses(connection: sa.Connection, unrecorded: Sequence[int], now: float) -> list[FrameLoss]:
-    """Return the recent ones, oldest first. Those of the `unrecorded` shards have yet to be recorded."""
+    """Return the recent ones, oldest first. Shards in `unrecorded` have a loss that is not stored yet."""
     c = frame_losses.c
     recorded = sa.select(c.shard, c.frames, c.at).where(c.at > now - _SHOWN_FOR_S).order_by(c.at, c.shard)
     return [

@@ -30,7 +30,7 @@ class FrameRetention:
         self._fault = ""
 
     def step(self) -> None:
-        """Call it often. What Kafka refuses is logged and stored for the site's status, and stops no counting."""
+        """Call it often. A refusal by Kafka is not raised, but logged and stored for the site's status."""
         if self._runtime.clock() - self._done_at < _EVERY_S:
             return
         self._done_at, fault = self._runtime.clock(), ""

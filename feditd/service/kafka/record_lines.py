@@ -1,4 +1,4 @@
-"""The lines in Kafka's records."""
+"""Splitting Kafka's records into lines, in batches of bounded size."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from feditd.service.kafka.broker import BACKFILL_HEADER
 from feditd.stream.events import LINES, MAX_EVENTS_IN_A_LINE, MAX_LINE_CHARS, reject
 
 MAX_RECORD_BYTES = 16 << 20
-# Whatever holds several events has one of these between any two of them, since JSON may escape a line break.
+# Any two events in a record have one of these between them, so their count bounds the number of events.
 _SEPARATORS = (b"\n", b",", b"\\n", b"\\u")
 _TOO_MUCH = (
     f"is a Kafka record of more than {MAX_RECORD_BYTES:,} bytes, "
@@ -30,7 +30,7 @@ class Fetched:
 
 
 def split_records(records: Sequence[Any], source: str, origin: str) -> Iterator[Fetched]:
-    """Yield the records in order, as many together as one record may hold. No record is divided."""
+    """Yield the records in order, in batches within the limits of a single record. No record is divided."""
     if _fit(records):
         yield _lines(records, source, origin)
     elif half := len(records) // 2:

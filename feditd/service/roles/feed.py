@@ -1,4 +1,4 @@
-"""The feed role: a thread for each destination, so that one that is down or slow holds up no other.
+"""The feed role: a thread for each destination, so that one that is down or slow delays no other.
 
 A receiver's failure shows in the metrics and the log, never in readiness: events must still be taken in.
 """
@@ -113,7 +113,7 @@ def _keep_delivering(runtime: Runtime, name: str, feed_delivery: FeedDelivery, s
 
 
 def _prune(runtime: Runtime) -> None:
-    """An erasure deletes its own messages, but a scorer may queue another while it does."""
+    """Delete erased people's messages again, since a scorer may have queued one during the erasure."""
     erased = [person for person, merge_target in runtime.people.erased_or_merged().items() if merge_target is None]
     with runtime.database.write() as connection:
         forget_messages(connection, erased)

@@ -34,7 +34,7 @@ file_cursors = sa.Table(
 )
 _CHUNK_BYTES = 4 << 20
 _CHUNK_LINES = 1 << 18
-_FINISHED_AFTER_S = 60  # a last line without its line break counts once the file has been still this long
+_FINISHED_AFTER_S = 60  # a last line with no line break is read once the file has been unchanged this long
 _BACKFILL_OLDER_THAN_S = DAY_S
 _COMPRESSED = {".gz", ".bz2", ".xz", ".zst", ".zip"}
 
@@ -53,7 +53,7 @@ def following_roles(runtime: Runtime, sink: Sink) -> dict[str, Role]:
 
 
 class Follower:
-    """A file is known by its first record, so it keeps its place when rotation renames or copies it."""
+    """A file is identified by its first record, so its cursor still applies after rotation renames or copies it."""
 
     def __init__(self, runtime: Runtime, sink: Sink) -> None:
         self._runtime = runtime
@@ -107,7 +107,7 @@ class Follower:
         batch = self._parse(start.head(cursor.lines), lines, status.st_mtime)
         live = batch.events["time"] > self._since - _BACKFILL_OLDER_THAN_S
         receive(self._runtime, self._sink, batch, str(path), origin, live=live)
-        # After a crash just here the lines are sent again, and their positions drop them.
+        # After a crash just here the lines are sent again, and dropped as duplicates by their positions.
         with self._runtime.database.write() as connection:
             upsert(connection, file_cursors, [{"origin": origin, "offset": end, "lines": cursor.lines + lines.height}])
         return True
@@ -137,7 +137,7 @@ def _matches(pattern: str) -> Iterator[Path]:
 
 
 def _origin(path: Path, head: list[bytes], finished: bool) -> str | None:
-    """Name a file by its folder, the start of its name and its lines up to the first with a time in it."""
+    """Identify a file by its folder, the start of its name and its lines up to the first with a time in it."""
     dated = (place for place, line in enumerate(head) if re.search(rb"\d:\d\d|\d{5}", line))
     last = next(dated, MAX_TITLE_LINES - 1)
     if last >= len(head) or not (finished or head[last].endswith(b"\n") or len(head[last]) == MAX_LINE_CHARS):
@@ -147,7 +147,7 @@ def _origin(path: Path, head: list[bytes], finished: bool) -> str | None:
 
 
 def _whole_lines(file: IO[bytes], offset: int, finished: bool) -> tuple[bytes, int]:
-    """Return a chunk from `offset` that ends with a line, and where the next begins. An endless line is cut short."""
+    """Return a chunk from `offset` that ends with a line, and where the next begins. A huge line is truncated."""
     file.seek(offset)
     chunk = file.read(_CHUNK_BYTES) + (rest := file.readline(_CHUNK_BYTES))
     if chunk.count(b"\n") > _CHUNK_LINES:

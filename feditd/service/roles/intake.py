@@ -1,4 +1,4 @@
-"""The intake role: reads the shippers' topics in batches, and commits only what is durable as frames."""
+"""The intake role: reads the shippers' topics in batches, and commits offsets once their frames are durable."""
 
 from dataclasses import replace
 

@@ -1,7 +1,7 @@
 """The sequencer role in a cluster: a Faust agent that folds frames into days in Redis.
 
-Faust's offsets only say where to start reading. The offset that counts is the one written with the days, so frames
-that Faust delivers twice are skipped, and any that it skips, or that Redis forgets, are read again from Kafka.
+Faust's offsets only say where to start reading. The authoritative offset is the one written with the days, so frames
+that Faust delivers twice are skipped, and any that it skips, or that Redis loses, are read again from Kafka.
 """
 
 import asyncio
@@ -49,7 +49,7 @@ class OwnedShards:
         self._behind: dict[int, int] = {}  # the offsets of the shards that had frames waiting at the last tick
 
     def topic_is_gone(self) -> bool:
-        """If so, nothing more is counted here, since a frame in hand may be from either topic."""
+        """Whether the topic was deleted or recreated. Counting must then stop: a fetched frame may be from either."""
         found = self._broker.describe([self._broker.frames])
         return [topic.id for topic in found.values()] != [self._topic_id]
 
@@ -87,7 +87,7 @@ class OwnedShards:
         return undelivered
 
     def _take(self, shard: int) -> Sequencer:
-        """The caller puts the sequencer back unless something fails, and then the next call makes a new one."""
+        """Remove the shard's sequencer from the cache, or build one. The caller puts it back only on success."""
         if sequencer := self._sequencers.pop(shard, None):
             return sequencer
         self._require_topic()
@@ -117,7 +117,7 @@ class OwnedShards:
         self._skip_to(sequencer, shard, end)
 
     def _skip_to(self, sequencer: Sequencer, shard: int, offset: int) -> None:
-        """Pass offsets for which Kafka gave no record. Those below the partition's start were frames, and are lost."""
+        """Skip offsets that Kafka gave no record for. Record those below the partition's start as lost frames."""
         if (wanted := sequencer.offset + 1) < offset:
             start = self._broker.starts([self._broker.frames]).get((self._broker.frames, shard), 0)
             self._require_topic()
@@ -169,11 +169,11 @@ async def _serve(
         broker_session_timeout=15,
         broker_rebalance_timeout=30,
         broker_request_timeout=40,
-        broker_commit_livelock_soft_timeout=float(1 << 30),  # a quiet night is no livelock
+        broker_commit_livelock_soft_timeout=float(1 << 30),  # hours without frames are normal
     )
 
     def assigned() -> set[int]:
-        """Partitions that were added to the topic stay empty."""
+        """Return this process's shards. Partitions beyond the number of shards stay empty, and are ignored."""
         places = app.consumer.assignment()
         return {place.partition for place in places if place.topic == broker.frames} & {*range(len(runtime.shards))}
 
@@ -191,8 +191,8 @@ async def _serve(
             for event in events:
                 by_shard.setdefault(event.message.partition, []).append((event.message.offset, event.message.value))
             for shard, records in by_shard.items():
-                # Faust would acknowledge the batch if this raised. After a failure the next tick takes the shard
-                # anew, and reads from Kafka whatever was not counted.
+                # Faust would acknowledge the batch if this raised. After a failure the next tick builds a new
+                # sequencer, which reads from Kafka whatever was not counted.
                 try:
                     if shard in assigned():
                         await loop.run_in_executor(worker, owned.apply, shard, records)

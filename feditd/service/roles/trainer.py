@@ -43,7 +43,7 @@ class _TrainerLoop:
         runtime = self._runtime
         try:
             today = latest_date(runtime.shards, runtime.clock())
-        except UnavailableError:  # the sequencer reports that
+        except UnavailableError:  # the sequencer role already reports an unavailable store
             return
         run_jobs([partial(self._measure_drift, today), partial(self._do_next_job, heartbeat, today)])
 
@@ -93,7 +93,7 @@ class _TrainerLoop:
 def _work(site: Site, stores: Stores, log_level: int) -> None:
     """In the child: do every job that is due."""
     os.nice(5)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent kills the child when it stops
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
     import torch

@@ -1,4 +1,4 @@
-"""Logs repeat themselves, so what is slow is worked out once for each distinct value."""
+"""Computing a slow function once for each distinct value of a column, since logs repeat most values."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,10 +7,10 @@ import polars as pl
 
 
 def distinct(values: pl.Series) -> tuple[list[str], pl.Series]:
-    """Return the distinct texts, and each value's place among them. A null has a null place."""
+    """Return the distinct texts, and each value's index among them. A null has a null index."""
     if values.null_count() == len(values):
         return [], pl.Series(dtype=pl.UInt32).clear(len(values))
-    # Categories of its own, or Polars would remember every value for as long as any such column lives.
+    # Private categories: with the global ones, Polars keeps every value for as long as any such column lives.
     categories = pl.Categories.random()
     places = values.cast(pl.Categorical(categories))
     return categories.to_series().to_list(), places.to_physical()
@@ -23,7 +23,7 @@ def each_distinct(values: pl.Series, function: Callable[[str], Any], dtype: Any 
 
 
 def spread(results: list[Any], places: pl.Series, dtype: Any = pl.String) -> pl.Series:
-    """Give each value the result for its place."""
+    """Expand one result for each distinct value back to one for each row, by the indexes from `distinct`."""
     if results.count(None) == len(results):
         return pl.Series(dtype=dtype).clear(len(places))
     return pl.Series(results, dtype=dtype).gather(places)

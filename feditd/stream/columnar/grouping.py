@@ -1,6 +1,6 @@
 """Sorting, grouping and matching rows by several whole-number columns.
 
-Polars takes several times as long over keys of many columns, and has a fixed cost that small batches feel.
+Polars takes several times as long over keys of many columns, and its fixed cost dominates in small batches.
 """
 
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ _WIDEST = 1 << 62
 
 
 class Runs:
-    """The stretches of neighbouring rows that are equal in the columns `names`."""
+    """The runs of consecutive rows that are equal in the columns `names`."""
 
     def __init__(self, rows: pl.DataFrame, names: Iterable[str]) -> None:
         self._rows = rows
@@ -43,7 +43,7 @@ def ordered(rows: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
 
 
 def find(rows: pl.DataFrame, among: pl.DataFrame, names: Iterable[str]) -> Numbers:
-    """For each of `rows`, return the place of a row of `among` that is equal to it in `names`, or else -1."""
+    """For each of `rows`, return the index of a row of `among` that is equal to it in `names`, or else -1."""
     if rows.is_empty() or among.is_empty():
         return np.full(rows.height, -1)
     pairs = [(rows[name].to_numpy(), among[name].to_numpy()) for name in names]
@@ -55,7 +55,7 @@ def find(rows: pl.DataFrame, among: pl.DataFrame, names: Iterable[str]) -> Numbe
 
 
 def picked(values: pl.Series | NDArray[Any], places: Numbers) -> NDArray[Any]:
-    """Return the values at the places that `find` gave, and 0 where it found none."""
+    """Return the values at the indexes that `find` gave, and 0 where it found none."""
     column = np.asarray(values)
     return np.append(column, column.dtype.type(0))[places]
 
@@ -78,7 +78,7 @@ def sort_key(columns: list[NDArray[Any]]) -> Numbers:
 
 
 def _ranks(column: Numbers) -> tuple[Numbers, int]:
-    """Return each value's place among the distinct ones in order, and how many those are."""
+    """Return each value's dense rank, and the number of distinct values."""
     starts = _starts(column)
     distinct, ranks = np.unique(column[starts], return_inverse=True)
     return np.repeat(ranks, np.diff(starts, append=len(column))), len(distinct)

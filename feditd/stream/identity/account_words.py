@@ -1,4 +1,4 @@
-"""What may be an account in a line that could not be read."""
+"""Finding the words that could be account names in a line that could not be parsed."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from feditd.stream.events import MAX_FIELD_CHARS
 
 _ESCAPE = re.compile(r'\\u[0-9a-fA-F]{4}|\\["\\/bfnrt]')
-_MOST_ESCAPINGS = 5  # a record, in as many envelopes as are opened, in a JSON string
+_MOST_ESCAPINGS = 5  # levels of JSON escaping: one for the record, and one for each envelope around it
 # JSON's strings, CSV's cells, and words of text with more and with less punctuation in them.
 _WORDS = [
     re.compile(pattern) for pattern in (r'[^"]+', r'[^",;\t|\r\n]+', r'[^\s",;|=:()<>\[\]{}/]+', r"\w(?:[\w.@+-]*\w)?")
@@ -21,7 +21,7 @@ def account_words(text: str) -> set[str]:
 
 
 def _spellings(text: str) -> Iterator[str]:
-    """Undoing JSON's escapes once too often would spoil `CORP\\nancy`, so each step is looked at."""
+    """Yield the text at each level of JSON unescaping, since one level too many would corrupt `CORP\\nancy`."""
     text = text.replace("\0", "")  # UTF-16, read as UTF-8
     for _ in range(_MOST_ESCAPINGS):
         yield text

@@ -1,4 +1,4 @@
-"""Accounts as logs spell them: which name they share, and which are no person's at all."""
+"""Normalising the account names in logs, and recognising machine and service accounts."""
 
 import fnmatch
 import re
@@ -42,7 +42,7 @@ class Accounts:
         return "@" in self.short(account) and spelling(account) not in self._people
 
     def _no_person(self, account: str) -> str | None:
-        """Say why an account is no person's, or return `None`."""
+        """Return what kind of account this is if it is not a person's, else `None`."""
         name, short = spelling(account), self.short(account)
         if name in self._people or short in self._people:
             return None
@@ -53,5 +53,5 @@ class Accounts:
 
 
 def spelling(account: str) -> str:
-    """An account without what typing or pasting may change: letter case, how accents are stored, invisible marks."""
+    """Normalise what typing or pasting may change: letter case, Unicode form and invisible characters."""
     return unicodedata.normalize("NFKC", _INVISIBLE.sub("", account)).strip().casefold()

@@ -45,7 +45,7 @@ class DirectoryEntry:
 
 @dataclass(frozen=True)
 class Directory:
-    """People go by their main account, in lower case."""
+    """People are keyed by their main account, in lower case."""
 
     aliases: dict[str, str]
     zones: dict[str, str]
@@ -53,7 +53,7 @@ class Directory:
     lists: list[tuple[date, date | None, dict[str, DirectoryEntry]]]
 
     def entry(self, account: str, on: date) -> DirectoryEntry | None:
-        """What was known on that day. Someone who is missing from a month had left by its start."""
+        """Return the entry as it was known on that day. Someone who is missing from a month had left by its start."""
         left = None
         for usable_from, about, entries in reversed(self.lists):
             if usable_from <= on:

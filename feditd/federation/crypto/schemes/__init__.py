@@ -1,4 +1,4 @@
-"""Ways to add whole numbers without seeing them. Each sum stays below 2**39 in size."""
+"""Additively homomorphic encryption of whole numbers. Each sum stays below 2**39 in size."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -9,7 +9,7 @@ from feditd.federation.crypto.schemes import ckks, paillier
 
 class Scheme(Protocol):
     def generate(self) -> tuple[bytes, bytes]:
-        """Return a new secret, and the public part that adding takes."""
+        """Return a new secret, and the public part that adding needs."""
 
     def encrypt(self, secret: bytes, values: Whole) -> bytes: ...
 

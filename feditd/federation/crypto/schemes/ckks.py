@@ -50,7 +50,7 @@ def _context() -> tenseal.Context:
     return context
 
 
-# Adding takes only the parameters. The key that this context comes with opens nothing.
+# Adding needs only the parameters. The key that TenSEAL generates with this context is never used.
 _keyless = functools.cache(_context)
 
 

@@ -66,7 +66,7 @@ def _power(base: int, exponent: int, modulus: int) -> int:
 
 
 def _join(remainders: dict[int, int]) -> int:
-    """The number that leaves these remainders by two moduli."""
+    """The Chinese remainder theorem, for a map of two moduli to their remainders."""
     (modulus_a, a), (modulus_b, b) = remainders.items()
     return a + modulus_a * ((b - a) * pow(modulus_a, -1, modulus_b) % modulus_b)
 

@@ -57,7 +57,7 @@ def federation_roles(runtime: Runtime) -> dict[str, Role]:
 
 
 class FederationConnection:
-    """Whatever goes wrong here is reported, and never makes the service unready: scoring does not depend on it."""
+    """Any failure here is reported, and never makes the service unready: scoring does not depend on it."""
 
     def __init__(self, runtime: Runtime, task: str) -> None:
         self._runtime = runtime
@@ -66,7 +66,7 @@ class FederationConnection:
         self._fault: str | None = None
 
     def serve(self, stopping: Event) -> None:
-        """Stay connected for as long as that works. Only a site that has joined imports Flower and torch."""
+        """Answer the coordinator until the connection ends. Only a site that has joined imports Flower and torch."""
         if not (invitation := self._membership.invitation()) or invitation.relay:
             return
         from feditd.federation.flower.supernode import AlreadyConnectedError, SuperNode
@@ -79,13 +79,13 @@ class FederationConnection:
             self._attempt(follow)
             return self._membership.invitation() == invitation
 
-        def stay() -> None:
-            with suppress(AlreadyConnectedError):  # another replica speaks for the site
+        def stay_connected() -> None:
+            with suppress(AlreadyConnectedError):  # another replica of this site is connected
                 SuperNode(invitation, self._membership.key, stopping).serve(partial(self.connect, invitation), beat)
 
         try:
             self._attempt(self.follow_adoptions)
-            self._attempt(stay)
+            self._attempt(stay_connected)
         finally:
             metrics.CONNECTED.labels(self._task).set(0)
 
