@@ -56,6 +56,14 @@ def test_the_registry_still_loads_its_models_when_the_card_has_a_new_field(datab
     assert [(entry.version, entry.state) for entry in registry.entries()] == [(version, "active")]
 
 
+def test_a_card_from_a_release_with_more_fields_is_not_called_damaged():
+    model = Model.load()
+    stored = Model(LongerCard(**dict(model.card)), model.weights).to_bytes()
+
+    with pytest.raises(InputError, match="has 'licence', which this feditd does not know"):
+        Model.from_bytes(*stored)
+
+
 @pytest.mark.parametrize(
     ("vocabulary", "message"),
     [

@@ -77,6 +77,8 @@ class Model:
             model = Model(Card.model_validate(fields), safetensors.numpy.load(weights))
         except ValidationError as error:
             first = error.errors()[0]
+            if first["type"] == "extra_forbidden":
+                raise InputError(f"{_CARD} has {first['loc'][-1]!r}, which this feditd does not know") from None
             raise InputError(f"{_CARD} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
         except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError) as error:
             raise InputError(f"{_CARD} is damaged: {error}") from None

@@ -67,15 +67,16 @@ class Graph:
 
 
 def _traced(spec: Spec, backbone: Path, vocabulary: int) -> onnx.ModelProto:
-    kind = xxh3_128(repr((spec, backbone.resolve(), count_inputs(vocabulary))).encode()).hexdigest()
-    path = Path(HF_ASSETS_CACHE, "feditd", f"{kind}-{_stamp(backbone)}.onnx")
+    kind = xxh3_128(repr((spec, backbone.resolve())).encode()).hexdigest()
+    current, (behaviours, context) = f"{kind}-{_stamp(backbone)}", count_inputs(vocabulary)
+    path = Path(HF_ASSETS_CACHE, "feditd", f"{current}-{behaviours}-{context}.onnx")
     with suppress(OSError, DecodeError):
         if (traced := onnx.load_from_string(path.read_bytes())).metadata_props:
             return traced
     traced = _trace(spec, backbone, vocabulary)
     with suppress(OSError):  # without a cache, the next start is only slower
         path.parent.mkdir(parents=True, exist_ok=True)
-        for outdated in path.parent.glob(f"{kind}-*"):
+        for outdated in {*path.parent.glob(f"{kind}-*")} - {*path.parent.glob(f"{current}-*")}:
             outdated.unlink()
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
             Path(scratch, path.name).write_bytes(traced.SerializeToString())
