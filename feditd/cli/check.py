@@ -23,12 +23,12 @@ def check(
     from feditd.cli.inputs import open_corpus
     from feditd.cli.terminal import out
     from feditd.config import load_site
-    from feditd.stream.days.summary import Survey
+    from feditd.stream.days.summary import Summary
 
     site = load_site(site_file)
-    survey = Survey(site)
-    with open_corpus(logs, site, format, rejects, watch_format=survey.watch) as (corpus, files):
-        found = survey.report(corpus, files)
+    summary = Summary(site)
+    with open_corpus(logs, site, format, rejects, watch_format=summary.watch) as (corpus, files):
+        found = summary.report(corpus, files)
     if as_json:
         typer.echo(json.dumps(found))
     else:

@@ -1,4 +1,4 @@
-"""The catalogue: every model of a site as it is stored, with what the gate said of it and when it was active."""
+"""Every model of a site as it is stored, with the gate's verdict on it and when it was active."""
 
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -45,7 +45,7 @@ model_changes = sa.Table(
 
 
 class Shadow(BaseModel):
-    """What a candidate made of days that came after it, beside the active model. None of its flags is a finding."""
+    """How a candidate and the active model flagged the days since it entered shadow. Its flags raise no findings."""
 
     after: int  # the site's latest date when it began
     dates: int = 0
@@ -116,7 +116,7 @@ def load_model(connection: sa.Connection, version: str) -> Model:
 def add_model(
     connection: sa.Connection, model: Model, origin: str, now: float, state: State = "stored", base: str | None = None
 ) -> bool:
-    """Return whether the model is new. The oldest of those that were never used make room for it."""
+    """Return whether the model is new. The oldest models that were never used are deleted."""
     card, weights = model.to_bytes()
     Model.from_bytes(card, weights)  # nothing is stored that could not be read back
     row = model.card.model_dump(include={"layer", "trained_on", "threshold"})

@@ -29,7 +29,7 @@ from feditd.storage import audit
 from feditd.storage.database import Database, insert, read_setting, settings, upsert
 
 _ACTIVE = "active model"
-_OVERTAKEN = "a newer candidate took its place"
+_SUPERSEDED = "a newer candidate took its place"
 
 
 class Registry:
@@ -75,14 +75,14 @@ class Registry:
                 connection.execute(
                     sa.update(models).filter_by(state="active").values(state="refused", note="unreadable")
                 )
-                whole = dict(zip(("card", "weights"), model.to_bytes(), strict=True))
+                stored = dict(zip(("card", "weights"), model.to_bytes(), strict=True))
                 connection.execute(
-                    sa.update(models).filter_by(version=model.version).values(**whole, note=None, rival=None)
+                    sa.update(models).filter_by(version=model.version).values(**stored, note=None, rival=None)
                 )
                 self._activate(connection, model.version, action="adopted", actor="start-up")
                 return False
-            outgrown = model.card.layer == "starter" and model_row(connection, active).layer != "starter"
-            return not outgrown and add_model(connection, model, "start-up", self.clock(), "waiting")
+            has_own_model = model.card.layer == "starter" and model_row(connection, active).layer != "starter"
+            return not has_own_model and add_model(connection, model, "start-up", self.clock(), "waiting")
 
     def store(self, model: Model, origin: str) -> None:
         """Keep a model without offering it to the gate."""
@@ -106,17 +106,17 @@ class Registry:
             _update_candidate(
                 connection, version, state=state, rival=rival, verdict=verdict, shadow=shadow.model_dump()
             )
-            # The oldest keeps its place, or a steady flow of candidates would never let one finish.
+            # The oldest stays in shadow, or a steady supply of candidates would never let one finish.
             in_shadow = connection.scalars(sa.select(models.c.version).filter_by(state="shadow").order_by("id")).all()
-            for overtaken in in_shadow[1:-1]:
-                _update_candidate(connection, overtaken, state="refused", note=_OVERTAKEN)
+            for superseded in in_shadow[1:-1]:
+                _update_candidate(connection, superseded, state="refused", note=_SUPERSEDED)
 
     def refuse(self, version: str, note: str) -> None:
         with self._changing() as (connection, _):
             _update_candidate(connection, version, state="refused", note=note)
 
     def promote(self, version: str, actor: str) -> None:
-        """Raises `InputError` unless the model is whole and the gate passed it over the active one."""
+        """Raises `InputError` unless the model is undamaged and the gate passed it over the active one."""
         with self._changing() as (connection, active):
             row = model_row(connection, version)
             if row.state != "shadow":
@@ -128,7 +128,7 @@ class Registry:
             load_model(connection, version)
             connection.execute(sa.update(models).filter_by(version=active).values(state="retired"))
             older = sa.update(models).filter_by(state="shadow").where(models.c.id < row.id)
-            connection.execute(older.values(state="refused", note=_OVERTAKEN))
+            connection.execute(older.values(state="refused", note=_SUPERSEDED))
             self._activate(connection, version, action="promoted", actor=actor)
 
     def rollback(self, actor: str) -> str:

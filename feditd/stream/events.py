@@ -69,7 +69,7 @@ MAX_EVENTS_IN_A_LINE = 1_000_000  # or in a Kafka record; an event's position ha
 
 @dataclass(frozen=True)
 class Batch:
-    """What became of some lines. Each line that is neither blank nor a header is in one of the three.
+    """The result of reading some lines. Each line that is neither blank nor a header is in one of the three.
 
     Of many rejected lines, the later ones may have no `text`.
     """
@@ -102,7 +102,7 @@ def reject(lines: pl.DataFrame, reason: str) -> pl.DataFrame:
 
 
 def as_json_lines(events: pl.DataFrame) -> pl.Series:
-    """Spell events in the documented JSON form, so that reading them again gives the same events."""
+    """Write events in the documented JSON form, so that reading them again gives the same events."""
     wall = pl.from_epoch("time").dt.to_string("%Y-%m-%dT%H:%M:%S")
     fields = events.select(
         pl.when("zoned").then(wall + "Z").otherwise(wall).alias("time"),

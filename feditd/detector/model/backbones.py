@@ -24,12 +24,12 @@ _REVISIONS = {DEFAULT_BACKBONE: "30b0a37ccaaa32f332884b96992754e246e48c5f"}
 
 
 def full_name(backbone: str) -> str:
-    """Spell a backbone as a model's spec does: by its name on Hugging Face, or by its folder's absolute path."""
+    """Name a backbone as a model's spec does: by its name on Hugging Face, or by its folder's absolute path."""
     return SHORT_NAMES.get(backbone.lower()) or (str(Path(backbone).resolve()) if Path(backbone).is_dir() else backbone)
 
 
 def folder_of(spec: Spec, settings: ModelSettings) -> Path:
-    """The site's own copy of the backbone, if it has one, comes before what the model names."""
+    """The site's own copy of the backbone, if it has one, is used in place of the one that the model names."""
     if settings.backbone is None:
         return locate(spec.backbone)
     if not settings.backbone.is_dir():

@@ -16,7 +16,7 @@ _GPU_LENGTH_STEP = 4
 
 
 def in_sorted_batches(forward: Forward, encoded: Encoded) -> NDArray[np.float64]:
-    """For a CPU: days of like length together, in 32-bit numbers, so that a score does not depend on its batch."""
+    """For a CPU: days of similar length together, in 32-bit numbers, so that a score does not depend on its batch."""
     logits = np.empty(len(encoded))
     for rows in encoded.alike(_CPU_TOKENS_AT_ONCE):
         logits[rows] = forward(encoded.pad(rows)).numpy()

@@ -63,10 +63,10 @@ class Network(nn.Module):
         self.assign(extend_weights(model.weights, model.card.vocabulary_version, self.vocabulary))
 
     def features(self, days: Padded) -> torch.Tensor:
-        """Return the vector that the head judges each day by."""
+        """Return each day's input to the head."""
         vectors = self.embedding(days)
         mask = nn.functional.pad(days.mask, (1, 0), value=True)
-        # A day's behaviours are a set: none may change its meaning because another came before it.
+        # A day's behaviours are a set: all get the same position, so that their order has no effect.
         positions = {"position_ids": torch.zeros_like(mask[:1], dtype=torch.long)} if self._same_position else {}
         hidden: torch.Tensor = self.backbone(inputs_embeds=vectors, attention_mask=mask.long(), **positions)[0]
         return hidden[:, 0]
@@ -80,7 +80,7 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def logits(self, encoded: Encoded) -> NDArray[np.float64]:
-        """Run any number of days through."""
+        """Return the logits of any number of days, computed in batches."""
         if self.device.type == "cpu":
             return in_sorted_batches(self, encoded)
         return in_fixed_shapes(self, encoded, self.device)

@@ -58,7 +58,7 @@ def export(spec: Spec, backbone: Path, vocabulary: int) -> onnx.ModelProto:
 
 
 def _some_days(like: Encoded) -> Padded:
-    """Of unequal lengths, so that the trace takes no short cut around padding."""
+    """Of unequal lengths, so that the trace includes the handling of padding."""
     rows = np.array([0, 0, 0, 1])
     values, context = (np.zeros((n, part.shape[1]), np.float32) for n, part in ((4, like.values), (2, like.context)))
     return Encoded.of(rows, rows, values, context).pad(np.arange(2))

@@ -16,8 +16,8 @@ from feditd.detector.scoring.onnx import Graph
 from feditd.stream.baselines.features import Deviations
 from feditd.stream.days.days import KEY
 
-# Logits for each unit of surprise. Below its limit it leaves the ranking to a network that has learned from real days,
-# but beside the starter it keeps its share of the flags, however far down the ranking one reads.
+# Logits for each unit of surprise. Below the limit the slope is steep, so that a network trained on real days decides
+# the ranking. For the starter it is flatter, so that surprising days rank high at lower thresholds too.
 _SLOPE_ABOVE, _SLOPE_BELOW, _SLOPE_BELOW_FOR_STARTER = 0.1, 2.0, 0.75
 
 
@@ -34,12 +34,12 @@ class Scorer:
         return self.model.card.threshold
 
     def logits(self, deviations: Deviations) -> NDArray[np.float64]:
-        """The network's verdict, unless surprise says more: at its limit, surprise alone reaches the threshold."""
-        judged = self._run(self._encoding.encode(deviations))
+        """The higher of the network's logit and that of surprise, which reaches the threshold at its limit."""
+        from_network = self._run(self._encoding.encode(deviations))
         beyond = surprise(deviations) - self.model.card.surprise_limit
         at_limit = np.log(self.threshold) - np.log1p(-self.threshold)
         below = _SLOPE_BELOW_FOR_STARTER if self.model.card.layer == "starter" else _SLOPE_BELOW
-        return np.asarray(np.maximum(judged, at_limit + beyond * np.where(beyond > 0, _SLOPE_ABOVE, below)))
+        return np.asarray(np.maximum(from_network, at_limit + beyond * np.where(beyond > 0, _SLOPE_ABOVE, below)))
 
     def score(self, deviations: Deviations) -> NDArray[np.float64]:
         """Return a score between 0 and 1 for each day. None depends on the other days given."""

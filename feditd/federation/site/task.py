@@ -18,7 +18,7 @@ RECIPE = Recipe(batch=64, noise=0.14)
 
 
 class Learner:
-    """One network, which any number of sites may take turns with. It starts each turn from the weights given."""
+    """One network, which simulated sites may share. Each call to `train` starts from the weights given."""
 
     def __init__(self, network: Network, recipe: Recipe = RECIPE, frozen: str | None = "lora_A") -> None:
         """Arrays with `frozen` in their name stay the starter's.
@@ -47,7 +47,7 @@ class Learner:
     def train(self, weights: Weights, examples: Examples, terms: Terms, seed: int) -> Weights:
         parts = self.load(weights).trainable()
         fixed = [part for name, part in parts.items() if name not in weights]
-        # A site that has seen no attack would otherwise teach that there are none.
+        # A site that has seen no attack would otherwise train the model to flag nothing.
         sets = [examples] if examples.malicious.any() else [examples, replay_set()]
         try:
             for part in fixed:
@@ -83,6 +83,6 @@ class DayTask:
 
 
 def _proximal(network: Network, mu: float) -> Penalty:
-    """FedProx: a pull towards the global model, which keeps unlike sites from drifting apart within a round."""
+    """FedProx: a penalty on the distance from the global model, so that sites diverge less within a round."""
     pairs = [(part, part.detach().clone()) for part in network.trainable().values()]
     return lambda: mu / 2 * torch.stack([(part - anchor).square().sum() for part, anchor in pairs]).sum()

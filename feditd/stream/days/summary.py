@@ -28,8 +28,8 @@ class _Source:
     future: int = 0
 
 
-class Survey:
-    """Watches logs being read, and then says what they held."""
+class Summary:
+    """Counts batches as logs are read, and then reports what the logs held."""
 
     def __init__(self, site: Site) -> None:
         self._site = site

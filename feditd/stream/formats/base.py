@@ -27,12 +27,12 @@ class Format:
     """
 
     name: str
-    signature: tuple[str, ...]  # a record has all of these; the most telling comes first
+    signature: tuple[str, ...]  # a record has all of these; the most specific comes first
     columns: Mapping[str, pl.Expr]
     date_order: DateOrder | None = None
     one_of: tuple[str, ...] = ()  # and at least one of these
     unless: tuple[str, ...] = ()  # and none of these
-    steps: Mapping[str, pl.Expr] = field(default_factory=dict)  # worked out in turn, for use as fields
+    steps: Mapping[str, pl.Expr] = field(default_factory=dict)  # computed in order, for use as fields
     pattern: str | None = None  # its named groups are the fields
     homemade: bool = False  # written by a site's own scripts, so one record may mix spellings
 
@@ -54,7 +54,7 @@ class Format:
 
 
 def first(*values: str | pl.Expr) -> pl.Expr:
-    """The first that says something: vendors write an empty text or a dash for nothing."""
+    """The first value that is present: vendors write an empty text or a dash for nothing."""
     columns = [pl.col(value) if isinstance(value, str) else value for value in values]
     return pl.coalesce(pl.when((column != "") & (column != "-")).then(column) for column in columns)
 

@@ -72,6 +72,6 @@ FORMATS = [
         },
         steps={"_action": look_up("eventName", ACTIONS)},
     ),
-    # These lie among the logs in a trail's bucket.
+    # These files are stored beside the logs in a trail's bucket.
     Format("cloudtrail", ("digestEndTime",), {"kind": pl.lit("digest")}),
 ]

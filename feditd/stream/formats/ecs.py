@@ -10,7 +10,7 @@ from feditd.stream.formats import cloudtrail, google_workspace, microsoft_365, o
 from feditd.stream.formats.base import MAILBOX, Format, first, label, listed, mail_addresses, map_distinct, whole
 from feditd.stream.formats.web import request
 
-# `event.action` keeps the vendor's own word, which tells more than ECS's categories do.
+# `event.action` keeps the vendor's own name, which is more specific than ECS's categories.
 _VENDORS: dict[str, Callable[[str], str | None]] = {
     "o365": listed(microsoft_365.ACTIONS).get,
     "aws": listed(cloudtrail.ACTIONS).get,
@@ -18,7 +18,7 @@ _VENDORS: dict[str, Callable[[str], str | None]] = {
     "google_workspace": google_workspace.ACTIONS.get,
     "gsuite": google_workspace.ACTIONS.get,
 }
-# The first line that fits decides: a category, then a pattern for the types and the action, then what it means.
+# The first row that matches applies: a category, then a pattern for the types and the action, then what it means.
 _RULES = [
     (category, re.compile(words), action)
     for category, words, action in (

@@ -6,7 +6,7 @@ import polars as pl
 
 from feditd.stream.formats.base import Format, first, label, listed
 
-# One act may list several events, such as an edit beside a share. The one that stands first here counts.
+# One record may list several events, such as an edit beside a share. The one listed first here counts.
 ACTIONS = listed(
     {
         "tamper": """toggle_service_enabled, delete_alert, delete_rule, change_two_step_verification_enrollment,

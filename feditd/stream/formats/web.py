@@ -1,4 +1,4 @@
-"""What a web request amounts to, whichever proxy logged it."""
+"""The action and size of a web request, whichever proxy logged it."""
 
 import polars as pl
 

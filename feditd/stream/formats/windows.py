@@ -125,7 +125,7 @@ def _evtx(above: str) -> Format:
     return _windows((f"{above}System.EventID",), data, system)
 
 
-# Splunk keeps an event as Windows words it, in English here, with the time on the line before this one.
+# Splunk keeps the text that Windows renders, in English here, with the time on the line before this one.
 RENDERED = "LogName="
 _WORDED = {
     "SubjectUserName": r"Subject:.*?Account Name",
@@ -147,8 +147,8 @@ _WORDED = {
 }
 
 
-def _worded(name: str) -> pl.Expr:
-    """Sysmon words its fields by their names. A logoff has only a subject, and 4776 only a logon account."""
+def _rendered_field(name: str) -> pl.Expr:
+    """Sysmon labels its fields with their names. A logoff has only a subject, and 4776 only a logon account."""
     labels = [
         _WORDED.get(name, rf"\r{name}"),
         *(["(?:Logon Account|Account Name)"] if name == "TargetUserName" else []),
@@ -160,7 +160,7 @@ def _rendered() -> Format:
     keys = {"code": "EventCode", "provider": "SourceName", "computer": "ComputerName", "record": "RecordNumber"}
     keys |= {"keywords": "Keywords", "task": "TaskCategory"}
     system = {name: pl.col("event").str.extract(rf"\r{key}=([^\r]*)") for name, key in keys.items()}
-    format = _windows(("event",), _worded, system | {"time": pl.col("time")})
+    format = _windows(("event",), _rendered_field, system | {"time": pl.col("time")})
     return replace(format, pattern=rf"^(?P<time>[0-9][^\r]*)\r+(?P<event>{RENDERED}.*)", date_order="month-first")
 
 
@@ -181,7 +181,7 @@ FORMATS = [
     ),
     _evtx("Event."),
     _evtx(""),
-    # NXLog. Its own `AccountName` is the account that wrote the event, so it is no guide to who acted.
+    # NXLog. Its own `AccountName` is the account that wrote the event, not the one that acted.
     _windows(
         ("EventID", "Hostname"),
         lambda name: (

@@ -1,4 +1,4 @@
-"""CSV, split line by line so that one broken row never takes its neighbours with it."""
+"""CSV, split line by line so that one broken row never causes the rows next to it to be rejected."""
 
 import csv
 import re
@@ -25,7 +25,7 @@ class Header:
 
 
 def find_header(lines: pl.DataFrame, wanted: Callable[[Sequence[str]], bool]) -> Header | None:
-    """Return the first line whose names are `wanted`, looking past titles and blank rows."""
+    """Return the first line whose names are `wanted`, skipping titles and blank rows."""
     for line, text in lines.filter(~is_blank(pl.col("text"))).head(MAX_TITLE_LINES).iter_rows():
         for separator in SEPARATORS:
             cells = next(csv.reader([text[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
@@ -83,7 +83,7 @@ class Rows:
         rejected = []
         cells = text.str.split(header.separator)
         if quoted:
-            sound = self._is_sound(lines["text"])
+            sound = self._is_valid(lines["text"])
             rejected.append(reject(lines.filter(~sound), "a quote is not closed, or text follows it"))
             lines = lines.filter(sound)
             cells = (text + header.separator).str.extract_all(self._cell)
@@ -109,7 +109,7 @@ class Rows:
         fields = without_empties(fields, [f".{name}" for name in places])
         return fields, pl.concat([reject(lines.clear(), ""), *rejected])
 
-    def _is_sound(self, text: pl.Series) -> pl.Series:
+    def _is_valid(self, text: pl.Series) -> pl.Series:
         return (text + self._header.separator).str.contains(f"^(?:{self._cell})*$")
 
     def _join_quoted_newlines(self, lines: pl.DataFrame, last: bool) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""Records inside something else: a list of many, a shipper's wrapping, or a row of an export."""
+"""Records inside an envelope: a list of records, a shipper's own object, or a row of an export."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence

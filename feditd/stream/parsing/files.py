@@ -32,7 +32,7 @@ class FileReport:
     rejected: int = 0
     first_rejected: tuple[int, str] | None = None
     rejections: dict[str, dict[str, Any]] = field(default_factory=dict)  # the first of each kind, and their number
-    skipped: str | None = None  # why a file found in a folder was passed over
+    skipped: str | None = None  # why a file found in a folder was skipped
 
     def count(self, batch: Batch) -> None:
         self.events += batch.events.height
@@ -61,7 +61,7 @@ class Logs:
         self._paths = paths
         self._format = format
         self._watch = watch
-        self.watch_format: Callable[[str, Batch], None] | None = None  # sees what each format made of its records
+        self.watch_format: Callable[[str, Batch], None] | None = None  # is called with each format's batches
         files = {file.resolve(): file for path in paths for file in files_in(path)}
         self.reports = [FileReport(file) for file in files.values()]
 

@@ -1,4 +1,4 @@
-"""Records that take many lines: a JSON array, indented objects, or Windows events as Splunk words them."""
+"""Records that take many lines: a JSON array, indented objects, or Windows events as the text that Splunk exports."""
 
 import itertools
 import re
@@ -18,7 +18,7 @@ _BETWEEN_RECORDS = re.compile(rb"[\s,\[\]]*(?:Record \d+\s*)?")
 
 
 def is_document(start: pl.Series) -> bool:
-    """Judge by the first lines that are not blank."""
+    """Decide from the first lines that are not blank."""
     opening = "\n".join(text.strip()[:200] for text in start.head(3))
     return bool(
         re.match(r'\[\s*\{|\[\s*\]$|(?:Record \d+\n)?\{(?:\n\s*"|"[^\n]*[,\[{]\n[^{\n]|\s*"\w+"\s*:\s*\[\n)', opening)

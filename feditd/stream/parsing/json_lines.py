@@ -1,6 +1,6 @@
 """JSON Lines, in which each line may be of another format, or no JSON at all.
 
-What becomes of a line depends on that line alone, and every value is read by the same parser, Polars'.
+The result for a line depends on that line alone, and every value is read by the same parser, Polars'.
 """
 
 from collections import defaultdict
@@ -37,7 +37,7 @@ def read_exact(lines: pl.DataFrame, formats: Sequence[Format]) -> tuple[Found, p
     formats = [format for format in formats if not format.pattern]
     vendors = [format for format in formats if not format.homemade]
     attempts = [(format, list[str]()) for format in formats]
-    # Most batches are of one format. Trying it first gives the same result for lines that no earlier one could claim.
+    # Most batches are of one format. Trying it first gives the same result for lines that no earlier format could match.
     if rest.height and (likely := _format_of(rest["text"][0], formats)) and not likely.homemade:
         rivals = [format.signature[0] for format in vendors[: vendors.index(likely)]]
         attempts.insert(len(formats) - len(vendors), (likely, rivals))
@@ -119,7 +119,7 @@ def _read(lines: pl.DataFrame, format: Format, rivals: list[str]) -> pl.DataFram
 
 @lru_cache(256)
 def _keys(format: Format, names: tuple[str, ...]) -> tuple[frozenset[str], frozenset[str]]:
-    """Return the quoted keys to look for, and those of them that send a line the slow way."""
+    """Return the quoted keys to look for, and those of them that leave a line to `read_respelt`."""
     spellings = {spelling for name in names for spelling in (name.lower(), name.upper(), name.title())}
     foreign = frozenset(f'"{key}"' for key in (spellings - {*names}) | {*format.unless} if format.homemade)
     return foreign | {f'"{key}"' for name in names for key in (name, *name.split("."))}, foreign
@@ -205,7 +205,7 @@ def _respell(text: str, formats: Sequence[Format]) -> tuple[Format, str]:
 
 @lru_cache(64)
 def known_names(formats: tuple[Format, ...]) -> frozenset[str]:
-    """The fields that some format reads and the objects that they lie in, in lower case."""
+    """The fields that some format reads and the objects that contain them, in lower case."""
     paths = (name.lower().split(".") for format in formats for name in format.fields)
     return frozenset(".".join(path[: depth + 1]) for path in paths for depth in range(len(path)))
 

@@ -47,8 +47,8 @@ def to_events(format: Format, records: pl.DataFrame, times: Times, accounts: Acc
     faulty = read.select(_may_be_faulty()).to_series()
     rejected = REJECTED.to_frame()
     if faulty.item():
-        complaint = pl.coalesce(pl.when(test).then(message) for test, message in _checks())
-        read = read.with_columns(reason=complaint)
+        problem = pl.coalesce(pl.when(test).then(message) for test, message in _checks())
+        read = read.with_columns(reason=problem)
         rejected, read = read[REJECTED.names()].drop_nulls("reason"), read.filter(pl.col("reason").is_null())
     events = read.with_columns(
         time="seconds",
@@ -80,7 +80,7 @@ def _stages(format: Format) -> list[list[pl.Expr]]:
 
 
 def _vendor_reasons(raw: pl.DataFrame, accounts: Accounts) -> list[pl.Series]:
-    """A vendor logs much that is no person's activity, and that is no fault of the record."""
+    """A vendor logs much that is no person's activity, so such records are ignored and not rejected."""
     unmapped = raw.select(kind=pl.when(pl.col("action").is_null()).then("kind")).to_series()
     senders = raw.select(pl.when(pl.col("action") == "mail_send").then("user")).to_series()
     return [
@@ -101,7 +101,7 @@ def _user_fault(user: str) -> str | None:
 
 @cache
 def _may_be_faulty() -> pl.Expr:
-    """A quicker look than `_checks`, at the whole batch."""
+    """A quick test of the whole batch, so that `_checks` only runs if some record may fail."""
     pairs = {"action": "known_action", "outcome": "failed"} | {name: f"{name}_number" for name in _COUNTS}
     return pl.any_horizontal(
         pl.col("seconds", "user", "action").has_nulls(),
@@ -113,10 +113,10 @@ def _may_be_faulty() -> pl.Expr:
 
 @cache
 def _checks() -> list[tuple[pl.Expr, pl.Expr]]:
-    """Each fault that a record can have and the message for it, the most telling first."""
+    """Each fault that a record can have and the message for it, the most useful first."""
 
-    def unread(column: str, read: str, complaint: str) -> tuple[pl.Expr, pl.Expr]:
-        message = pl.format("{} '{}' {}", pl.lit(column), excerpt(column), pl.lit(complaint))
+    def unread(column: str, read: str, problem: str) -> tuple[pl.Expr, pl.Expr]:
+        message = pl.format("{} '{}' {}", pl.lit(column), excerpt(column), pl.lit(problem))
         return pl.col(column).is_not_null() & pl.col(read).is_null(), message
 
     return [

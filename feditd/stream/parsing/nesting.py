@@ -24,13 +24,13 @@ def depths(text: bytes, steps: dict[str, int], depth: int = 0) -> Iterator[tuple
         quotes = np.append(np.full(int(in_string), -1), np.flatnonzero(window == ord('"')))
         ends = np.flatnonzero(window == ord("\n"))
         places = np.append(np.flatnonzero(np.logical_or.reduce([window == ord(mark) for mark in steps])), len(window))
-        # A string cannot go on past its line, so a stray quote spoils only its own.
+        # A string cannot go on past its line, so a stray quote affects only that line.
         line_starts = np.append(-1, ends)[np.searchsorted(ends, places)]
         quoted = (np.searchsorted(quotes, places) - np.searchsorted(quotes, line_starts)) % 2 == 1
         places, in_string = places[:-1][~quoted[:-1]], quoted[-1]
         if len(places):
             after = depth + np.cumsum(step_of[window[places]])
-            after -= np.minimum.accumulate(np.minimum(after, 0))  # a brace too many closes nothing
+            after -= np.minimum.accumulate(np.minimum(after, 0))  # a surplus closing brace is ignored
             depth = after[-1]
             yield places + start, after
 

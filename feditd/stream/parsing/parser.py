@@ -1,4 +1,4 @@
-"""One source's lines in, events out, whatever the format."""
+"""Parses one source's lines into events, in any format."""
 
 import copy
 import io
@@ -47,7 +47,7 @@ class Parser:
         written: float | None = None,
         watch: Callable[[str, Batch], None] | None = None,
     ) -> None:
-        """`written` is when a file was last changed. `watch` sees what each format makes of its records."""
+        """`written` is when a file was last changed. `watch` is called with each format's batches."""
         self._site = site
         self._stream = stream
         self._formats = formats_named(format, site)
@@ -73,7 +73,7 @@ class Parser:
 
     def read_body(self, body: bytes) -> Batch:
         """Read a whole UTF-8 request body. If it is one JSON array, its items count as lines."""
-        # A table is a file of its own, but records that a shipper happened to send together say nothing of each other.
+        # The rows of a table share a date order, but records that were only sent together do not.
         self._stream |= body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"[", b"{"))
         try:
             batches = self._read_blocks(in_blocks(enumerate(items(body), 1)))
@@ -137,7 +137,7 @@ class Parser:
             yield Batch(*(part.with_columns(numbers.gather(part["line"])) if part.height else part for part in parts))
 
     def _read_distinct(self, lines: pl.DataFrame, envelopes: int) -> Iterator[Batch]:
-        """Yield one batch in the order of the lines, unless envelopes hold so much that some of it must go first."""
+        """Yield one batch in the order of the lines, unless envelopes hold so much that part of it must be yielded earlier."""
         lines, too_long = within_limit(lines, collections=True)
         long = lines["text"].str.len_bytes() > MAX_LINE_CHARS
         found, rest = json_lines.read_exact(where(lines, ~long), self._formats)

@@ -33,13 +33,13 @@ class TooManyLinesError(InputError):
 
 
 def gather(batches: Iterable[Read], *, limited: bool = False) -> list[Read]:
-    """Thin each batch as it comes. If `limited`, raises `TooManyLinesError` as soon as they pass the limit."""
+    """Drop repeated texts as they come. If `limited`, raises `TooManyLinesError` as soon as they pass the limit."""
     gathered, lines = [], 0
     for batch in batches:
         lines += len(batch)
         if limited and lines > MAX_BATCH_LINES:
             raise TooManyLinesError
-        gathered.append(replace(batch, rejected=_thin(batch.rejected)))
+        gathered.append(replace(batch, rejected=_drop_repeated_texts(batch.rejected)))
     return gathered
 
 
@@ -49,13 +49,13 @@ def causes(rejected: pl.DataFrame) -> pl.Series:
     return each_distinct(found, str).alias("cause")  # so that all lines of a cause share one copy of its text
 
 
-def _thin(rejected: pl.DataFrame) -> pl.DataFrame:
+def _drop_repeated_texts(rejected: pl.DataFrame) -> pl.DataFrame:
     """Past the first lines of a cause, make `text` null and the `reason` that cause."""
     if rejected.height <= KEPT_OF_A_CAUSE:
         return rejected
     rejected = rejected.with_columns(causes(rejected))
     early = rejected.select(pl.int_range(pl.len()).over("cause") < KEPT_OF_A_CAUSE).to_series()
-    # Copied through Python, since a filtered column would keep all of its text alive.
+    # Copied through Python, since a filtered column would keep all of its text in memory.
     kept = pl.DataFrame(rejected.filter(early).drop("cause").rows(), REJECTED, orient="row")
     counted = rejected.filter(~early).select("line", text=pl.lit(None, pl.String), reason="cause")
     return pl.concat([kept, counted]).sort("line", maintain_order=True)

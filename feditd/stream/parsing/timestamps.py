@@ -28,8 +28,8 @@ _REWRITES = (
     (r"^\[?(\d+/[a-z]{3}/\d{4}):([^\]]*)\]?$", "${1} ${2}"),
     (r"^/date\((\d+)[^)]*\)/$", "${1}"),
 )
-# `strptime` is lax, and would read 03/13/20209:30:00. So that a time never depends on which way of reading its batch
-# takes, it is trusted only with these shapes, which `_PARTS` reads alike.
+# `strptime` is lax, and would read 03/13/20209:30:00. So that a time never depends on which code path its batch
+# takes, it is used only for these shapes, which `_PARTS` reads alike.
 _CLOCK = "[0-9]{1,2}:[0-9]{2}:[0-5][0-9]"
 _OFFSET = "(?:Z|[+-](?:0[0-9]|1[0-7])(?::?[0-5][0-9])?)"
 _ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-5][0-9](?:\.[0-9]+)?Z$"
@@ -173,7 +173,7 @@ class Times:
         if not self._learns or dates.is_empty():
             return
         lead = (dates["day_first"].null_count() - dates["month_first"].null_count()) / dates.height
-        # A few odd rows are mistakes; only a good share overrules the format or the rows before.
+        # A few contrary rows are mistakes; only a large share overrides the format or the rows before.
         margin = 0.1 if self._order or self._usual else 0
         shown: DateOrder | None = "month-first" if lead > margin else "day-first" if lead < -margin else None
         if self._order and shown and shown != self._order:

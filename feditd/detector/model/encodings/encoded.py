@@ -46,7 +46,7 @@ class Encoded:
         return len(self.lengths)
 
     def alike(self, tokens: int) -> list[Numbers]:
-        """Deal the days into batches of about `tokens`, with days of like length together."""
+        """Split the days into batches of about `tokens`, with days of similar length together."""
         order = np.argsort(self.lengths, kind="stable")
         batch = np.cumsum(self.lengths[order] + 1) // tokens
         return np.split(order, np.flatnonzero(np.diff(batch)) + 1) if len(order) else []

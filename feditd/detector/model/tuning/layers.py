@@ -37,7 +37,7 @@ def layout_of(backbone: PreTrainedModel) -> Layout:
 
 
 def finish_first_token_only(backbone: PreTrainedModel) -> None:
-    """Spare the last layer its work on the tokens that nothing reads, which is most of it."""
+    """Compute the last layer's output only for the first token, since no other is read."""
     layout = layout_of(backbone)
     last = [module for name, module in backbone.named_modules() if name.endswith(f".{layout.mixed}")][-1]
     last.register_forward_pre_hook(lambda _, inputs: tuple(part.narrow(layout.token_axis, 0, 1) for part in inputs))
