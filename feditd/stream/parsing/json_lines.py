@@ -37,7 +37,7 @@ def read_exact(lines: pl.DataFrame, formats: Sequence[Format]) -> tuple[Found, p
     formats = [format for format in formats if not format.pattern]
     vendors = [format for format in formats if not format.homemade]
     attempts = [(format, list[str]()) for format in formats]
-    # Most batches are of one format. Trying it first gives the same result for lines that no earlier format could match.
+    # Most batches are of one format. Trying it first gives the same result for lines that no earlier one matches.
     if rest.height and (likely := _format_of(rest["text"][0], formats)) and not likely.homemade:
         rivals = [format.signature[0] for format in vendors[: vendors.index(likely)]]
         attempts.insert(len(formats) - len(vendors), (likely, rivals))

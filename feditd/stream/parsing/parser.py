@@ -137,7 +137,7 @@ class Parser:
             yield Batch(*(part.with_columns(numbers.gather(part["line"])) if part.height else part for part in parts))
 
     def _read_distinct(self, lines: pl.DataFrame, envelopes: int) -> Iterator[Batch]:
-        """Yield one batch in the order of the lines, unless envelopes hold so much that part of it must be yielded earlier."""
+        """Yield one batch in the order of the lines, or several if the envelopes hold very many records."""
         lines, too_long = within_limit(lines, collections=True)
         long = lines["text"].str.len_bytes() > MAX_LINE_CHARS
         found, rest = json_lines.read_exact(where(lines, ~long), self._formats)
