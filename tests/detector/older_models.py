@@ -19,7 +19,7 @@ from feditd.detector.training.examples import Examples
 from feditd.detector.training.loop import Recipe, fit
 from feditd.detector.training.train import starting_network
 from feditd.federation.protocol.terms import Terms
-from feditd.federation.site.client import draw_up
+from feditd.federation.site.client import create_charter
 from feditd.federation.site.task import Learner
 from feditd.stream.baselines.baselines import Baselines
 from feditd.stream.days.corpus import Corpus
@@ -50,7 +50,7 @@ def observe(folder, events):
             "torch": Network.of(model, CPU).scores(days).tolist(),
             "reasons": [[[one.behaviour, one.weight] for one in day] for day in explain(network_alone, days)],
         }
-    return found | {"charter": draw_up("days", Learner(Network.of(Model.load(), CPU)), Terms()).identity}
+    return found | {"charter": create_charter("days", Learner(Network.of(Model.load(), CPU)), Terms()).identity}
 
 
 def with_new_behaviours():
