@@ -19,6 +19,7 @@ from feditd.alerts.findings.findings import findings
 from feditd.alerts.findings.ids import finding_id
 from feditd.alerts.incidents.incidents import history, incidents
 from feditd.alerts.incidents.risk import POINTS, SEVERITIES, to_rank
+from feditd.dates import DAY_S
 from feditd.detector.model.model import Model
 from feditd.service.admin.demo import prepare_console, simulate_demo
 from feditd.service.admin.replay import connect
@@ -41,7 +42,7 @@ def multiply(runtime: Runtime, total: int) -> None:
         runtime.people.enrol({person: f"person-{number}" for person, number in people.items()})
         rows: dict[sa.Table, list[dict]] = {incidents: [], findings: [], history: []}
         for person, number in people.items():
-            (severity,), at = chance.choices(SEVERITIES, (50, 30, 15, 5)), now - chance.uniform(1, 80) * 86_400
+            (severity,), at = chance.choices(SEVERITIES, (50, 30, 15, 5)), now - chance.uniform(1, 80) * DAY_S
             row = {"id": number, "person": person, "severity": severity, "rank": to_rank(POINTS[severity], at)}
             closed = {"status": "closed", "resolution": "benign", "closed_at": at} if chance.random() < 0.2 else {}
             rows[incidents].append({**chance.choice(real), **row, **closed, "assignee": chance.choice([None, "demo"])})

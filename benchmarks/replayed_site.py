@@ -11,7 +11,7 @@ import polars as pl
 
 from feditd.alerts.findings.labels import current_labels, malicious_days, set_label
 from feditd.alerts.findings.scores import record_scores
-from feditd.dates import to_date
+from feditd.dates import DAY_S, to_date
 from feditd.detector.scoring.scorer import Scorer
 from feditd.learning import examples
 from feditd.learning.registry import Registry
@@ -51,7 +51,7 @@ class ReplayedSite(Trainer):
     def __init__(self, history, database, site, starter, seed):
         self.history, self.database, self.scorer = history, database, starter
         self.date = 0
-        self.registry = Registry(database, lambda: (self.date + 1) * 86_400)
+        self.registry = Registry(database, lambda: (self.date + 1) * DAY_S)
         self.registry.adopt(starter.model)
         self._rng = np.random.default_rng(seed)
         super().__init__([], self.registry, site)

@@ -14,6 +14,7 @@ from benchmarks import crowd
 from benchmarks.chaos.counts import compare_counts
 from feditd.alerts.incidents.incidents import incidents
 from feditd.config import load_site
+from feditd.dates import DAY_S
 from feditd.detector.model.model import Model
 from feditd.detector.scoring.scorer import Scorer
 from feditd.service.runtime import Runtime, Stores
@@ -38,9 +39,9 @@ class Story:
         events = pl.concat([company.events, future])
         # An event without an id has only its position to keep it from counting twice.
         self.events = events = events.with_columns(id=pl.when(pl.Series(rng.random(events.height) < 0.5)).then("id"))
-        self._last_days = company.events.filter(pl.col("time") > pl.col("time").max() - 7 * 86_400)
+        self._last_days = company.events.filter(pl.col("time") > pl.col("time").max() - 7 * DAY_S)
         sent = pl.concat([events, events.drop_nulls("id").sample(fraction=0.05, seed=seed)])
-        late = rng.exponential(3 * 86_400, sent.height) * (rng.random(sent.height) < 0.05)
+        late = rng.exponential(3 * DAY_S, sent.height) * (rng.random(sent.height) < 0.05)
         self.middle = int(company.events["time"].median())
         when = pl.col("time").replace(_YEAR_2099, self.middle)
         self.records = crowd.records(sent.sort(when + late))

@@ -45,11 +45,11 @@ class Command:
 def plain_update(site, number, monkeypatch):
     """Train as the site's service did in a first round, and return the update before it is encrypted."""
     membership, seen, prepare = membership_of(site.runtime, "days"), [], client.prepare
-    group = membership.recall().group
+    group = membership.load_state().group
     with monkeypatch.context() as patch:
         patch.setattr(client, "prepare", lambda *given: seen.append(prepare(*given)) or seen[0])
-        patch.setattr(Membership, "recall", lambda _: client.ClientState(group=group))
-        patch.setattr(Membership, "remember", lambda *_: None)
+        patch.setattr(Membership, "load_state", lambda _: client.ClientState(group=group))
+        patch.setattr(Membership, "save_state", lambda *_: None)
         patch.setattr(Membership, "report", lambda *_: None)
         answer = FederationConnection(site.runtime, "days").connect(membership.invitation())
         (update,) = answer(Call(Train(number, group.epoch, b"", b""), [], 1))

@@ -45,7 +45,7 @@ def test_the_model_moves_by_the_capped_weighted_mean(encryption):
     expected = 2 * np.average([site.step for site in sites[:3]], axis=0, weights=[100, 500, 1000])
     for site in simulation.clients:
         assert np.abs(site.weights["w"] - expected).max() < 2 * unit(Terms())
-    assert len({site.memory.digest for site in simulation.clients}) == 1
+    assert len({site.state.digest for site in simulation.clients}) == 1
 
 
 def test_only_the_sample_trains_and_everyone_gets_the_model():
@@ -55,7 +55,7 @@ def test_only_the_sample_trains_and_everyone_gets_the_model():
 
     assert {len(sites) for sites in drawn} == {3}
     assert len(set(drawn)) > 1
-    assert {site.memory.round for site in simulation.clients} == {4}
+    assert {site.state.round for site in simulation.clients} == {4}
 
 
 def test_nothing_that_the_coordinator_handles_holds_a_key_or_the_model():
@@ -64,7 +64,7 @@ def test_nothing_that_the_coordinator_handles_holds_a_key_or_the_model():
         tamper(simulation, name, request=lambda r: seen.append(r) or r, reply=lambda r: seen.append(r) or r)
     simulation.run(1)
 
-    handled, memory = messages.encode([seen, simulation.coordinator.state]), simulation.clients[0].memory
+    handled, memory = messages.encode([seen, simulation.coordinator.state]), simulation.clients[0].state
     assert memory.group.secret[-5000:-4968] not in handled
     assert memory.group.seeds[1] not in handled
     assert memory.model[:32] not in handled
@@ -109,7 +109,7 @@ def test_the_coordinator_refuses_a_bad_update_and_goes_on_without_it(encryption,
 
     assert (outcome.failure, outcome.contributors) == (None, ["site-2", "site-3", "site-4"])
     assert any(word in outcome.refusals["site-1"] for word in reason.split("|"))
-    assert simulation.clients[0].memory.notice == outcome.refusals["site-1"]
+    assert simulation.clients[0].state.notice == outcome.refusals["site-1"]
 
 
 @BOTH
@@ -152,7 +152,7 @@ def test_sites_reject_a_sum_that_singles_one_out(listed, reason):
     outcome = simulation.hold_round()
 
     assert reason in outcome.refusals["site-3"]
-    assert {site.memory.round for site in simulation.clients} == {0}
+    assert {site.state.round for site in simulation.clients} == {0}
 
 
 def test_a_round_without_a_quorum_changes_nothing():
@@ -170,7 +170,7 @@ def test_a_site_neither_trains_twice_for_a_round_nor_goes_back():
     old = simulation.coordinator.state.checkpoint
     simulation.run(1)
     site = simulation.clients[0]
-    train = messages.Train(3, 1, site.memory.digest, b"")
+    train = messages.Train(3, 1, site.state.digest, b"")
 
     replies = [site.answer(messages.Call(r, [], 1))[0] for r in (train, train, messages.Sync(None, old))]
 
@@ -191,8 +191,8 @@ def test_a_site_built_otherwise_is_refused_with_the_reason(fields, part):
     simulation = federation([*map(toy, range(3)), toy(3, **fields)])
 
     assert simulation.hold_round().contributors == ["site-1", "site-2", "site-3"]
-    assert simulation.clients[3].memory.notice.startswith(f"refused: its {part} is")
-    assert simulation.clients[3].memory.group is None
+    assert simulation.clients[3].state.notice.startswith(f"refused: its {part} is")
+    assert simulation.clients[3].state.group is None
 
 
 def test_a_newcomer_gets_the_key_and_the_model_only_once_everyone_has_verified_it():
@@ -201,11 +201,11 @@ def test_a_newcomer_gets_the_key_and_the_model_only_once_everyone_has_verified_i
     late = membership(simulation, "a-late-one", toy(9, count=0))
 
     assert len(simulation.coordinator.poll_sites()) == 3
-    assert late.memory.group is None
-    assert "federation.peers" in late.memory.notice
+    assert late.state.group is None
+    assert "federation.peers" in late.state.notice
 
     for site in simulation.clients:
-        membership(simulation, site.name, toy(0), site.memory)
+        membership(simulation, site.name, toy(0), site.state)
     assert len(simulation.coordinator.poll_sites()) == 4
     assert np.array_equal(late.weights["w"], model["w"])
 
@@ -218,7 +218,7 @@ def test_a_coordinator_cannot_have_the_key_dealt_to_itself_or_deal_its_own():
 
     for request in (deal, messages.Sync(grant, None)):
         assert "site-2" in site.answer(messages.Call(request, [], 1))[0].reason
-    assert site.memory.group is None
+    assert site.state.group is None
 
 
 def test_revoking_a_site_renews_the_key():
@@ -227,7 +227,7 @@ def test_revoking_a_site_renews_the_key():
     del simulation.members["site-4"]
     simulation.run(1)
 
-    kept, revoked = simulation.clients[0].memory, simulation.clients[3].memory
+    kept, revoked = simulation.clients[0].state, simulation.clients[3].state
     assert (kept.round, kept.group.epoch, revoked.round) == (2, 2, 1)
     assert kept.group.secret != revoked.group.secret
     with pytest.raises(messages.ProtocolError):
@@ -279,12 +279,12 @@ def test_the_privacy_budget_holds_across_a_restart():
     simulation, log = federation(noise=2), []
     site = membership(simulation, "site-1", toy(0, count=5), log=log, epsilon=3.5)
     simulation.run(1)
-    site = membership(simulation, "site-1", toy(0, count=5), site.memory, log=log, epsilon=3.5)
+    site = membership(simulation, "site-1", toy(0, count=5), site.state, log=log, epsilon=3.5)
     simulation.run(3)
 
     sent = [entry for entry in log if entry and entry.outcome == "sent"]
     assert [(entry.round, round(entry.epsilon, 1), entry.weight) for entry in sent] == [(1, 2.2, 100), (2, 3.2, 100)]
-    assert site.memory.round == 4
+    assert site.state.round == 4
     assert "privacy budget" in simulation.coordinator.state.sites["site-1"].remark
 
 

@@ -107,7 +107,7 @@ def test_the_group_key_is_sealed_at_rest_and_spent_privacy_outlasts_restarting_a
     federation.hold_round()
     site = federation.sites["a"]
     membership = membership_of(site.runtime, "days")
-    assert not any(membership.recall().group.seeds[1] in row.value for row in site.rows(settings))
+    assert not any(membership.load_state().group.seeds[1] in row.value for row in site.rows(settings))
 
     invitation = membership.invitation()
     membership.leave()

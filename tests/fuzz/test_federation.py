@@ -32,7 +32,7 @@ Sg==
 RECEIPT = m.Receipt("a", 1, 1, b"base", 100, b"hash", b"signed")
 GRANT = m.Grant(1, "a", {"a": "key"}, {"a": b"sealed"}, b"commitment", b"public")
 REQUESTS = [m.Sync(GRANT, m.ModelCheckpoint(1, 1, b"d", b"s")), m.Open(m.Train(1, 1, b"b", b"p"), [RECEIPT], b"sum")]
-REQUESTS += [m.Census({"a": "key"}), m.Notice({"a": "why"}), m.Deal(1, {"a": "key"}), m.Keep(1)]
+REQUESTS += [m.Census({"a": "key"}), m.SiteNotice({"a": "why"}), m.Deal(1, {"a": "key"}), m.Keep(1)]
 REPLIES = [m.Hello("a", b"c", {"k": "v"}, ["b"], 1, b"m", ""), m.Dealt("a", GRANT), m.Update("a", [RECEIPT], b"p")]
 
 

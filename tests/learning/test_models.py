@@ -5,6 +5,7 @@ import sqlalchemy as sa
 from feditd.alerts.findings.scores import scores
 from feditd.config import Site
 from feditd.config.learning import LearningSettings
+from feditd.dates import DAY_S
 from feditd.detector.model.model import Model
 from feditd.detector.training.loop import Recipe
 from feditd.errors import InputError
@@ -193,7 +194,7 @@ def test_labels_start_a_training_and_their_undoing_another(site, starter, compan
     site.undo(*first)
     site.undo(*second)
     assert next_job(site.registry, site.site.learning, 0) is None
-    site.now += 86_400
+    site.now += DAY_S
     assert next_job(site.registry, site.site.learning, 0).kind == "train"
 
 

@@ -7,6 +7,7 @@ from unittest import mock
 import pytest
 
 from feditd.alerts.findings.scores import scores
+from feditd.dates import DAY_S
 from feditd.detector.model.model import Model
 from feditd.errors import InputError
 from feditd.learning.jobs import last_training, request_training
@@ -62,7 +63,7 @@ def test_the_sequencer_closes_days_while_a_departure_fails(site):
     erase(site, "ana")
 
     with broken(ErasuresAndMerges, "apply"), pytest.raises(RuntimeError):
-        site.wait(30 * 86_400)
+        site.wait(30 * DAY_S)
     assert site.runtime.state.count(0, "days") == 0
 
 

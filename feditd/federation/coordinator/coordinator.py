@@ -102,7 +102,7 @@ class Coordinator:
             self._renew_key(holders, present)
             self._catch_up(present)
         notices = {site: reason[:500] for site, reason in (waiting | barred).items() if site in hellos}
-        self._ask(messages.Notice(notices), notices)
+        self._ask(messages.SiteNotice(notices), notices)
         sites |= {site: replace(sites[site], remark=reason) for site, reason in notices.items()}
         self._save(self.state)
         return {site: h for site, h in present.items() if holders == self._holders() and self._is_current(h)}
@@ -127,7 +127,7 @@ class Coordinator:
             self.state.rounds[-1], self.state.checkpoint = replace(outcome, failure=None), checkpoint
             self._save(self.state)
             self._ask(Sync(None, replace(checkpoint, sealed=b"")), agreeing)
-        self._ask(messages.Notice(outcome.refusals), outcome.refusals)
+        self._ask(messages.SiteNotice(outcome.refusals), outcome.refusals)
         return self.state.rounds[-1]
 
     def _collect(self, outcome: Outcome, present: Mapping[str, Hello]) -> messages.Open:
@@ -229,6 +229,6 @@ class Coordinator:
         return self.state.checkpoint.digest if self.state.checkpoint else b""
 
     def _ask(self, request: Request, sites: Collection[str]) -> list[Reply]:
-        quick = isinstance(request, messages.Census | messages.Notice)
+        quick = isinstance(request, messages.Census | messages.SiteNotice)
         deadline_s = min(self._schedule.deadline_s, _QUICK_DEADLINE_S) if quick else self._schedule.deadline_s
         return ask(self._link, self._members, request, sites, deadline_s)

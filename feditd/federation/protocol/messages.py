@@ -53,7 +53,7 @@ class Census(Struct, frozen=True, tag=True):
     members: dict[str, str]  # name to site key
 
 
-class Notice(Struct, frozen=True, tag=True):
+class SiteNotice(Struct, frozen=True, tag="Notice"):
     reasons: dict[str, Text]  # why each site is excluded, or why its update was refused
 
 
@@ -140,7 +140,7 @@ class Refusal(Struct, frozen=True, tag=True):
         return Refusal(site, str(error)[:500])
 
 
-Request = Census | Notice | Deal | Sync | Train | Open | Keep
+Request = Census | SiteNotice | Deal | Sync | Train | Open | Keep
 Reply = Hello | Dealt | Update | Opened | Kept | Done | Refusal
 
 

@@ -65,7 +65,7 @@ class Simulation:
                 causes = [f"{site}: {reason}" for site, reason in outcome.refusals.items()]
                 raise InputError("; ".join([f"round {outcome.round} failed: {outcome.failure}", *causes[:1]]))
             progress(done, rounds)
-        return max(self.clients, key=lambda client: client.memory.round).weights
+        return max(self.clients, key=lambda client: client.state.round).weights
 
 
 @dataclass

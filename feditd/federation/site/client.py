@@ -94,18 +94,18 @@ class Client:
         charter: Charter,
         task: Task,
         settings: FederationSettings,
-        memory: ClientState,
-        remember: SaveState,
+        state: ClientState,
+        save_state: SaveState,
         seed: int,
     ) -> None:
         self.name = name
-        self.memory = memory
+        self.state = state
         self._key = key
         self._charter = charter
         self._task = task
         self._settings = settings
         self._verified = {**settings.peers, name: key.public}
-        self._remember = remember
+        self._save_state = save_state
         self._seed = seed
         self._start = task.start()
         self._identity = _describe(task.identity, self._start)
@@ -115,30 +115,30 @@ class Client:
     @property
     def weights(self) -> Weights:
         """The global model."""
-        return self.memory.weights(self._start)
+        return self.state.weights(self._start)
 
     def answer(self, call: Call) -> list[Reply]:
         try:
             return [self._answer(call.request)]
         except ProtocolError as error:
             train = call.request.train if isinstance(call.request, messages.Open) else call.request
-            if isinstance(train, Train) and train.round > self.memory.round:
-                self._keep(RoundRecord(train.round, "rejected", str(error)))
+            if isinstance(train, Train) and train.round > self.state.round:
+                self._update_state(RoundRecord(train.round, "rejected", str(error)))
             else:
-                self._keep(None, notice=str(error))
+                self._update_state(None, notice=str(error))
             return [messages.Refusal.of(self.name, error)]
 
     def _answer(self, request: Request) -> Reply:
         match request:
             case messages.Census():
                 trusts = [name for name, key in request.members.items() if self._verified.get(name) == key]
-                state = self._epoch(), self.memory.digest, self._reason_to_abstain()
-                return messages.Hello(self.name, self._charter.digest, self._identity, trusts, *state)
-            case messages.Notice():
-                self._keep(None, notice=request.reasons.get(self.name, ""))
+                status = self._epoch(), self.state.digest, self._reason_to_abstain()
+                return messages.Hello(self.name, self._charter.digest, self._identity, trusts, *status)
+            case messages.SiteNotice():
+                self._update_state(None, notice=request.reasons.get(self.name, ""))
             case messages.Deal():
                 self._check_holders(request.holders)
-                grant = group_key.deal(request, self._charter, self.name, self._key, self.memory.group)
+                grant = group_key.deal(request, self._charter, self.name, self._key, self.state.group)
                 return messages.Dealt(self.name, grant)
             case messages.Sync():
                 self._sync(request)
@@ -149,15 +149,15 @@ class Client:
             case messages.Keep():
                 if not self._opened or self._opened[0].round != request.round:
                     raise ProtocolError(f"this site has not opened round {request.round}")
-                self._keep(RoundRecord(request.round, "opened", bytes_sent=len(self._opened[0].sealed)))
+                self._update_state(RoundRecord(request.round, "opened", bytes_sent=len(self._opened[0].sealed)))
                 return messages.Kept(self.name, self._opened[0].sealed)
         return messages.Done(self.name)
 
     def _train(self, request: Train) -> messages.Update:
         group, terms = self._group_for(request), self._charter.terms
         self._check_holders(group.holders)
-        if request.round <= self.memory.contributed:
-            raise ProtocolError(f"this site has already contributed to round {self.memory.contributed}")
+        if request.round <= self.state.contributed:
+            raise ProtocolError(f"this site has already contributed to round {self.state.contributed}")
         if reason := self._reason_to_abstain():
             raise ProtocolError(reason)
         seed = int(np.random.default_rng([self._seed, request.round]).integers(2**31))
@@ -167,10 +167,10 @@ class Client:
         payload = self._aggregation.wrap(update, receipt, group)
         receipt = self._key.sign(replace(receipt, payload_hash=hashlib.sha256(payload).digest()), self._charter.digest)
         # The record and the privacy spent are durable before the update is sent.
-        noises = (*self.memory.noises, terms.noise) if terms.noise else self.memory.noises
+        noises = (*self.state.noises, terms.noise) if terms.noise else self.state.noises
         spent = epsilon(noises, self._settings.delta) if terms.noise else None
         entry = RoundRecord(request.round, "sent", bytes_sent=len(payload), weight=weight, epsilon=spent)
-        self._keep(entry, contributed=request.round, noises=noises)
+        self._update_state(entry, contributed=request.round, noises=noises)
         return messages.Update(self.name, [receipt], payload)
 
     def _open(self, total: messages.Open) -> messages.Opened:
@@ -179,35 +179,35 @@ class Client:
         change = self._aggregation.open(total, group, keys) * unit(self._charter.terms)
         model = (flatten(self.weights) + change).astype(np.float32)
         self._opened = group.seal(number, model), model
-        self._keep(RoundRecord(number, "opened", bytes_received=len(total.payload), sites=len(total.receipts)))
+        self._update_state(RoundRecord(number, "opened", bytes_received=len(total.payload), sites=len(total.receipts)))
         return messages.Opened(self.name, self._opened[0].digest)
 
     def _sync(self, request: messages.Sync) -> None:
         if request.grant and request.grant.epoch > self._epoch():
             group = group_key.accept(request.grant, self._charter, self.name, self._key, self._verified)
-            self._keep(None, group=group, notice="")
+            self._update_state(None, group=group, notice="")
         checkpoint = request.checkpoint
-        if not checkpoint or checkpoint.digest == self.memory.digest:
+        if not checkpoint or checkpoint.digest == self.state.digest:
             return
-        if checkpoint.round <= self.memory.round:
-            raise ProtocolError(f"the model of round {checkpoint.round} is stale: this site has {self.memory.round}")
+        if checkpoint.round <= self.state.round:
+            raise ProtocolError(f"the model of round {checkpoint.round} is stale: this site has {self.state.round}")
         if self._opened and replace(self._opened[0], sealed=checkpoint.sealed) == checkpoint:
             model = self._opened[1]
-        elif self.memory.group:
-            model = self.memory.group.open(checkpoint, self._charter.size)
+        elif self.state.group:
+            model = self.state.group.open(checkpoint, self._charter.size)
         else:
             raise ProtocolError("this site has no group key")
         entry = RoundRecord(checkpoint.round, "agreed", bytes_received=len(checkpoint.sealed))
-        self._keep(entry, round=checkpoint.round, digest=checkpoint.digest, model=model.tobytes(), notice="")
+        self._update_state(entry, round=checkpoint.round, digest=checkpoint.digest, model=model.tobytes(), notice="")
         self._opened = None
 
     def _group_for(self, train: Train) -> GroupKey:
         if self._identity != self._charter.identity:
             raise ProtocolError("this site's model is not built as the federation's is")
-        current = (train.epoch, train.base) == (self._epoch(), self.memory.digest) and train.round > self.memory.round
-        if not self.memory.group or not current:
+        current = (train.epoch, train.base) == (self._epoch(), self.state.digest) and train.round > self.state.round
+        if not self.state.group or not current:
             raise ProtocolError(f"round {train.round} starts from another key or model than this site has")
-        return self.memory.group
+        return self.state.group
 
     def _check_holders(self, holders: Mapping[str, str]) -> None:
         if unverified := [name for name, key in holders.items() if self._verified.get(name) != key]:
@@ -217,15 +217,15 @@ class Client:
 
     def _reason_to_abstain(self) -> str:
         noise, budget = self._charter.terms.noise, self._settings.epsilon
-        if noise and epsilon((*self.memory.noises, noise), self._settings.delta) > budget:
+        if noise and epsilon((*self.state.noises, noise), self._settings.delta) > budget:
             return f"another update would overspend its privacy budget of {budget:g}"
         return "" if self._task.examples() else "it has no labels"
 
     def _epoch(self) -> int:
-        return self.memory.group.epoch if self.memory.group else 0
+        return self.state.group.epoch if self.state.group else 0
 
-    def _keep(self, entry: RoundRecord | None, **changes: object) -> None:
-        memory = replace(self.memory, **changes)
-        if entry or memory != self.memory:
-            self._remember(memory, entry)
-        self.memory = memory
+    def _update_state(self, entry: RoundRecord | None, **changes: object) -> None:
+        state = replace(self.state, **changes)
+        if entry or state != self.state:
+            self._save_state(state, entry)
+        self.state = state

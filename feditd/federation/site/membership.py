@@ -62,23 +62,23 @@ class Membership:
     def leave(self) -> None:
         if not (invitation := self.invitation()):
             raise InputError(f"this site is in no federation for {self._task}")
-        kept = ClientState(noises=self.recall().noises)
+        kept = ClientState(noises=self.load_state().noises)
         with self._database.write() as connection:
             self._store(connection, kept)
             connection.execute(sa.delete(memberships).filter_by(task=self._task))
             audit.record(connection, self._clock(), "cli", "federation.left", invitation.charter.id)
 
-    def recall(self) -> ClientState:
+    def load_state(self) -> ClientState:
         self._stored = self._database.fixed(self._name, self._seal.seal(msgspec.msgpack.encode(ClientState())))
         return msgspec.msgpack.decode(self._seal.open(self._stored), type=ClientState)
 
-    def remember(
-        self, invitation: Invitation, memory: ClientState, entry: RoundRecord | None, model: Offered | None
+    def save_state(
+        self, invitation: Invitation, state: ClientState, entry: RoundRecord | None, model: Offered | None
     ) -> None:
-        """Raises `StaleOwnerError` if anyone else has written since `recall`."""
+        """Raises `StaleOwnerError` if anyone else has written since `load_state`."""
         with self._database.write() as connection:
-            stored = self._store(connection, memory)
-            connection.execute(sa.update(memberships).filter_by(task=self._task).values(notice=memory.notice))
+            stored = self._store(connection, state)
+            connection.execute(sa.update(memberships).filter_by(task=self._task).values(notice=state.notice))
             if entry:
                 self._record(connection, invitation, entry, model)
         self._stored = stored
@@ -113,8 +113,8 @@ class Membership:
                     facts = {"model": model, "adoption": adoption}
                     audit.record(connection, self._clock(), _ACTOR, "round.adoption", f"round {number}", **facts)
 
-    def _store(self, connection: sa.Connection, memory: ClientState) -> bytes:
-        sealed = self._seal.seal(msgspec.msgpack.encode(memory))
+    def _store(self, connection: sa.Connection, state: ClientState) -> bytes:
+        sealed = self._seal.seal(msgspec.msgpack.encode(state))
         change = sa.update(settings).filter_by(name=self._name, value=self._stored).values(value=sealed)
         if not connection.execute(change).rowcount:
             raise StaleOwnerError("another process has acted for this site in the federation; try again")

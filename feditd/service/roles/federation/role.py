@@ -92,9 +92,9 @@ class FederationConnection:
     def connect(self, invitation: Invitation) -> Answer:
         seed = int.from_bytes(self._runtime.keys.secret("federation seed"))
         place = invitation.name, self._membership.key, invitation.charter
-        remember = partial(self._remember, invitation)
+        save_state = partial(self._save_state, invitation)
         client = Client(
-            *place, self._part.task, self._runtime.site.federation, self._membership.recall(), remember, seed
+            *place, self._part.task, self._runtime.site.federation, self._membership.load_state(), save_state, seed
         )
         self._report("")
         metrics.CONNECTED.labels(self._task).set(1)
@@ -110,11 +110,11 @@ class FederationConnection:
 
         return choose_task(self._task).part(self._runtime)
 
-    def _remember(self, invitation: Invitation, memory: ClientState, entry: RoundRecord | None) -> None:
+    def _save_state(self, invitation: Invitation, state: ClientState, entry: RoundRecord | None) -> None:
         offered = None
         if entry and entry.outcome == "agreed":
-            offered = self._part.offer(memory.weights(self._part.task.start()), entry.round)
-        self._membership.remember(invitation, memory, entry, offered)
+            offered = self._part.offer(state.weights(self._part.task.start()), entry.round)
+        self._membership.save_state(invitation, state, entry, offered)
         if entry:
             metrics.BYTES_SENT.labels(self._task).inc(entry.bytes_sent)
         if entry and entry.outcome != "opened":
