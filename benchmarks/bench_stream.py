@@ -151,9 +151,7 @@ def miscounted(runtime, events):
     expected = pl.concat(counts).group_by(*KEY).sum()
     for shard in runtime.shards:
         keys = expected.filter(pl.col("person") % len(runtime.shards) == shard.number).select(*KEY)
-        stored = unpack_days(
-            keys, [decode_day(data) if data else DayRecord() for data in shard.fetch("days", keys.rows())]
-        )
+        stored = unpack_days(keys, [decode_day(data) if data else DayRecord() for data in shard.fetch(keys.rows())])
         counts.append(stored.cells.group_by(*KEY).agg(-pl.col("count").cast(pl.Int64).sum()))
     missing = pl.concat(counts).group_by(*KEY).sum()["count"]
     return int(missing.clip(0).sum()), int((-missing).clip(0).sum())

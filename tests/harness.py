@@ -92,7 +92,7 @@ class SteppedSite:
     def day(self, account, day):
         """Return a stored day as behaviour names and counts."""
         key = self.person(account), to_day(date.fromisoformat(day))
-        (data,) = self.runtime.shards[0].fetch("days", [key])
+        (data,) = self.runtime.shards[0].fetch([key])
         if data is None:
             return {}
         cells = unpack_days(key_frame([key]), [decode_day(data)]).cells

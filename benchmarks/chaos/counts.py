@@ -29,14 +29,14 @@ def _count(runtime, events):
     site, classified = runtime.site, runtime.intake.classifier.classify(events)[0]
     zones = {user: person.timezone for user, person in site.people.items()}
     alike = Counter()
-    for user, time, person, bits in zip(
+    for user, time, person, shown in zip(
         events["user"], events["time"], classified["person"], classified["behaviours"], strict=True
     ):
         local = datetime.fromtimestamp(time, ZoneInfo(zones.get(user) or site.timezone))
-        alike[person, str(local.date()), bits, local.hour] += 1
+        alike[person, str(local.date()), shown, local.hour] += 1
     counts = Counter()
-    for (person, day, bits, hour), count in alike.items():
-        counts.update({(person, day, one.name, hour): count for n, one in enumerate(BEHAVIOURS) if bits >> n & 1})
+    for (person, day, shown, hour), count in alike.items():
+        counts.update({(person, day, BEHAVIOURS[number].name, hour): count for number in shown})
     return counts
 
 

@@ -23,6 +23,7 @@ from feditd.cli import (
     migrate,
     model,
     personalise,
+    rebuild,
     rejects,
     replay,
     restore,
@@ -44,6 +45,7 @@ app.command("personalise")(personalise.personalise_model)
 app.command()(serve.serve)
 app.command()(replay.replay)
 app.command()(rejects.rejects)
+app.command()(rebuild.rebuild)
 app.command()(train_starter.train_starter)
 app.command()(doctor.doctor)
 app.command()(migrate.migrate)

@@ -23,7 +23,8 @@ def doctor(
     configure_logging()
     failed = []
     for result in Doctor(load_site(site_file), Stores(data, kafka, redis, database), model).examine():
-        typer.echo(f"{'ok' if result.passed else 'FAILED':7}{result.check:11}{result.detail}")
+        verdict = "DUE" if result.is_due else "ok" if result.passed else "FAILED"
+        typer.echo(f"{verdict:7}{result.check:11}{result.detail}")
         failed += [] if result.passed else [result.check]
     if failed:
         raise FeditdError(f"checks failed: {', '.join(failed)}")

@@ -7,7 +7,6 @@ from contextlib import ExitStack, closing
 from functools import partial
 from typing import Self
 
-import filelock
 import uvicorn
 from fastapi import FastAPI
 
@@ -73,11 +72,8 @@ class Server:
         with ExitStack() as stack:
             self._socket = stack.enter_context(listen(host, port))
             stores.data.mkdir(mode=0o700, parents=True, exist_ok=True)
-            try:
-                if not stores.kafka:
-                    stack.enter_context(filelock.FileLock(stores.data / "lock", timeout=0, thread_local=False))
-            except filelock.Timeout:
-                raise InputError("another feditd is serving from this folder", stores.data) from None
+            if not (stores.kafka or stores.lock(stack)):
+                raise InputError("another feditd is serving from this folder, or rebuilding it", stores.data)
             self.runtime = stack.enter_context(closing(Runtime(site, stores)))
             if "api" in roles:
                 stack.enter_context(measuring(self.runtime))

@@ -2,19 +2,23 @@
 
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import filelock
 
 from feditd.config import Site, load_site
 from feditd.config.feeds import KAFKA_FEED
 from feditd.errors import InputError
 from feditd.learning.registry import Registry
-from feditd.service.site_changes import follow_accounts
+from feditd.service.site_changes import SiteChanges
 from feditd.storage.database import Database
 from feditd.storage.keys import Keys, create_secret, find_secret, has_key
 from feditd.storage.leases import Leases
+from feditd.stream.archive.events import EventArchive
+from feditd.stream.archive.segments import Segments
 from feditd.stream.days.classifier import Classifier
 from feditd.stream.identity.people import People
 from feditd.stream.identity.resolver import Identities
@@ -49,6 +53,14 @@ class Stores:
     def may_hold_a_site(self) -> bool:
         """Opening an embedded database that is not there would create it."""
         return bool(self.database) or (self.data / DATABASE_FILE).exists()
+
+    def lock(self, stack: ExitStack) -> bool:
+        """Become the one process that writes an embedded site's days, until `stack` closes, unless another is."""
+        try:
+            stack.enter_context(filelock.FileLock(self.data / "lock", timeout=0, thread_local=False))
+        except filelock.Timeout:
+            return False
+        return True
 
     def existing(self) -> "Stores":
         """For commands that look after a service, and must not create one by mistake."""
@@ -86,14 +98,18 @@ class Runtime:
             else SqliteState(_private_file(stores.data / STATE_FILE))
         )
         self.shards = [Shard(number, self.state, Archive(self.database, clock)) for number in range(count)]
-        # A merge is for good, so no command that only looks after the service makes one.
-        former_zones = follow_accounts(self, store=stores.create)
-        self.intake = Intake(Classifier(site, self.identities), self.people, count, former_zones)
+        self.events = EventArchive(self.database, self.people, Segments(self.keys.seal("segments")), self.shards)
+        if stores.create:
+            self.people.record_first_accounts()
+        self.site_changes = SiteChanges(site, self.database, self.people, self.identities)
+        if stores.create:  # no command that only looks after the service merges anyone
+            self.site_changes.store(clock())
+        self.intake = Intake(Classifier(site, self.identities), self.people, count, self.site_changes.former_zones)
 
     def sequencer(self, shard: int) -> Sequencer:
         """Take a shard over."""
         grace_s = self.site.service.grace_hours * 3600
-        return Sequencer(self.shards[shard], len(self.shards), self.people, grace_s, self.clock)
+        return Sequencer(self.shards[shard], self.events, self.intake.classifier, grace_s, self.clock)
 
     def leases(self) -> Leases:
         """The embedded service is the only process, so after a restart it need not wait for its own leases to end."""

@@ -1,53 +1,66 @@
 """At each start: applying the site file, which may have changed, to the people who are stored."""
 
-from typing import TYPE_CHECKING
+import logging
 
 import polars as pl
 import sqlalchemy as sa
 
 from feditd.alerts.incidents.incidents import SYSTEM, incidents
 from feditd.alerts.incidents.merged_people import transfer_to_merge_target
+from feditd.config import Site
 from feditd.storage import audit
+from feditd.storage.database import Database
+from feditd.stream.archive.settings import CountingSettings
+from feditd.stream.identity.people import People
 from feditd.stream.identity.pseudonyms import pseudonym
-from feditd.stream.identity.reconcile import Changes, reconcile
+from feditd.stream.identity.reconcile import reconcile
+from feditd.stream.identity.resolver import Identities
 
-if TYPE_CHECKING:
-    from feditd.service.runtime import Runtime
-
-
-def follow_accounts(runtime: "Runtime", *, store: bool) -> dict[tuple[str, str], pl.Series]:
-    """Have every account resolve to the person who has its history. Merges and separations are made only if `store`.
-
-    Return each pair of time zones that is no longer in use, with the people whose events were dated by it.
-    """
-    identities, people = runtime.identities, runtime.people
-    if store:
-        people.record_first_accounts()
-    erased_or_merged = people.erased_or_merged()
-    with runtime.database.read() as connection:
-        seen, with_incident = people.accounts(connection), set(connection.scalars(sa.select(incidents.c.person)))
-    accounts = {person: [one.account for one in theirs] for person, theirs in seen.items()}
-    changes = reconcile(identities, accounts, erased_or_merged, with_incident)
-    identities.follow(changes.owners)
-    if store:
-        _store(runtime, changes, {person for person, merge_target in erased_or_merged.items() if merge_target is None})
-    former: dict[tuple[str, str], set[int]] = {}
-    for account, *zones in (one for theirs in seen.values() for one in theirs):
-        if (pair := (zones[0], zones[1])) != identities.zones(account):
-            former.setdefault(pair, set()).add(identities.person(account))
-    return {pair: pl.Series(list(theirs), dtype=pl.Int64) for pair, theirs in former.items()}
+log = logging.getLogger(__name__)
 
 
-def _store(runtime: "Runtime", changes: Changes, erased: set[int]) -> None:
-    people, now = runtime.people, runtime.clock()
-    seals = people.seals({person for pair in changes.merges for person in pair})
-    with runtime.database.write() as connection:
-        people.add_tombstones(connection, runtime.identities.listed_accounts(erased))
-        for person, ids in changes.leaving.items():
-            people.separate(connection, person, ids)
-            audit.record(connection, now, SYSTEM, "person.separated", pseudonym(person))
-        for person, merge_target in changes.merges:
-            # Another process that starts at the same time may have done it already.
-            if people.merge(connection, person, merge_target):
-                transfer_to_merge_target(connection, runtime.site, person, merge_target, seals, now)
-                audit.record(connection, now, SYSTEM, "person.merged", pseudonym(person), into=pseudonym(merge_target))
+class SiteChanges:
+    def __init__(self, site: Site, database: Database, people: People, identities: Identities) -> None:
+        """Have `identities` resolve every account to the person who has its history. Nothing is stored yet."""
+        self._site = site
+        self._database = database
+        self._people = people
+        self._identities = identities
+        self._erased_or_merged = people.erased_or_merged()
+        with database.read() as connection:
+            seen, with_incident = people.accounts(connection), set(connection.scalars(sa.select(incidents.c.person)))
+            self.before = CountingSettings.read(connection)
+        accounts = {person: [one.account for one in theirs] for person, theirs in seen.items()}
+        self._changes = reconcile(identities, accounts, self._erased_or_merged, with_incident)
+        identities.follow(self._changes.owners)
+        self.after = self.before.following(site, identities, seen, separates=bool(self._changes.leaving))
+        former: dict[tuple[str, str], set[int]] = {}
+        for account, site_zone, zone in (one for theirs in seen.values() for one in theirs):
+            if (site_zone, zone) != identities.zones(account):
+                former.setdefault((site_zone, zone), set()).add(identities.person(account))
+        # Each pair of time zones that is no longer in use, with the people whose events were dated by it.
+        self.former_zones = {pair: pl.Series(list(theirs), dtype=pl.Int64) for pair, theirs in former.items()}
+
+    def store(self, now: float) -> None:
+        """Merge and separate people, and note whether a rebuild is due."""
+        people, changes = self._people, self._changes
+        erased = {person for person, merge_target in self._erased_or_merged.items() if merge_target is None}
+        seals = people.seals({person for pair in changes.merges for person in pair})
+        with self._database.write() as connection:
+            people.add_tombstones(connection, self._identities.listed_accounts(erased))
+            for person, ids in changes.leaving.items():
+                people.separate(connection, person, ids)
+                audit.record(connection, now, SYSTEM, "person.separated", pseudonym(person))
+            for person, target in changes.merges:
+                # Another process that starts at the same time may have done it already.
+                if people.merge(connection, person, target):
+                    transfer_to_merge_target(connection, self._site, person, target, seals, now)
+                    audit.record(connection, now, SYSTEM, "person.merged", pseudonym(person), into=pseudonym(target))
+            if self.after != self.before:
+                self.after.write(connection)
+        if self.after.changed:
+            log.warning("%s", rebuild_advice(self.after.changed))
+
+
+def rebuild_advice(changed: tuple[str, ...]) -> str:
+    return f"a rebuild is due, after a change of {' and '.join(changed)}: run `feditd rebuild`"

@@ -146,9 +146,23 @@ def upsert_columns(connection: sa.Connection, table: sa.Table, columns: Mapping[
         rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         upsert(connection, table, rows)
     else:
-        arrays = (sa.func.unnest(sa.literal(values, sa.ARRAY(table.c[name].type))) for name, values in columns.items())
-        statement = postgresql.insert(table).from_select(list(columns), sa.select(*arrays))
-        connection.execute(_overwriting(statement, table, columns))
+        connection.execute(_overwriting(_insert_arrays(table, columns), table, columns))
+
+
+def insert_columns(
+    connection: sa.Connection, table: sa.Table, names: Sequence[str], rows: Sequence[Sequence[Any]]
+) -> None:
+    """Insert any number of rows, each with a value for each of `names`."""
+    for some in in_chunks(rows, 500):
+        if connection.dialect.name == "sqlite":
+            connection.execute(sa.insert(table), [dict(zip(names, row, strict=True)) for row in some])
+        else:
+            connection.execute(_insert_arrays(table, dict(zip(names, map(list, zip(*some, strict=True)), strict=True))))
+
+
+def _insert_arrays(table: sa.Table, columns: Mapping[str, Sequence[Any]]) -> postgresql.Insert:
+    arrays = (sa.func.unnest(sa.literal(values, sa.ARRAY(table.c[name].type))) for name, values in columns.items())
+    return postgresql.insert(table).from_select(list(columns), sa.select(*arrays))
 
 
 def _overwriting(statement: sqlite.Insert | postgresql.Insert, table: sa.Table, names: Iterable[str]) -> sa.Insert:

@@ -63,7 +63,7 @@ class FramedSite:
         """Return how many each person has, which must be alike."""
         counts = set()
         for person in map(self.runtime.identities.person, PEOPLE):
-            (data,) = self.runtime.shards[person % 2].fetch("days", [(person, DAY)])
+            (data,) = self.runtime.shards[person % 2].fetch([(person, DAY)])
             counts.add(unpack_days(key_frame([(person, DAY)]), [decode_day(data)]).cells["count"].max() if data else 0)
         return counts.pop() if len(counts) == 1 else counts
 

@@ -23,7 +23,7 @@ from feditd.stream.baselines.baselines import LATE_DAYS, Baselines
 from feditd.stream.baselines.peers import HORIZON_DAYS
 from feditd.stream.sequencer.checkpoints import Draft
 from feditd.stream.state import archive
-from feditd.stream.state.records import open_evidence, person_frame
+from feditd.stream.state.records import person_frame
 from tests.harness import SteppedSite
 from tests.logs import event, night_leak, office_weeks, parse, scan_scores
 from tests.servers import wait_for
@@ -341,8 +341,7 @@ def test_naming_an_alias_later_merges_the_two_people(site, starter):
     site.wait()
 
     assert site.scores() == pytest.approx(scan_scores(parse(events), merged, starter), abs=1e-4)
-    (sealed,) = site.runtime.shards[0].fetch("evidence", [(site.person("ana"), to_day(date(2026, 1, 5)))])
-    assert len(open_evidence(site.runtime.people.seals([site.person("ana")])[site.person("ana")], sealed)) == 5
+    assert site.runtime.events.day(site.person("ana"), to_day(date(2026, 1, 5))).height == 7
 
 
 def test_a_command_that_looks_after_the_service_merges_nobody(site, tmp_path):

@@ -25,8 +25,7 @@ def classify(events, secret=b""):
 
 
 def behaviours(action, **fields):
-    bits = classify([event("ana", NOON, action, **fields)])["behaviours"].item()
-    return {behaviour.name for number, behaviour in enumerate(BEHAVIOURS) if bits >> number & 1}
+    return {BEHAVIOURS[number].name for number in classify([event("ana", NOON, action, **fields)])["behaviours"].item()}
 
 
 @pytest.mark.parametrize(

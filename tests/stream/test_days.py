@@ -8,7 +8,6 @@ from polars.testing import assert_frame_equal
 from feditd.config import Site
 from feditd.stream.days.classifier import Classifier
 from feditd.stream.days.days import MAX_MARKS, Days
-from feditd.stream.days.evidence import EVENTS_KEPT, merge_evidence, select_evidence
 from feditd.stream.events import ACTIONS
 from feditd.stream.identity.resolver import Identities
 from feditd.stream.state.records import pack_days, unpack_days
@@ -76,16 +75,13 @@ def test_behaviours_of_an_event(action, fields, behaviours):
 
 @settings(max_examples=10)
 @given(seed=st.integers(0, 1000), size=st.integers(60, 900))
-def test_days_and_evidence_depend_on_neither_order_nor_batches(classified, seed, size):
-    days, evidence = Days(), {}
+def test_days_depend_on_neither_order_nor_batches(classified, seed, size):
+    days = Days()
     for batch in classified.sample(fraction=1, shuffle=True, seed=seed).iter_slices(size):
-        for key, rows in select_evidence(batch, days).items():
-            evidence[key] = merge_evidence(evidence.get(key, []), rows)
         days = Days.fold(batch, days)
 
     assert_frame_equal(days.cells, Days.fold(classified).cells)
     assert_frame_equal(days.marks, Days.fold(classified).marks)
-    assert evidence == select_evidence(classified)
 
 
 def test_a_day_is_bounded_however_many_events_it_has():
@@ -94,7 +90,6 @@ def test_a_day_is_bounded_however_many_events_it_has():
 
     assert days.cells["count"].to_list() == [5000]
     assert days.marks.height == MAX_MARKS
-    assert [len(rows) for rows in select_evidence(classified).values()] == [EVENTS_KEPT]
 
 
 def test_days_come_back_whole_from_bytes(classified):

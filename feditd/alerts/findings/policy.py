@@ -36,6 +36,7 @@ class _Update:
     row: Row
     is_new: bool  # it holds evidence that nobody has been shown
     overturns: bool  # and that came after a verdict
+    is_live: bool  # the day has events that were neither backfilled nor counted again by a rebuild
 
     @property
     def is_revision(self) -> bool:
@@ -84,14 +85,15 @@ class Policy:
         """Store findings, each given as it was and as it is now; one that comes without `reasons` is cleared.
 
         A change of status, of severity or of what is named is announced, and so is new evidence after a verdict,
-        unless the whole day was backfilled.
+        unless the whole day was backfilled or rebuilt.
         """
         exceptions = exceptions_of(connection, [change["person"] for _, change in changes])
         updates = [
             self._update(before, change, exceptions.get(change["person"], []), now) for before, change in changes
         ]
         news = [update.row for update in updates if update.is_new]
-        numbers = open_incidents(connection, news, now)
+        causes = [update.row | {"backfill": not update.is_live} for update in updates if update.is_new]
+        numbers = open_incidents(connection, causes, now)
         for row in news:
             row |= {"incident": numbers[row["person"]], "dismissed": False, "updated_at": now}
         revised = [update.row for update in updates if update.is_revision]
@@ -99,7 +101,8 @@ class Policy:
             row |= {"revision": row["revision"] + 1, "updated_at": now}
         _store(connection, updates)
         reassess(connection, self._site, {row["person"] for row in (*news, *revised)}, now)
-        announce(connection, self._destinations, [_notice(r) for r in revised if not r["backfill"] and r["incident"]])
+        told = [update.row for update in updates if update.is_revision and update.is_live and update.row["incident"]]
+        announce(connection, self._destinations, list(map(_notice, told)))
         return sum(update.is_new and update.before is None for update in updates)
 
     def withdraw(self, connection: sa.Connection, people: Collection[int], now: float) -> None:
@@ -107,8 +110,16 @@ class Policy:
         theirs = connection.execute(sa.select(findings).where(findings.c.person.in_(people))).mappings()
         self.record(connection, [(dict(row), {"person": row["person"]}) for row in theirs], now)
 
+    def clear_days(self, connection: sa.Connection, keys: Collection[tuple[int, int]], now: float) -> None:
+        """Clear the findings of days whose events a rebuild has moved elsewhere. Nobody is told."""
+        gone = connection.execute(sa.select(findings).where(sa.tuple_(findings.c.person, findings.c.day).in_(keys)))
+        changes = [(dict(row), {"person": row["person"], "backfill": True}) for row in gone.mappings()]
+        self.record(connection, changes, now)
+
     def _update(self, before: Row | None, change: Row, exceptions: Sequence[sa.Row[Any]], now: float) -> _Update:
         row = (before or _first(change, now)) | {k: v for k, v in change.items() if k != "raised_on"}
+        is_live = not row["backfill"]
+        row["backfill"] &= before is None or before["backfill"]
         # An exception covers a finding that was raised under it, until the behaviour goes on after the exception's end.
         covered = suppressed_at(exceptions, row["raised_at"]) - {*row["lapsed"]}
         in_force = suppressed_at(exceptions, now)
@@ -122,7 +133,7 @@ class Policy:
             new = new and (is_new(row["known"], row) or bool(lapsing & _suppressible(row)))
         if new:
             row["known"] = snapshot(row, by_verdict=False)
-        return _Update(before, row, is_new=new, overturns=new and by_verdict)
+        return _Update(before, row, is_new=new, overturns=new and by_verdict, is_live=is_live)
 
     def _went_on(self, suppressed: str, before: Row, row: Row) -> bool:
         names = self._behaviours.get(suppressed, {suppressed}) or row["seen"]  # a rule may name no behaviour

@@ -16,7 +16,7 @@ from feditd.prefetch import one_ahead
 from feditd.stream.baselines.features import Deviations
 from feditd.stream.days.corpus import Corpus, Share
 from feditd.stream.days.days import KEY
-from feditd.stream.days.evidence import describe, select_evidence
+from feditd.stream.days.evidence import describe, in_time_order, showing
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def _findings(
 ) -> list[dict[str, Any]]:
     """The days that the model flags come first in `chosen`."""
     classified = share.classified.join(chosen.days, on=[*KEY], how="semi")
-    evidence = select_evidence(classified) if classified.height else {}
+    evidence = in_time_order(classified).partition_by(*KEY, as_dict=True) if classified.height else {}
     flagged = sum(score >= scorer.threshold for score in scores)
     explained = explain(scorer, chosen.take(np.arange(flagged)))
     found = []
@@ -98,7 +98,9 @@ def _findings(
                 "learning": learning,
                 "rules": [rule.hit.model_dump() for rule in rules],
                 "reasons": [reason.model_dump() for reason in reasons],
-                "evidence": describe(evidence.get((person, day), []), {reason.behaviour for reason in reasons}),
+                "evidence": describe(showing(evidence[person, day], {reason.behaviour for reason in reasons}))
+                if evidence
+                else [],
             }
         )
     return found

@@ -18,6 +18,7 @@ from feditd.config.alerts import PrivacySettings
 from feditd.dates import DAY_S
 from feditd.storage import audit
 from feditd.storage.database import Database, in_chunks
+from feditd.stream.archive.events import chunks, delete_events
 from feditd.stream.baselines.peers import HORIZON_DAYS, SILENT_AFTER_DAYS
 from feditd.stream.identity.people import people as subjects
 from feditd.stream.state.archive import days
@@ -39,6 +40,7 @@ def forget_cases(connection: sa.Connection, people: Sequence[int]) -> None:
 def forget_people(connection: sa.Connection, people: Sequence[int]) -> None:
     """Delete all but their days, which only their shard's sequencer may touch."""
     forget_cases(connection, people)
+    delete_events(connection, people)
     forget_messages(connection, people)
     forget_set_aside(connection, people)
     for table in (scores, labels, exceptions, watched):
@@ -50,9 +52,9 @@ def apply_retention(database: Database, limits: PrivacySettings, now: float) -> 
 
     Each person's day ages from when it was last stored, so no other event decides how long it is kept.
     """
-    oldest = sa.select(days.c.day, sa.func.min(days.c.stored_at)).group_by(days.c.day).order_by(days.c.day.desc())
+    both = sa.union_all(*(sa.select(t.c.day, sa.func.min(t.c.stored_at)).group_by(t.c.day) for t in (days, chunks)))
     with database.read() as connection:
-        dates = connection.execute(oldest).all()
+        dates = dict(sorted(map(tuple, connection.execute(both)), reverse=True)).items()  # each with its oldest
     deleted = dict.fromkeys(("evidence", "scores", "days", "labels"), 0)
     for day, stored_at in dates:
         for name, statement in _due(day, stored_at, limits, now):
@@ -65,7 +67,7 @@ def apply_retention(database: Database, limits: PrivacySettings, now: float) -> 
             audit.record(connection, now, SYSTEM, "retention.applied", "", **deleted)
 
 
-def _due(day: int, oldest: float, limits: PrivacySettings, now: float) -> Iterator[tuple[str, sa.Delete | sa.Update]]:
+def _due(day: int, oldest: float, limits: PrivacySettings, now: float) -> Iterator[tuple[str, sa.Delete]]:
     """Yield the deletions for one date, whose first day was stored at `oldest`."""
 
     def stored(before: float) -> sa.ColumnElement[bool]:
@@ -74,8 +76,8 @@ def _due(day: int, oldest: float, limits: PrivacySettings, now: float) -> Iterat
     if oldest < (before := now - limits.evidence_days * DAY_S):
         in_open_case = sa.select(findings.c.person).join(incidents, incidents.c.id == findings.c.incident)
         needed = in_open_case.where(incidents.c.status == "open", findings.c.day == day)
-        stale = stored(before) & days.c.evidence.is_not(None) & days.c.person.not_in(needed)
-        yield "evidence", sa.update(days).where(stale).values(evidence=None)
+        stale = (chunks.c.stored_at < before) & chunks.c.person.not_in(needed)
+        yield "evidence", sa.delete(chunks).filter_by(day=day).where(stale)
     if oldest < (before := now - limits.history_days * DAY_S):
         theirs = sa.select(days.c.person).where(stored(before))
         yield "scores", sa.delete(scores).filter_by(day=day).where(scores.c.person.in_(theirs))
@@ -86,6 +88,7 @@ def _due(day: int, oldest: float, limits: PrivacySettings, now: float) -> Iterat
         unused = stored(before) & ~in_a_baseline.correlate(days)
         theirs = sa.select(days.c.person).where(unused)
         yield "labels", sa.delete(labels).filter_by(day=day).where(labels.c.person.in_(theirs))
+        yield "evidence", sa.delete(chunks).filter_by(day=day).where(chunks.c.person.in_(theirs))
         yield "days", sa.delete(days).where(unused)
 
 

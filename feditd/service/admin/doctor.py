@@ -23,8 +23,10 @@ from feditd.flows.model.model import FlowModel
 from feditd.learning.registry import Registry
 from feditd.service.kafka.broker import Broker
 from feditd.service.runtime import Stores
+from feditd.service.site_changes import SiteChanges, rebuild_advice
 from feditd.storage.database import Database, alembic_config, read_setting
 from feditd.storage.keys import Keys, find_secret, has_key
+from feditd.stream.identity.people import People
 from feditd.stream.identity.resolver import Identities
 from feditd.stream.state.redis import RedisState
 
@@ -34,6 +36,7 @@ class Result:
     check: str
     passed: bool
     detail: str
+    is_due: bool = False  # it passed, but there is something to do
 
 
 class Doctor:
@@ -43,6 +46,7 @@ class Doctor:
         self._model_folder = model_folder
         self._active: Model | None = None
         self._shards = site.kafka.shards
+        self._changed: tuple[str, ...] = ()
 
     def examine(self) -> Iterator[Result]:
         """Yield each result as it comes. A failure stops no later check."""
@@ -59,6 +63,8 @@ class Doctor:
                 yield Result(name, False, str(error))
             except OSError as error:
                 yield Result(name, False, f"{error.filename}: {error.strerror}")
+        if self._changed:
+            yield Result("rebuild", True, rebuild_advice(self._changed), is_due=True)
 
     def _site_file(self) -> str:
         Rules(self._site.rules)
@@ -92,9 +98,12 @@ class Doctor:
                 return "no site has started on it yet"
             if not key:
                 raise InputError("the database needs its key: restore this file, or set FEDITD_KEY", data / "key")
-            Keys(database, key)
+            keys = Keys(database, key)
             if stored != set(known.get_heads()):
                 return "the key opens it; `feditd migrate` or the next start upgrades it"
+            identities = Identities(self._site, keys.secret("pseudonyms"))
+            changes = SiteChanges(self._site, database, People(database, keys, identities), identities)
+            self._changed = changes.after.changed
             registry = Registry(database, time.time)
             self._active = registry.load(active) if (active := registry.active_version()) else None
         return "up to date, and the key opens it"

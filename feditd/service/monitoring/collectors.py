@@ -99,6 +99,7 @@ def _pipeline(runtime: Runtime) -> Readings:
         metrics.SOURCE_HEARD.reading({name: to_day(source.last_heard) * DAY_S for name, source in sources}),
         metrics.FRAME_LOSSES.reading(len(status.frames_lost)),
         metrics.FRAME_RETENTION_FAULT.reading(bool(status.frame_retention_fault)),
+        metrics.REBUILD_DUE.reading(bool(status.rebuild_due)),
         metrics.WRONG_CLOCK.reading(clocks),
         metrics.SET_ASIDE.reading({stage: sum(one.count for one in aside if one.stage == stage) for stage in STAGES}),
     ]

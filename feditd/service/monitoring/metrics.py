@@ -147,6 +147,7 @@ SET_ASIDE = _site(
 )
 FRAME_LOSSES = _site("frame_losses", "Times in the last week that Kafka lost, or may have lost, frames of a shard.")
 FRAME_RETENTION_FAULT = _site("frame_retention_fault", "1 while the sequencer may not control when frames are deleted.")
+REBUILD_DUE = _site("rebuild_due", "1 if the settings have changed since the stored days were counted.")
 INCIDENTS = _site("incidents_open", "Open incidents that have a finding to look at.", "severity")
 CLOSED = _site("incidents_closed", "Incidents that analysts closed in the last 30 days.", "resolution")
 PRECISION = _site("analyst_precision", "The confirmed share of those closed as confirmed or benign; NaN without any.")

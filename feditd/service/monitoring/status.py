@@ -12,6 +12,9 @@ from feditd.service.kafka.frame_retention import read_retention_fault
 from feditd.service.monitoring.sources import Source, read_sources
 from feditd.service.runtime import Runtime
 from feditd.storage.database import read_setting
+from feditd.stream.archive.settings import CountingSettings
+from feditd.stream.sequencer.rebuild import rebuild_left
+from feditd.stream.state.archive import handovers
 from feditd.stream.state.records import Progress
 from feditd.stream.state.shard import read_peers
 
@@ -27,12 +30,15 @@ class Status(BaseModel):
     snapshots_checked: bool
     messages_waiting: int  # for a feed
     sources: dict[str, Source]
+    rebuild_due: list[str]  # what has changed since the days were counted
+    rebuild_left: float | None  # the share of people, while a rebuild is under way
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def settled(self) -> bool:
         """Whether every event received so far is reflected in the stored scores."""
-        return self.snapshots_checked and not (self.records_waiting or self.frames_waiting or self.people_waiting)
+        waiting = self.records_waiting or self.frames_waiting or self.people_waiting or self.rebuild_left is not None
+        return self.snapshots_checked and not waiting
 
 
 @using_setup()
@@ -49,10 +55,12 @@ def read_status(runtime: Runtime) -> Status:
             frames += max(ends.get((broker.frames, shard.number), 0) - counted, 0)
             if deleted_topic(runtime, progress, topic_id):
                 stranded.append(shard.number)
-    pending = sum(shard.people_pending() for shard in runtime.shards)
-    peers = read_peers(runtime.shards)
     with runtime.database.read() as connection:
-        checked = read_setting(connection, CHECKED) == digest_of(peers.digests())
+        due, left = CountingSettings.read(connection).changed, rebuild_left(connection, len(runtime.shards))
+        handed_over = connection.scalar(sa.select(sa.func.count(handovers.c.person.distinct()))) or 0
+    pending = handed_over + sum(shard.people_pending() for shard in runtime.shards)
+    checked = snapshots_checked(runtime)
+    with runtime.database.read() as connection:
         lost, retention_fault = read_losses(connection, stranded, runtime.clock()), read_retention_fault(connection)
         requests, messages = (
             connection.scalar(sa.select(sa.func.count()).select_from(t)) or 0
@@ -67,7 +75,16 @@ def read_status(runtime: Runtime) -> Status:
         snapshots_checked=checked,
         messages_waiting=messages,
         sources=read_sources(runtime),
+        rebuild_due=list(due),
+        rebuild_left=left,
     )
+
+
+def snapshots_checked(runtime: Runtime) -> bool:
+    """Whether every score that used another snapshot of the peers than today's has been requested again."""
+    digests = read_peers(runtime.shards).digests()
+    with runtime.database.read() as connection:
+        return read_setting(connection, CHECKED) == digest_of(digests)
 
 
 def digest_of(snapshots: dict[int, str]) -> bytes:

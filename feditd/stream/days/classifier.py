@@ -13,30 +13,32 @@ from feditd.config import Site
 from feditd.dates import DAY_S
 from feditd.stream.columnar.distinct import distinct, each_distinct, spread
 from feditd.stream.days.local_time import local_times
-from feditd.stream.events import ACTIONS, Action
+from feditd.stream.events import ACTIONS, EVENT
 from feditd.stream.identity.resolver import Identities
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS
 from feditd.stream.vocabulary.domains import Categories, SiteKind, kind_by_proxy
 
-EVIDENCE_TEXT = ("id", "host", "address", "target")
-EVIDENCE_CHARS = 300
-
-CLASSIFIED = pl.Schema(
+LOGGED = pl.Schema({name: kind for name, kind in EVENT.items() if name != "line"})
+# What the archive keeps of an event.
+ARCHIVED = pl.Schema(
     {
-        "position": pl.Int64,  # within its origin
         "person": pl.Int64,
         "day": pl.Int32,  # the person's local date, in days since 1970
         "second": pl.Int32,  # on their wall clock
-        "behaviours": pl.UInt64,  # one bit each
+        "behaviours": pl.Binary,  # a byte for the number of each, in rising order
+    }
+    | LOGGED
+)
+CLASSIFIED = pl.Schema(
+    ARCHIVED
+    | {
+        "position": pl.Int64,  # within its origin
         "fingerprint": pl.UInt64,  # of the event's id and action; null without an id
-        "size": pl.Int64,
         "live": pl.Boolean,  # false in a backfill
         "machine_mark": pl.UInt32,
         "address_mark": pl.UInt32,
         "subject_mark": pl.UInt32,
-        "action": Action,
     }
-    | dict.fromkeys(EVIDENCE_TEXT, pl.String)
 )
 
 _WEB = ("web_visit", "upload", "download")
@@ -44,10 +46,7 @@ _FILES = ("file_read", "file_write", "file_copy", "upload", "download")
 _HOST = re.compile(r"(?:[^@?#]*@)?(?:www\.)?([^:?#\\\s]*[^:?#\\\s.])")
 _RECIPIENT_KINDS = ("competitor", "personal", "outside")  # the most telling first
 _TESTED = sorted({name for behaviour in BEHAVIOURS for name in behaviour.test.meta.root_names()})
-_BITS = pl.sum_horizontal(
-    pl.when(behaviour.test).then(pl.lit(1 << number, pl.UInt64)).otherwise(pl.lit(0, pl.UInt64))
-    for number, behaviour in enumerate(BEHAVIOURS)
-)
+_TESTS = [behaviour.test.fill_null(False).alias(behaviour.name) for behaviour in BEHAVIOURS]
 _REMEMBERED = 1 << 16
 
 
@@ -60,7 +59,7 @@ class Classifier:
         self._place = lru_cache(_REMEMBERED)(self._look_up_place)
         self._recipient = lru_cache(_REMEMBERED)(self._look_up_recipient)
         self._recipient_kind = lru_cache(_REMEMBERED)(self._categories.of_recipient)
-        self._known_bits: dict[tuple[Any, ...], int] = {}
+        self._known_behaviours: dict[tuple[Any, ...], bytes] = {}
         self.identities = identities
 
     def classify(self, events: pl.DataFrame, *, live: bool | pl.Series = True) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -80,14 +79,12 @@ class Classifier:
             "second": (local % DAY_S).cast(pl.Int32),
             "behaviours": self._behaviours(events.hstack([site_kind, *mail, _extensions(events)])),
             "fingerprint": _fingerprints(events),
-            "size": events["size"].fill_null(0),
             "live": live if isinstance(live, pl.Series) else pl.repeat(live, events.height, eager=True),
             "machine_mark": host.fill_null(address),
             "address_mark": address.fill_null(host),
             "subject_mark": site.fill_null(mailbox).fill_null(program),
-            "action": events["action"],
         }
-        classified = pl.DataFrame(columns | {name: _excerpts(events[name]) for name in EVIDENCE_TEXT})
+        classified = pl.DataFrame(columns).hstack(events[LOGGED.names()])[CLASSIFIED.names()]
         return classified, accounts["user", "person"]
 
     def _behaviours(self, events: pl.DataFrame) -> pl.Series:
@@ -96,11 +93,13 @@ class Classifier:
         keys = situations.hash_rows()
         firsts = keys.arg_unique()
         rows = situations[firsts].rows()
-        known = self._known_bits
+        known = self._known_behaviours
         if not all(row in known for row in rows):
-            known = self._known_bits = known if len(known) < _REMEMBERED else {}
-            known.update(zip(rows, situations[firsts].select(_BITS).to_series(), strict=True))
-        return keys.replace_strict(keys.gather(firsts), pl.Series([known[row] for row in rows], dtype=pl.UInt64))
+            known = self._known_behaviours = known if len(known) < _REMEMBERED else {}
+            passed = situations[firsts].select(_TESTS).to_numpy()
+            known.update(zip(rows, (bytes(np.flatnonzero(tests).tolist()) for tests in passed), strict=True))
+        places = keys.replace_strict(keys.gather(firsts), pl.int_range(len(rows), eager=True), return_dtype=pl.UInt32)
+        return spread([known[row] for row in rows], places, pl.Binary)
 
     def _web(self, events: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
         """Return the mark of each event's site, and its `site_kind`."""
@@ -147,6 +146,16 @@ class Classifier:
         return (*_RECIPIENT_KINDS, "internal").index(kind), mailbox.lower(), self.identities.mark(mailbox)
 
 
+def with_columns_of(schema: pl.Schema, events: pl.DataFrame) -> pl.DataFrame:
+    """Fit stored events to today's columns. A field that they lack is null, and their actions may be fewer."""
+    if events.schema == schema:
+        return events
+    if "action" in events:
+        events = events.with_columns(pl.col("action").cast(pl.String))
+    columns = (events[name] if name in events else pl.Series(name).clear(events.height) for name in schema)
+    return pl.DataFrame([column.cast(schema[column.name]) for column in columns])
+
+
 def first_deliveries(classified: pl.DataFrame) -> pl.DataFrame:
     """Drop each act whose id came earlier in `classified` with the same person, day and action."""
     fingerprint = pl.col("fingerprint")
@@ -172,10 +181,6 @@ def _extensions(events: pl.DataFrame) -> pl.Series:
     # A bare web address ends in its top-level domain, which is no file's extension.
     is_site = _did(events, _WEB) & names.str.contains(r"^(?:[a-zA-Z]+://[^/]*|[^/\\]*\.com)$").fill_null(False)
     return names.str.extract(r"^[^?]*\.(\w{1,4})(?:\?.*)?$").str.to_lowercase().set(is_site, None).alias("extension")
-
-
-def _excerpts(text: pl.Series) -> pl.Series:
-    return text.str.head(EVIDENCE_CHARS) if (text.str.len_bytes() > EVIDENCE_CHARS).any() else text
 
 
 def _fingerprints(events: pl.DataFrame) -> pl.Series:

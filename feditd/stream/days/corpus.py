@@ -15,8 +15,9 @@ from feditd.prefetch import one_ahead, two_at_once
 from feditd.stream.baselines.baselines import Baselines
 from feditd.stream.baselines.features import Deviations, compare
 from feditd.stream.baselines.peers import Peers, SiteCounts, add_site_counts, count_site
-from feditd.stream.days.classifier import CLASSIFIED, EVIDENCE_TEXT, Classifier, first_deliveries
+from feditd.stream.days.classifier import CLASSIFIED, LOGGED, Classifier, first_deliveries
 from feditd.stream.days.days import Days
+from feditd.stream.days.evidence import FIELDS
 from feditd.stream.identity.resolver import Identities
 from feditd.stream.state.records import person_frame
 
@@ -42,7 +43,8 @@ class Corpus:
         self.duplicates = 0
         self._events = events
         self._classifier = Classifier(site, self.identities)
-        self._columns = [name for name in CLASSIFIED if name != "position" and (evidence or name not in EVIDENCE_TEXT)]
+        unused = {"position", *LOGGED} - {"action", "size", *(FIELDS if evidence else ())}
+        self._columns = [name for name in CLASSIFIED if name not in unused]
         self._keeps_events = evidence
         self._runs: list[Path] = []
         self._shares: list[Path] = []

@@ -62,7 +62,7 @@ class Days:
             "count": ones,
             "first": second,
             "last": second,
-            "size": classified["size"].to_numpy().astype(np.float32)[act],
+            "size": classified["size"].fill_null(0).to_numpy().astype(np.float32)[act],
         }
         kinds, marks = _KIND_OF[common["behaviour"]], []
         for number, kind in enumerate(_MARK_KINDS):
@@ -122,17 +122,11 @@ class Days:
 
 def behaviours_shown(classified: pl.DataFrame) -> pl.DataFrame:
     """Return `person`, `day`, `behaviour` and `second` for each behaviour of each act, whose place is `act`."""
-    bits, at = classified["behaviours"].to_numpy(), np.arange(classified.height)
-    places, behaviours = [at[:0]], [np.zeros(0, np.uint8)]
-    while len(left := np.flatnonzero(bits)):
-        bits, at = bits[left], at[left]
-        lowest = bits & -bits
-        places.append(at)
-        behaviours.append(np.bitwise_count(lowest - 1))
-        bits ^= lowest
-    act = np.concatenate(places)
+    shown = classified["behaviours"]
+    act = np.repeat(np.arange(classified.height), shown.bin.size().to_numpy())
+    behaviours = shown.cast(pl.List(pl.UInt8)).explode().drop_nulls().to_numpy()
     columns = {name: classified[name].to_numpy()[act] for name in (*KEY, "second")}
-    return pl.DataFrame(columns | {"behaviour": np.concatenate(behaviours), "act": act})
+    return pl.DataFrame(columns | {"behaviour": behaviours, "act": act})
 
 
 def keep_first(rows: pl.DataFrame, group: Sequence[str], most: int) -> pl.DataFrame:

@@ -7,7 +7,7 @@ import msgspec
 import polars as pl
 
 from feditd.dates import DAY_S
-from feditd.stream.vocabulary.behaviours import BEHAVIOURS, SOURCES
+from feditd.stream.vocabulary.behaviours import BEHAVIOURS
 
 Direction = Literal["ahead", "behind"]
 
@@ -17,10 +17,6 @@ _BEHIND_ITS_BATCH_DAYS = 366  # one batch may hold months of history
 MENDED_AFTER_S = DAY_S  # without a wrong date; right ones prove nothing, since they may come from other machines
 
 _TIME = pl.col("day").cast(pl.Int64) * DAY_S + pl.col("second")
-_FROM = {
-    source: pl.col("behaviours") & sum(1 << n for n, one in enumerate(BEHAVIOURS) if one.source == source) > 0
-    for source in SOURCES
-}
 
 
 class WrongClock(msgspec.Struct, frozen=True):
@@ -50,14 +46,21 @@ class Dated:
 
     def last_heard(self) -> dict[str, int]:
         """Return each source's latest plausible date."""
-        latest = self.plausible.select(**{name: pl.col("day").filter(test).max() for name, test in _FROM.items()})
-        return {source: day for source, day in latest.row(0, named=True).items() if day is not None}
+        latest = self.plausible.group_by("behaviours").agg(pl.max("day"))
+        return latest_of(*(dict.fromkeys(_sources(shown), day) for shown, day in latest.iter_rows()))
 
     def wrong_clocks(self) -> Iterator[WrongClock]:
         for direction, classified in self._wrong.items():
-            for source, test in _FROM.items() if classified.height else ():
-                if len(days := classified.filter(test)["day"]):
-                    yield WrongClock(source, direction, len(days), days[-1], self._now)
+            shown = classified["behaviours"].unique().to_list()
+            for source in sorted({source for one in shown for source in _sources(one)}):
+                days = classified.filter(pl.col("behaviours").is_in([one for one in shown if source in _sources(one)]))[
+                    "day"
+                ]
+                yield WrongClock(source, direction, len(days), days[-1], self._now)
+
+
+def _sources(behaviours: bytes) -> set[str]:
+    return {BEHAVIOURS[number].source for number in behaviours}
 
 
 def latest_of(*heard: dict[str, int]) -> dict[str, int]:

@@ -41,10 +41,8 @@ def retire(shard: Shard, closed: Sequence[DayKey], progress: Progress) -> Writes
     baselines = Baselines.unpack(people, state.read(number, "baselines", names))
     added = Baselines.of(unpack_days(key_frame(records), list(records.values())))
     still_open = open_by_person(key for key in shard.open_days(ids) if key not in records)
-    gone = dict.fromkeys(map(hot_key, records))
     return {
-        "days": gone,
-        "evidence": gone,
+        "days": dict.fromkeys(map(hot_key, records)),
         "open": {name: still_open.get(name) for name in names},
         **pack_pasts(baselines.updated(added), people),
     }

@@ -1,13 +1,12 @@
-"""The days of people who were erased, or merged into someone else. Both are rare, and done in the archive."""
+"""The days and events of people who were erased or merged. Both are rare, and done in the archive."""
 
 from dataclasses import dataclass
 
 import msgspec
 import sqlalchemy as sa
 
+from feditd.stream.archive.events import EventArchive, delete_events
 from feditd.stream.days.days import Days
-from feditd.stream.days.evidence import merge_evidence
-from feditd.stream.identity.people import People
 from feditd.stream.identity.resolver import shard_of
 from feditd.stream.state.archive import Checkpoint, days, handovers
 from feditd.stream.state.damage import unpack_readable
@@ -18,9 +17,7 @@ from feditd.stream.state.records import (
     decode_pending,
     encode,
     key_frame,
-    open_evidence,
     pack_days,
-    seal_evidence,
 )
 from feditd.stream.state.shard import Shard
 
@@ -28,8 +25,7 @@ from feditd.stream.state.shard import Shard
 @dataclass(frozen=True)
 class ErasuresAndMerges:
     shard: Shard
-    shards: int
-    people: People
+    events: EventArchive
 
     def waiting(self) -> bool:
         """Whether the shard still holds someone who has gone, or has days to take in."""
@@ -42,52 +38,42 @@ class ErasuresAndMerges:
 
     def apply(self, token: int, checkpoint: Checkpoint) -> Checkpoint:
         """Apply them to an archive that is up to date, in one transaction. Hot state must be rebuilt afterwards."""
-        number, archive, erased_or_merged = self.shard.number, self.shard.archive, self.people.erased_or_merged()
+        number, archive, gone = self.shard.number, self.shard.archive, self.events.people.erased_or_merged()
         here = self._erased_or_merged_here()
-        pending = {name: data for name, data in checkpoint.pending.items() if int(name) not in erased_or_merged}
+        pending = {name: data for name, data in checkpoint.pending.items() if int(name) not in gone}
         with archive.database.write() as connection:
             for person in here:
-                if (merge_target := erased_or_merged.get(person)) is not None:
-                    columns = [c for c in days.c if c.name in handovers.c and c.name != "shard"]
-                    theirs = sa.select(*columns, sa.literal(shard_of(merge_target, self.shards))).filter_by(
-                        person=person
-                    )
-                    connection.execute(sa.insert(handovers).from_select([*(c.name for c in columns), "shard"], theirs))
-                connection.execute(sa.delete(days).filter_by(person=person))
+                theirs = connection.execute(sa.delete(days).filter_by(person=person).returning(days)).all()
+                if (target := gone.get(person, person)) is None:
+                    delete_events(connection, [person])
+                    continue
+                for row in theirs:
+                    archive.hand_over(connection, self._shard_of(target), (person, row.day), row.record)
             for row in connection.execute(sa.delete(handovers).filter_by(shard=number).returning(handovers)).all():
-                merge_target = erased_or_merged.get(row.person, row.person)  # who may have been separated again since
-                if merge_target is not None and shard_of(merge_target, self.shards) != number:  # merged once more since
-                    connection.execute(
-                        sa.insert(handovers), {**row._mapping, "shard": shard_of(merge_target, self.shards)}
-                    )
-                elif merge_target is not None:
-                    self._absorb(connection, row, merge_target)
-                    span = Pending(row.day, row.day, checkpoint.progress.revision)
-                    pending[str(merge_target)] = encode(
-                        span | decode_pending(pending.get(str(merge_target), encode(span)))
-                    )
+                if (target := gone.get(row.person, row.person)) is None:
+                    continue
+                if self._shard_of(target) != number:  # they were merged once more since, or separated
+                    archive.hand_over(connection, self._shard_of(target), (row.person, row.day), row.record)
+                    continue
+                self._add_day(connection, row, target)
+                span = Pending(row.day, row.day, checkpoint.progress.revision)
+                pending[str(target)] = encode(span | decode_pending(pending.get(str(target), encode(span))))
             progress = msgspec.structs.replace(checkpoint.progress, checkpoint=checkpoint.progress.checkpoint + 1)
             checkpoint = Checkpoint(progress, checkpoint.positions, pending)
             archive.mark(connection, number, token, checkpoint)
         return checkpoint
 
-    def _erased_or_merged_here(self) -> list[int]:
-        return [
-            person for person in self.people.erased_or_merged() if shard_of(person, self.shards) == self.shard.number
-        ]
+    def _shard_of(self, person: int) -> int:
+        return shard_of(person, len(self.events.shards))
 
-    def _absorb(self, connection: sa.Connection, row: sa.Row[tuple[object, ...]], merge_target: int) -> None:
-        own = connection.execute(sa.select(days).filter_by(person=merge_target, day=row.day)).first()
-        records = [decode_day(row.record), decode_day(own.record) if own else DayRecord()]
-        key = key_frame([(merge_target, row.day)])
-        (merged,) = pack_days(
-            key, Days.merge([unpack_readable({(merge_target, row.day): record})[0] for record in records])
-        )
+    def _erased_or_merged_here(self) -> list[int]:
+        return [one for one in self.events.people.erased_or_merged() if self._shard_of(one) == self.shard.number]
+
+    def _add_day(self, connection: sa.Connection, row: sa.Row[tuple[object, ...]], target: int) -> None:
+        own = connection.scalar(sa.select(days.c.record).filter_by(person=target, day=row.day))
+        key, records = (target, row.day), [decode_day(row.record), decode_day(own) if own else DayRecord()]
+        (merged,) = pack_days(key_frame([key]), Days.merge([unpack_readable({key: one})[0] for one in records]))
         merged.fingerprints = b"".join(record.fingerprints for record in records)
-        seals = self.people.seals([row.person, merge_target])
-        parts = (
-            open_evidence(seals[row.person], row.evidence),
-            open_evidence(seals[merge_target], own.evidence if own else None),
-        )
-        evidence = seal_evidence(seals[merge_target], merge_evidence(*parts))
-        self.shard.archive.store(connection, self.shard.number, {(merge_target, row.day): (encode(merged), evidence)})
+        self.shard.archive.store(connection, self.shard.number, {key: encode(merged)})
+        if row.person != target:
+            self.events.move(connection, row.person, row.day, target)

@@ -1,18 +1,17 @@
 """What a batch of acts changes in a shard's hot state. Nothing here writes."""
 
-from collections.abc import Mapping
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from feditd.storage.encryption import Seal
+from feditd.stream.archive.segments import Segments
 from feditd.stream.baselines.peers import add_site_counts, count_site
 from feditd.stream.columnar.grouping import Runs, ordered
 from feditd.stream.columnar.packing import pack, unpack
 from feditd.stream.days.classifier import first_deliveries
 from feditd.stream.days.days import KEY, Days
-from feditd.stream.days.evidence import Evidence, merge_evidence, select_evidence
 from feditd.stream.sequencer.frames import MOST_DAYS_MOVED
 from feditd.stream.sequencer.priority import changes
 from feditd.stream.state.base import Table, Writes
@@ -26,10 +25,8 @@ from feditd.stream.state.records import (
     decode_pending,
     encode,
     hot_key,
-    open_evidence,
     pack_days,
     pack_site_counts,
-    seal_evidence,
     unpack_days,
     unpack_site_counts,
 )
@@ -39,41 +36,57 @@ REMEMBERED_IDS = 100_000  # for each day of each person
 _FINGERPRINT = np.dtype([("fingerprint", "<u8")])
 
 
+class Counted(NamedTuple):
+    events: pl.DataFrame  # those that repeat no id
+    before: Days
+    after: Days
+    records: list[DayRecord]
+
+
 def fold(
-    shard: Shard, classified: pl.DataFrame, progress: Progress, seals: Mapping[int, Seal], since: float
+    shard: Shard, classified: pl.DataFrame, progress: Progress, segments: Segments, since: float
 ) -> tuple[Writes, int]:
-    """Return the writes that count `classified`, and how many acts were not repeats of an id."""
+    """Return the writes that count and keep `classified`, and how many events were not repeats of an id."""
     if classified["former_days"].max():
         classified = _unseen_on_former_days(shard, classified)
-    keys = Runs(ordered(classified[KEY.names()], KEY), KEY).table()
+    keys = keys_of(classified)
     pairs: list[DayKey] = keys.rows()
     names = list(map(hot_key, pairs))
     hot = shard.state.read(shard.number, "days", names)
     opening = [pair for pair, data in zip(pairs, hot, strict=True) if data is None]
     late = shard.archive.fetch([pair for pair in opening if pair[1] <= progress.closed_through])
     stored = [data or late.get(pair) for pair, data in zip(pairs, hot, strict=True)]
-    records = [decode_day(data) if data else DayRecord() for data in stored]
-
-    classified = _unseen(classified, unpack(keys, [record.fingerprints for record in records], _FINGERPRINT))
-    if classified.is_empty():
+    counted, before, after, records = count_into(
+        keys, [decode_day(data) if data else DayRecord() for data in stored], classified
+    )
+    if counted.is_empty():
         return {}, 0
-    before = unpack_days(keys, records)
-    after = Days.fold(classified, before)
-    fingerprints = pack(keys, classified[[*KEY, "fingerprint"]].drop_nulls(), _FINGERPRINT)
-    days = {}
-    for name, old, new, seen in zip(names, records, pack_days(keys, after), fingerprints, strict=True):
-        new.fingerprints = (old.fingerprints + seen)[-REMEMBERED_IDS * _FINGERPRINT.itemsize :]
-        new.revision = progress.revision
-        days[name] = encode(new)
+    for record in records:
+        record.revision = progress.revision
     changed = changes(before, after, partial(shard.state.read, shard.number, "routines"))
-
     return {
-        "days": days,
+        "days": dict(zip(names, map(encode, records), strict=True)),
         "open": _opened(shard, opening),
         "tallies": _site_counts(shard, before, after),
-        "evidence": _evidence(shard, select_evidence(classified, before), seals),
+        **segments.write(counted, progress.revision),
         **_pending(shard, changed, progress.revision, since),
-    }, classified.height
+    }, counted.height
+
+
+def keys_of(classified: pl.DataFrame) -> pl.DataFrame:
+    return Runs(ordered(classified[KEY.names()], KEY), KEY).table()
+
+
+def count_into(keys: pl.DataFrame, records: list[DayRecord], classified: pl.DataFrame) -> Counted:
+    """Add events to their days, which are given as `keys` and a record for each."""
+    classified = _unseen(classified, unpack(keys, [record.fingerprints for record in records], _FINGERPRINT))
+    before = unpack_days(keys, records)
+    after = Days.fold(classified, before)
+    counted = pack_days(keys, after)
+    fingerprints = pack(keys, classified[[*KEY, "fingerprint"]].drop_nulls(), _FINGERPRINT)
+    for old, new, seen in zip(records, counted, fingerprints, strict=True):
+        new.fingerprints = (old.fingerprints + seen)[-REMEMBERED_IDS * _FINGERPRINT.itemsize :]
+    return Counted(classified, before, after, counted)
 
 
 def _unseen(classified: pl.DataFrame, remembered: pl.DataFrame) -> pl.DataFrame:
@@ -94,7 +107,7 @@ def _unseen_on_former_days(shard: Shard, classified: pl.DataFrame) -> pl.DataFra
         for bit in range(2 * MOST_DAYS_MOVED + 1)
     )
     keys = former[KEY.names()].unique()
-    stored = [decode_day(data).fingerprints if data else b"" for data in shard.fetch("days", keys.rows())]
+    stored = [decode_day(data).fingerprints if data else b"" for data in shard.fetch(keys.rows())]
     repeats = former.join(unpack(keys, stored, _FINGERPRINT), on=[*KEY, "fingerprint"], how="semi")
     return classified.filter(~numbered["act"].is_in(repeats["act"].implode()))
 
@@ -112,14 +125,6 @@ def _site_counts(shard: Shard, before: Days, after: Days) -> dict[str, bytes]:
     names = [str(day) for day in now]
     stored = unpack_site_counts(zip(names, shard.state.read(shard.number, "tallies", names), strict=True))
     return pack_site_counts(add_site_counts(stored, now, {day: -row for day, row in count_site(before).items()}))
-
-
-def _evidence(shard: Shard, found: dict[DayKey, list[Evidence]], seals: Mapping[int, Seal]) -> dict[str, bytes]:
-    sealed = {}
-    for (pair, new), old in zip(found.items(), shard.fetch("evidence", list(found)), strict=True):
-        seal = seals[pair[0]]
-        sealed[hot_key(pair)] = seal_evidence(seal, merge_evidence(open_evidence(seal, old), new))
-    return sealed
 
 
 def _pending(shard: Shard, spans: pl.DataFrame, revision: int, since: float) -> dict[Table, dict[str, bytes]]:

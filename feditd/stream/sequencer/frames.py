@@ -10,11 +10,13 @@ import polars as pl
 
 from feditd.errors import InputError
 from feditd.storage.encryption import Seal
+from feditd.stream.days.classifier import CLASSIFIED, with_columns_of
 from feditd.stream.vocabulary.behaviours import VOCABULARY_VERSION
 
 FORMAT_VERSION = 2
 # In the column `former_days`, bit n says that earlier time zones put the act n - MOST_DAYS_MOVED days from its `day`.
 MOST_DAYS_MOVED = 3
+FRAME = pl.Schema(CLASSIFIED | {"former_days": pl.UInt8()})
 MAX_FRAME_BYTES = 900_000  # a Kafka broker takes records of 1 MB by default
 _decode = msgspec.msgpack.Decoder(tuple[int, int, str | None, bool, float, bytes]).decode
 
@@ -53,5 +55,12 @@ class Frame:
         _, _, origin, temporary, taken_at, packed = _decode(plain)
         classified = pl.read_parquet(io.BytesIO(packed))
         if version == 1:
-            classified = classified.with_columns(former_days=pl.lit(0, pl.UInt8))
-        return Frame(classified, origin, temporary, taken_at)
+            classified = _upgrade_from_1(classified)
+        return Frame(with_columns_of(FRAME, classified), origin, temporary, taken_at)
+
+
+def _upgrade_from_1(classified: pl.DataFrame) -> pl.DataFrame:
+    """Format 1 has a bit for each behaviour."""
+    bits = classified["behaviours"].unique()
+    numbers = pl.Series([bytes(n for n in range(64) if one >> n & 1) for one in bits], dtype=pl.Binary)
+    return classified.with_columns(pl.col("behaviours").replace_strict(bits, numbers), former_days=0)

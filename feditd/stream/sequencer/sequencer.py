@@ -17,19 +17,23 @@ from feditd.dates import DAY_S
 from feditd.errors import StaleOwnerError
 from feditd.narrowing import fault_of, halves, narrow
 from feditd.storage.encryption import Seal
+from feditd.stream.archive.events import EventArchive
+from feditd.stream.archive.segments import SegmentName, Segments
+from feditd.stream.archive.upgrade import archive_evidence_of_format_1
+from feditd.stream.days.classifier import Classifier
 from feditd.stream.days.wrong_clocks import Dated, latest_of, unmended
-from feditd.stream.identity.people import People
 from feditd.stream.sequencer.checkpoints import Draft, restore_hot_state
 from feditd.stream.sequencer.closing import in_parts, retire
 from feditd.stream.sequencer.erase_and_merge import ErasuresAndMerges
 from feditd.stream.sequencer.fold import fold
 from feditd.stream.sequencer.frames import Frame
+from feditd.stream.sequencer.rebuild import Rebuild
 from feditd.stream.sequencer.unclosed import Unclosed
-from feditd.stream.sequencer.uncounted import NOBODY, Uncounted, fold_what_can_be
+from feditd.stream.sequencer.uncounted import Uncounted, fold_what_can_be
 from feditd.stream.state.archive import Checkpoint
 from feditd.stream.state.base import Writes
 from feditd.stream.state.damage import ReadableArchive
-from feditd.stream.state.records import DayKey, Position, Progress, decode_position, encode
+from feditd.stream.state.records import FORMAT_VERSION, DayKey, Position, Progress, decode_position, encode
 from feditd.stream.state.set_aside import RETRY_EVERY_S, set_days_aside
 from feditd.stream.state.shard import PROGRESS, Shard
 
@@ -37,7 +41,9 @@ TEMPORARY_ORIGIN_S = DAY_S
 CHECKPOINT_EVERY_S = 600
 _CLOSE_AT_MOST_EVERY_S = 20
 _QUIET_AFTER_S = 60
-_FEW_DAYS = 2000  # so many are archived sooner than a finding is expected
+# A checkpoint is also taken at so many events or batches, which keeps reading a person's events quick.
+_MOST_EVENTS, _MOST_SEGMENTS, _FULLEST = 300_000, 2000, 3
+_FEW_DAYS, _FEW_EVENTS = 2000, 50_000  # so many are archived sooner than a finding is expected
 _CLOSED_IN_A_TICK = 0.02  # of those left, so that a shard of any size is done in a few minutes
 _RETRIED_IN_A_TICK = 10  # days
 _BEHIND_AFTER_S, _LONGEST_BEHIND_S = 0.5, 3
@@ -46,22 +52,30 @@ _BEHIND_AFTER_S, _LONGEST_BEHIND_S = 0.5, 3
 class Sequencer:
     """Not thread-safe. After any error, drop it and make a new one, which reads back how far the shard got."""
 
-    def __init__(self, shard: Shard, shards: int, people: People, grace_s: int, clock: Callable[[], float]) -> None:
-        """Take the shard over from any other owner, rebuilding its hot state if that is lost or behind."""
+    def __init__(
+        self, shard: Shard, events: EventArchive, classifier: Classifier, grace_s: int, clock: Callable[[], float]
+    ) -> None:
+        """Take the shard over from any other owner, restoring its hot state if that is lost or behind."""
         self._shard = shard
-        self._people = people
+        self._events = events
+        self._people = events.people
         self._grace_s = grace_s
         self._clock = clock
-        self._erasures_and_merges = ErasuresAndMerges(shard, shards, people)
+        self._erasures_and_merges = ErasuresAndMerges(shard, events)
+        self._rebuild = Rebuild(shard, events, classifier)
+        self._segments: list[SegmentName] = []  # in hot state
         self._checkpointed_at = self._heard_at = clock()
         self._progress = Progress()
         self._archiver = ThreadPoolExecutor(1, "archiver")
         self._storing: Future[Draft] | None = None
         self._closed: list[list[DayKey]] = []  # archived, and yet to leave hot state
-        self._uncounted, self._unclosed = Uncounted(shard), Unclosed(shard, shards, clock)
+        self._uncounted, self._unclosed = Uncounted(shard), Unclosed(shard, len(events.shards), clock)
         self._retries: list[list[sa.Row[Any]]] = []  # the events that were set aside, by person and day
         self._retried_at = -math.inf
         self._claim()
+        if moved := archive_evidence_of_format_1(shard):
+            self.checkpoint()
+            self._commit({"evidence": dict.fromkeys(moved)}, self._progress)
 
     @property
     def offset(self) -> int:
@@ -77,7 +91,7 @@ class Sequencer:
         """Count the frames' acts, each at most once. Return how many were new. They are durable on return.
 
         1. Drop acts at or below their origin's highest position, and those of erased people.
-        2. Work out the new days, evidence, tallies and scoring owed, dropping repeated ids.
+        2. Work out the new days, the events' segment, the site counts and the pending scores, dropping repeated ids.
            Acts on which that raises are set aside in the database.
         3. Write those, the new positions and `offset` in one transaction, which is refused under a stale token.
         """
@@ -97,6 +111,8 @@ class Sequencer:
             behind_until = now + min(now - since - _BEHIND_AFTER_S, _LONGEST_BEHIND_S)
             progress = msgspec.structs.replace(self._note_dates(classified, progress), behind_until=behind_until)
         self._commit({**writes, "positions": positions}, progress)
+        if self._fullness() >= _FULLEST:
+            self.checkpoint()  # counting waits for the archive, or hot state would grow without bound
         return counted
 
     def tick(self) -> None:
@@ -108,7 +124,7 @@ class Sequencer:
         if self._shard.progress() != self._progress:
             raise StaleOwnerError(f"shard {self._shard.number} has another owner, or its state was lost")
         with ExitStack() as jobs:  # which runs every one, last first, and then raises
-            for job in (self._retry_some, self._close_some, self._archive):
+            for job in (self._rebuild_some, self._retry_some, self._close_some, self._archive):
                 jobs.callback(job)
 
     def _archive(self) -> None:
@@ -126,10 +142,22 @@ class Sequencer:
                 self._erasures_and_merges.apply(self._token, checkpoint)
             finally:
                 self._claim()
-        elif (closes or overdue) and not (self._storing or self._closed):
+        elif not self._storing and (self._fullness() >= 1 or ((closes or overdue) and not self._closed)):
             self._begin_checkpoint(through)
         if self._storing and self._storing.done():
             self._end_checkpoint()
+
+    def _fullness(self) -> float:
+        """At 1, hot state holds enough events for a checkpoint."""
+        return max(sum(name.events for name in self._segments) / _MOST_EVENTS, len(self._segments) / _MOST_SEGMENTS)
+
+    def _rebuild_some(self) -> None:
+        """If this fails, hot state may be behind the archive, so nothing else may run after it in the same tick."""
+        if (after := self._rebuild.done_through()) is None or self._erasures_and_merges.waiting():
+            return
+        if stepped := self._rebuild.step(after, self._token, self.checkpoint()):
+            checkpoint, writes = stepped
+            self._commit(writes, self._progress.past(checkpoint.progress))
 
     def _close_some(self) -> None:
         def close(keys: Sequence[DayKey]) -> None:
@@ -156,25 +184,30 @@ class Sequencer:
             writes, _, kept = self._fold(pl.concat(parts), progress, seals, time.time(), rows[0].since)
             self._commit({**writes, "positions": {**dict.fromkeys(ids), **kept}}, progress)
 
-    def checkpoint(self, close_through: int = -1) -> None:
+    def checkpoint(self, close_through: int = -1) -> Checkpoint:
         """Return once the archive has all that was counted."""
         self._end_checkpoint()
-        self._begin_checkpoint(close_through)
+        checkpoint = self._begin_checkpoint(close_through)
         self._end_checkpoint()
+        return checkpoint
 
-    def _begin_checkpoint(self, close_through: int) -> None:
+    def _begin_checkpoint(self, close_through: int) -> Checkpoint:
         progress = msgspec.structs.replace(self._progress, revision=self._progress.revision + 1)
         self._unclosed.release(progress.revision, lambda days: self._commit({"days": days}, progress))
         draft = self._unclosed.without_damaged(Draft.read(self._shard, self._progress, close_through, self._clock()))
         self._commit({"positions": dict.fromkeys(draft.expired)}, self._progress)
-        self._storing = self._archiver.submit(draft.store, self._shard.archive, self._shard.number, self._token)
-        if len(draft.changed) <= _FEW_DAYS:
+        self._storing = self._archiver.submit(draft.store, self._shard, self._token, self._events)
+        if len(draft.changed) <= _FEW_DAYS and sum(name.events for name in draft.segments) <= _FEW_EVENTS:
             self._end_checkpoint()
+        return draft.checkpoint
 
     def _end_checkpoint(self) -> None:
         if self._storing:
             draft, self._storing = self._storing.result(), None
-            self._commit({}, self._progress.past(draft.checkpoint.progress))
+            progress = self._progress.past(draft.checkpoint.progress)
+            archived = [name for name in self._segments if name.revision <= progress.checkpoint_revision]
+            self._commit(Segments.delete(archived), progress)
+            self._segments = self._segments[len(archived) :]
             self._closed, self._checkpointed_at = in_parts(draft.closed), self._clock()
             self._uncounted.purge(draft.checkpoint)
 
@@ -190,7 +223,9 @@ class Sequencer:
             progress = archived
         # Revisions never repeat, even where a rebuild has gone back to an earlier one.
         revision, last_heard = self._token << 32, shard.last_heard(self._clock())
-        self._commit({}, msgspec.structs.replace(progress, revision=revision, last_heard=last_heard))
+        upgraded = {"last_heard": last_heard, "format_version": FORMAT_VERSION}
+        self._commit({}, msgspec.structs.replace(progress, revision=revision, **upgraded))
+        self._segments = Segments.names(shard)
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         self._closed, self._retries, self._retried_at = [], [], -math.inf
@@ -209,13 +244,16 @@ class Sequencer:
         failing_since: float,
     ) -> tuple[Writes, int, dict[str, bytes]]:
         """Return what `fold` does, and the positions that name the acts which were set aside."""
-        seals = {NOBODY[0]: Seal(bytes(32)), **seals}
-        folded, failed = fold_what_can_be(classified, lambda some: fold(self._shard, some, progress, seals, taken_at))
+        segments = self._events.segments
+        folded, failed = fold_what_can_be(
+            classified, lambda some: fold(self._shard, some, progress, segments, taken_at)
+        )
         return *folded, self._uncounted.keep(failed, seals, progress.revision, failing_since)
 
     def _commit(self, writes: Writes, progress: Progress) -> None:
         self._shard.state.commit(self._shard.number, self._token, {**writes, "progress": {PROGRESS: encode(progress)}})
         self._progress = progress
+        self._segments += [SegmentName.parse(name) for name, data in writes.get("segments", {}).items() if data]
 
     def _beyond_positions(self, frames: Sequence[Frame]) -> tuple[pl.DataFrame | None, dict[str, bytes]]:
         origins = list({frame.origin for frame in frames if frame.origin})

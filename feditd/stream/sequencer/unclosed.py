@@ -27,7 +27,7 @@ class Unclosed:
 
     def without_damaged(self, draft: Draft) -> Draft:
         """A damaged day must not replace its last good copy."""
-        _, damaged = unpack_readable({key: decode_day(data) for key, (data, _) in draft.changed.items()})
+        _, damaged = unpack_readable({key: decode_day(data) for key, data in draft.changed.items()})
         self.keep(damaged)
         return replace(draft, changed={key: stored for key, stored in draft.changed.items() if key not in damaged})
 

@@ -18,9 +18,8 @@ import sqlalchemy as sa
 from feditd.narrowing import fault_of, narrow
 from feditd.storage.database import in_chunks
 from feditd.storage.encryption import Seal
-from feditd.stream.days.classifier import CLASSIFIED
 from feditd.stream.days.days import KEY
-from feditd.stream.sequencer.frames import Frame
+from feditd.stream.sequencer.frames import FRAME, Frame
 from feditd.stream.state.archive import Checkpoint
 from feditd.stream.state.base import Writes
 from feditd.stream.state.records import DayKey, Position, encode
@@ -39,10 +38,8 @@ _c = set_aside.c
 
 def plain_act(key: DayKey = NOBODY) -> pl.DataFrame:
     """Return a logon that gives no cause to fail."""
-    logon = {"position": 0, "second": 9 * 3600, "behaviours": 1, "size": 0, "live": False, "action": "logon"}
-    return pl.DataFrame([dict(zip(KEY, key, strict=True)) | logon], CLASSIFIED).with_columns(
-        former_days=pl.lit(0, pl.UInt8)
-    )
+    logon = {"position": 0, "second": 9 * 3600, "behaviours": b"\0", "former_days": 0, "live": False, "action": "logon"}
+    return pl.DataFrame([dict(zip(KEY, key, strict=True)) | logon], FRAME)
 
 
 def fold_what_can_be(classified: pl.DataFrame, fold: Callable[[pl.DataFrame], Folded]) -> tuple[Folded, Failed]:

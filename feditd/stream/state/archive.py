@@ -17,7 +17,6 @@ def _day_columns() -> list[sa.Column[int] | sa.Column[bytes]]:
         sa.Column("shard", sa.Integer, nullable=False),
         sa.Column("vocabulary", sa.Integer, nullable=False),
         sa.Column("record", sa.LargeBinary, nullable=False),
-        sa.Column("evidence", sa.LargeBinary),
     ]
 
 
@@ -46,6 +45,7 @@ shards = sa.Table(
     sa.Column("shard", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("token", sa.BigInteger, nullable=False),
     sa.Column("checkpoint", sa.LargeBinary, nullable=False),
+    sa.Column("revision", sa.BigInteger, nullable=False, default=0),  # the last that the checkpoint covers
 )
 
 
@@ -82,26 +82,36 @@ class Archive:
 
     def mark(self, connection: sa.Connection, shard: int, token: int, checkpoint: Checkpoint) -> None:
         """Store a checkpoint in the transaction that stores its days. Raises `StaleOwnerError`."""
-        update = sa.update(shards).filter_by(shard=shard, token=token).values(checkpoint=encode(checkpoint))
+        stored = {"checkpoint": encode(checkpoint), "revision": checkpoint.progress.checkpoint_revision}
+        update = sa.update(shards).filter_by(shard=shard, token=token).values(stored)
         if not connection.execute(update).rowcount:
             raise StaleOwnerError(f"shard {shard} has a newer owner")
 
     def store(
-        self, connection: sa.Connection, shard: int, changed: Mapping[DayKey, tuple[bytes, bytes | None]]
+        self,
+        connection: sa.Connection,
+        shard: int,
+        records: Mapping[DayKey, bytes],
+        stored_at: Mapping[DayKey, float] | None = None,
     ) -> None:
-        """Write days, each as its record and its sealed evidence."""
-        now = self.clock()
-        rows = [(*key, shard, VOCABULARY_VERSION, *stored, now) for key, stored in changed.items()]
+        """Write days. Their retention counts from `stored_at`, or else from now."""
+        now, earlier = self.clock(), stored_at or {}
+        rows = [(*key, shard, VOCABULARY_VERSION, record, earlier.get(key, now)) for key, record in records.items()]
         for some in in_chunks(rows, 500):
             upsert_columns(connection, days, dict(zip(days.c.keys(), map(list, zip(*some, strict=True)), strict=True)))
 
-    def fetch(self, keys: Sequence[DayKey], column: str = "record") -> dict[DayKey, bytes]:
-        """Return the `record` or the `evidence` of those of the days that are archived."""
+    def hand_over(self, connection: sa.Connection, shard: int, key: DayKey, record: bytes) -> None:
+        """Have the owner of `shard` add a day to that of its person, or of whomever they were merged into."""
+        row = {"person": key[0], "day": key[1], "shard": shard, "vocabulary": VOCABULARY_VERSION, "record": record}
+        connection.execute(sa.insert(handovers), row)
+
+    def fetch(self, keys: Sequence[DayKey]) -> dict[DayKey, bytes]:
+        """Return the records of those of the days that are archived."""
         found: dict[DayKey, bytes] = {}
         by_day: dict[int, list[int]] = {}
         for person, day in keys:
             by_day.setdefault(day, []).append(person)
-        query = sa.select(days.c.person, days.c[column]).where(
+        query = sa.select(days.c.person, days.c.record).where(
             days.c.day == sa.bindparam("day"), days.c.person.in_(sa.bindparam("people", expanding=True))
         )
         with self.database.read() as connection:

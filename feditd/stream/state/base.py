@@ -7,7 +7,9 @@ Table = Literal[
     "progress",  # one record: how far the shard has got
     "positions",  # origin -> the highest position counted
     "days",  # person:day -> an open day
-    "evidence",  # person:day -> its evidence, sealed
+    "segments",  # revision:count -> a batch's events, sealed
+    "segment_people",  # revision:count -> whose they are
+    "evidence",  # only in format 1, until it is upgraded
     "open",  # person -> which of their days are open
     "baselines",  # person -> their closed days, in brief
     "routines",  # person -> what their ordinary days keep within

@@ -8,15 +8,13 @@ import numpy as np
 import polars as pl
 
 from feditd.errors import InputError
-from feditd.storage.encryption import Seal
 from feditd.stream.baselines.peers import SiteCounts
 from feditd.stream.columnar.packing import pack, unpack
 from feditd.stream.days.days import CELL, KEY, MARK, Days
-from feditd.stream.days.evidence import Evidence
 from feditd.stream.days.wrong_clocks import WrongClock
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS
 
-FORMAT_VERSION = 1  # of everything here; each shard's progress carries it
+FORMAT_VERSION = 2  # of everything here; each shard's progress carries it
 
 DayKey = tuple[int, int]  # person and day
 LAST_DAY = 1 << 20  # later than any event
@@ -55,7 +53,7 @@ class Progress(msgspec.Struct, frozen=True):
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self) -> None:
-        if self.format_version != FORMAT_VERSION:
+        if self.format_version > FORMAT_VERSION:
             raise InputError(f"stored state has format {self.format_version}; upgrade this feditd")
 
     def past(self, archived: "Progress") -> "Progress":
@@ -72,11 +70,12 @@ class Pending(msgspec.Struct, array_like=True, gc=False):
     revision: int = 0
     since: float = math.inf  # when intake took the oldest event of these changes
     urgency: int = 0  # how many of them are pressing
+    rebuilt: bool = False  # so some of those days may no longer exist
 
     def __or__(self, other: "Pending") -> "Pending":
         days = min(self.first, other.first), max(self.last, other.last)
         revision, since = max(self.revision, other.revision), min(self.since, other.since)
-        return Pending(*days, revision, since, self.urgency + other.urgency)
+        return Pending(*days, revision, since, self.urgency + other.urgency, self.rebuilt or other.rebuilt)
 
 
 class Position(msgspec.Struct, array_like=True):
@@ -89,7 +88,6 @@ decode_progress = msgspec.msgpack.Decoder(Progress).decode
 _decode_owed = msgspec.msgpack.Decoder(Pending).decode
 decode_position = msgspec.msgpack.Decoder(Position).decode
 decode_open = msgspec.msgpack.Decoder(list[int]).decode
-_decode_evidence = msgspec.msgpack.Decoder(list[Evidence]).decode
 
 
 def decode_day(data: bytes) -> DayRecord:
@@ -139,14 +137,6 @@ def unpack_days(keys: pl.DataFrame, records: Sequence[DayRecord]) -> Days:
 
 def pack_days(keys: pl.DataFrame, days: Days) -> list[DayRecord]:
     return list(map(DayRecord, pack(keys, days.cells, CELL), pack(keys, days.marks, MARK)))
-
-
-def seal_evidence(seal: Seal, evidence: list[Evidence]) -> bytes:
-    return seal.seal(encode(evidence))
-
-
-def open_evidence(seal: Seal, sealed: bytes | None) -> list[Evidence]:
-    return _decode_evidence(seal.open(sealed)) if sealed else []
 
 
 def pack_site_counts(site_counts: dict[int, SiteCounts]) -> dict[str, bytes]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from feditd.dates import day_at
 from feditd.errors import UnavailableError
@@ -58,11 +57,11 @@ class Shard:
     def people_pending(self) -> int:
         return self.state.count(self.number, "owed_soon") + self.state.count(self.number, "owed")
 
-    def fetch(self, table: Literal["days", "evidence"], keys: Sequence[DayKey]) -> list[bytes | None]:
-        """Return each day's record or sealed evidence, whether the day is open or closed."""
-        hot = self.state.read(self.number, table, [hot_key(key) for key in keys])
+    def fetch(self, keys: Sequence[DayKey]) -> list[bytes | None]:
+        """Return each day's record, whether the day is open or closed."""
+        hot = self.state.read(self.number, "days", [hot_key(key) for key in keys])
         missing = [key for key, value in zip(keys, hot, strict=True) if value is None]
-        archived = self.archive.fetch(missing, "record" if table == "days" else "evidence") if missing else {}
+        archived = self.archive.fetch(missing) if missing else {}
         return [value or archived.get(key) for key, value in zip(keys, hot, strict=True)]
 
     def open_days(self, people: Collection[int]) -> list[DayKey]:
@@ -77,7 +76,7 @@ class Shard:
         Hot state is read before the archive. A day leaves the one only after it is in the other, so none is missed.
         """
         keys = self.open_days(pending)
-        records = {key: decode_day(data) for key, data in zip(keys, self.fetch("days", keys), strict=True) if data}
+        records = {key: decode_day(data) for key, data in zip(keys, self.fetch(keys), strict=True) if data}
         baselines, unread = self._baselines(list(pending))
 
         # Hot state is enough unless a closed day is among those to score. Only an old one needs its past read too.

@@ -15,6 +15,7 @@ from feditd.alerts.findings.scores import scores
 from feditd.alerts.privacy.masking import mask
 from feditd.config import Site
 from feditd.storage.database import metadata
+from feditd.stream.archive.events import chunks
 from feditd.stream.state.archive import days
 from tests.logs import event, night_leak
 from tests.service.web.receiver import receiver
@@ -201,9 +202,9 @@ def test_retention_spares_holds_open_cases_and_what_baselines_need(open_console,
             return {names[person] for person in connection.scalars(sa.select(table.c.person).where(*conditions))}
 
     console.sweep()
-    assert having(days, days.c.evidence.is_not(None)) == set(numbers), "old history was deleted as it arrived"
+    assert having(chunks) == set(numbers), "old history was deleted as it arrived"
     console.sweep(days=11)
-    assert having(days, days.c.evidence.is_not(None)) == {"held", "open"}
+    assert having(chunks) == {"held", "open"}
     assert analyst.read(f"people/{console.pseudonym('open')}/days/2026-03-02")["events"]
     console.sweep(days=20)
     assert (having(scores), having(days)) == ({"held"}, set(numbers))

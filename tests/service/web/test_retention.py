@@ -5,6 +5,7 @@ import pytest
 from feditd.alerts.findings.scores import scores
 from feditd.dates import to_date
 from feditd.service.roles.housekeeping import role
+from feditd.stream.archive.events import chunks
 from feditd.stream.state.archive import days
 from tests.logs import event
 from tests.service.web.site import DAY_S, WHY
@@ -12,7 +13,7 @@ from tests.service.web.site import DAY_S, WHY
 
 def kept(console):
     names = {person: console.runtime.people.name(person) for person in {row.person for row in console.rows(days)}}
-    evidence = {names[row.person] for row in console.rows(days) if row.evidence}
+    evidence = {names[row.person] for row in console.rows(chunks)}
     return evidence, {names[row.person] for row in console.rows(scores)}, set(names.values())
 
 

@@ -16,9 +16,6 @@ from feditd.errors import FeditdError, InputError
 from feditd.service.runtime import Runtime
 from feditd.service.web.auth.cancelling import cancel_invalid_requests
 from feditd.storage import audit
-from feditd.stream.days.evidence import describe
-from feditd.stream.identity.resolver import shard_of
-from feditd.stream.state.records import open_evidence
 
 _RETRY_AFTER_S = 30
 
@@ -83,7 +80,6 @@ def _body(runtime: Runtime, row: sa.Row[Any], response: ResponseSettings) -> byt
             flagged = sa.select(findings.c.day).where(findings.c.person == row.person, COUNTED)
             with runtime.database.read() as connection:
                 day = connection.scalar(flagged.order_by(findings.c.day.desc()).limit(1))
-            shard = runtime.shards[shard_of(row.person, len(runtime.shards))]
-            events = describe(open_evidence(seal, shard.fetch("evidence", [(row.person, day)])[0])) if day else []
-            body |= {"hosts": sorted({str(event["host"]) for event in events if "host" in event})}
+            hosts = runtime.events.day(row.person, day)["host"].drop_nulls().unique().sort().to_list() if day else []
+            body |= {"hosts": hosts}
     return msgspec.json.encode(body)

@@ -11,6 +11,7 @@ from feditd.alerts.incidents.assessment import reassess
 from feditd.alerts.incidents.merged_people import transfer_to_merge_target
 from feditd.alerts.incidents.watchlists import DIRECTORY, watched
 from feditd.alerts.privacy.retention import apply_retention, forget_people
+from feditd.flows.intake import forget_flow_positions
 from feditd.service.admin.rejects import forget_erased_rejects, forget_rejected
 from feditd.service.roles.housekeeping.leavers import leavers
 from feditd.service.roles.housekeeping.responses import send_responses
@@ -18,6 +19,7 @@ from feditd.service.runtime import Runtime
 from feditd.service.supervisor import Role, repeat, run_jobs
 from feditd.service.web.auth.accounts import credentials
 from feditd.storage.database import in_chunks
+from feditd.stream.archive.compaction import compact
 
 Job = Callable[[float], None]  # given the time
 
@@ -35,7 +37,8 @@ class Housekeeper:
         Rules(runtime.site.rules)
         self._runtime = runtime
         self._leases = runtime.leases()
-        hourly = self._forget_erased_or_merged, self._watch_leavers, self._apply_retention, self._forget_expired
+        hourly: list[Job] = [self._forget_erased_or_merged, self._watch_leavers, self._apply_retention]
+        hourly += [self._forget_expired, partial(compact, runtime.events)]
         self._done_at: dict[Job, float] = dict.fromkeys(hourly, 0.0)
 
     def step(self) -> object:
@@ -60,6 +63,7 @@ class Housekeeper:
         with self._runtime.database.write() as connection:
             connection.execute(sa.delete(credentials).where(credentials.c.expires_at <= now))
             forget_rejected(connection, self._runtime)
+            forget_flow_positions(connection, self._runtime.site, now)
 
     def _forget_erased_or_merged(self, now: float) -> None:
         """A scorer or an analyst may have been at work while someone was erased or merged."""

@@ -9,12 +9,13 @@ import sqlalchemy as sa
 
 from feditd.alerts.findings.labels import malicious_days
 from feditd.alerts.findings.policy import Policy
-from feditd.alerts.findings.scores import record_scores
+from feditd.alerts.findings.scores import record_scores, scores
 from feditd.detector.scoring.explain import explain
 from feditd.detector.scoring.reasons import Reason
 from feditd.detector.scoring.scorer import Scorer
 from feditd.service.roles.scorer.scheduler import Work
 from feditd.service.runtime import Runtime
+from feditd.storage.database import in_chunks
 from feditd.stream.baselines.baselines import Baselines
 from feditd.stream.baselines.features import Deviations, compare
 from feditd.stream.baselines.peers import Peers
@@ -75,3 +76,14 @@ class Scoring(NamedTuple):
         """Return how many findings are new."""
         record_scores(connection, scored)
         return self.policy.record_days(connection, scored, deviations, reasons, self.runtime.clock())
+
+    def forget_emptied_days(self, connection: sa.Connection, taken: Sequence[Work], scored: pl.DataFrame) -> None:
+        """Delete the scores of days that a rebuild has left without events."""
+        spans = {person: span for work in taken for person, span in work.pending.items() if span.rebuilt}
+        for some in in_chunks(list(spans)):
+            stored = connection.execute(sa.select(scores.c.person, scores.c.day).where(scores.c.person.in_(some)))
+            emptied = {(person, day) for person, day in stored if spans[person].first <= day <= spans[person].last}
+            emptied -= {*scored[KEY.names()].iter_rows(), *days_set_aside(connection, "scoring")}
+            for keys in in_chunks(list(emptied)):
+                connection.execute(sa.delete(scores).where(sa.tuple_(scores.c.person, scores.c.day).in_(keys)))
+                self.policy.clear_days(connection, keys, self.runtime.clock())

@@ -25,6 +25,7 @@ from feditd.service.roles.scorer.unscored import begin_retries, end_retries, set
 from feditd.service.runtime import Runtime
 from feditd.service.supervisor import run_jobs
 from feditd.storage.database import in_chunks, read_setting, settings, upsert
+from feditd.stream.sequencer.rebuild import rebuild_left
 from feditd.stream.state.set_aside import RETRY_EVERY_S, forget_set_aside, set_aside, set_days_aside
 from feditd.stream.state.shard import read_peers
 
@@ -89,6 +90,8 @@ class ScorerWorker:
             set_days_aside(connection, "scoring", damaged, runtime.clock())
             end_retries(connection, {person for work in taken for person in work.requests.values()})
             raised = scoring.record(connection, scored, deviations, reasons)
+            if not unreadable:
+                scoring.forget_emptied_days(connection, taken, scored)
             snapshots = scored["day", "snapshot"].unique().iter_rows()
             if outdated := [day for day, snapshot in snapshots if self._checked.get(day) != snapshot]:
                 connection.execute(sa.delete(settings).filter_by(name=CHECKED))
@@ -117,6 +120,8 @@ class ScorerWorker:
         runtime = self._runtime
         snapshots = read_peers(runtime.shards).digests()
         with runtime.database.read() as connection:
+            if rebuild_left(connection, len(runtime.shards)) is not None:
+                return  # snapshots keep changing, and people who are yet to be rebuilt would notify
             if snapshots == self._checked and read_setting(connection, CHECKED) == digest_of(snapshots):
                 return
         with runtime.database.write() as connection:

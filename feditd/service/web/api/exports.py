@@ -18,7 +18,7 @@ from feditd.stream.days.evidence import FIELDS
 
 router = APIRouter(tags=["incidents"])
 
-_COLUMNS = ("day", "time", "behaviours", *FIELDS[2:])
+_COLUMNS = ("day", "time", "behaviours", *FIELDS)
 
 
 @router.post("/incidents/{id}/export", response_class=Response, responses={200: {"content": {"application/zip": {}}}})

@@ -26,7 +26,6 @@ from feditd.service.web.auth import RequestContext
 from feditd.storage.encryption import Seal
 from feditd.stream.days.evidence import describe
 from feditd.stream.identity.resolver import shard_of
-from feditd.stream.state.records import open_evidence
 
 router = APIRouter(prefix="/people/{person}", tags=["people"])
 
@@ -154,7 +153,7 @@ def read_day(context: RequestContext, person: int, seal: Seal, day: int, *, reve
     with runtime.database.read() as connection:
         reasons = connection.scalar(sa.select(findings.c.reasons).filter_by(id=finding_id(person, day))) or []
     view = view_day(shard, person, day, [reason["behaviour"] for reason in reasons])
-    events = describe(open_evidence(seal, shard.fetch("evidence", [(person, day)])[0]))
+    events = describe(runtime.events.day(person, day))
     if not revealed:
         name, secret = runtime.people.name(person) or "", runtime.keys.secret("masks")
         events = [mask(event, name, secret) for event in events]

@@ -1,0 +1,1 @@
+"""The event archive: every counted event, sealed with its person's key."""

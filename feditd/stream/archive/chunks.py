@@ -1,0 +1,85 @@
+"""Chunks: some events of one person's day as compressed bytes, column by column."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import cramjam
+import msgspec
+import numpy as np
+import polars as pl
+
+from feditd.dates import DAY_S
+from feditd.errors import InputError
+from feditd.stream.columnar.grouping import Runs
+from feditd.stream.days.classifier import ARCHIVED, with_columns_of
+from feditd.stream.days.days import KEY
+
+FORMAT_VERSION = 2
+MOST_EVENTS = 10_000  # in a chunk
+
+Columns = dict[str, list[Any]]
+
+_LOCAL_TIME = pl.col("day").cast(pl.Int64) * DAY_S + pl.col("second")
+_decode = msgspec.msgpack.Decoder(Columns).decode
+
+
+class Chunk(NamedTuple):
+    person: int
+    day: int
+    events: int
+    behaviours: int | None  # how many its events show in all; none if some lack the fields to be classified again
+    stored_at: float
+    format: int
+    data: bytes
+
+
+def pack_chunks(events: pl.DataFrame) -> Iterator[Chunk]:
+    """`events` has the columns of `ARCHIVED`, and `stored_at`."""
+    if events.is_empty():
+        return
+    # What is stored of `time` is its difference from the local time, which hardly varies.
+    events = events.sort(*KEY, "second", maintain_order=True).with_columns(pl.col("time") - _LOCAL_TIME)
+    days = Runs(events, KEY)
+    starts = np.flatnonzero((np.arange(events.height) - np.repeat(days.starts, days.lengths)) % MOST_EVENTS == 0)
+    shown = np.add.reduceat(events["behaviours"].bin.size().cast(pl.Int64).to_numpy(), starts).tolist()
+    whole = np.logical_and.reduceat(events["user"].is_not_null().to_numpy(), starts).tolist()
+    stored_at = np.maximum.reduceat(events["stored_at"].to_numpy(), starts).tolist()
+    filled = (events[name] for name in ARCHIVED if name not in KEY and events[name].null_count() < events.height)
+    columns = {column.name: column.to_list() for column in filled}
+    ends = [*starts[1:].tolist(), events.height]
+    for at, (start, end, key) in enumerate(zip(starts.tolist(), ends, events[KEY.names()][starts].rows(), strict=True)):
+        plain = msgspec.msgpack.encode({name: values[start:end] for name, values in columns.items()})
+        data = bytes(cramjam.zstd.compress(plain, level=1))
+        yield Chunk(key[0], key[1], end - start, shown[at] if whole[at] else None, stored_at[at], FORMAT_VERSION, data)
+
+
+def unpack_chunks(chunks: Iterable[Chunk]) -> pl.DataFrame:
+    """Undo `pack_chunks`. A field that is newer than a chunk is null."""
+    schema = pl.Schema(ARCHIVED | {"stored_at": pl.Float64()})
+    columns: Columns = {name: [] for name in schema}
+    for chunk in chunks:
+        found = _columns_of(chunk)
+        same = {"person": chunk.person, "day": chunk.day, "stored_at": chunk.stored_at}
+        for name, values in columns.items():
+            values += found.get(name) or [same.get(name)] * len(found["second"])
+    filled = {name: values for name, values in columns.items() if values.count(None) < len(values)}
+    events = pl.DataFrame(filled, {name: schema[name] for name in filled})
+    return with_columns_of(schema, events).with_columns(pl.col("time") + _LOCAL_TIME)
+
+
+def _columns_of(chunk: Chunk) -> Columns:
+    if chunk.format > FORMAT_VERSION:
+        raise InputError(f"archived events have format {chunk.format}; upgrade this feditd")
+    return _upgrade_from_1(chunk.data) if chunk.format == 1 else _decode(cramjam.zstd.decompress(chunk.data))
+
+
+def _upgrade_from_1(data: bytes) -> Columns:
+    """Format 1 has a day's first three events of each behaviour, with one row for each behaviour of an event."""
+    shown: dict[tuple[Any, ...], set[int]] = {}
+    for behaviour, *event in msgspec.msgpack.decode(data):
+        shown.setdefault(tuple(event), set()).add(behaviour)
+    names = "action", "size", "id", "host", "address", "target"
+    return {name: [event[at] or None for event in shown] for at, name in enumerate(names, 1)} | {
+        "second": [event[0] for event in shown],
+        "behaviours": [bytes(sorted(behaviours)) for behaviours in shown.values()],
+    }

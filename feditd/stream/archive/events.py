@@ -1,0 +1,125 @@
+"""Every counted event: in the database as sealed chunks, and since the last checkpoint in hot state as segments."""
+
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+import sqlalchemy as sa
+
+from feditd.storage.database import Database, Serial, in_chunks, insert_columns, metadata
+from feditd.storage.encryption import Seal
+from feditd.stream.archive.chunks import Chunk, pack_chunks, unpack_chunks
+from feditd.stream.archive.segments import Segments
+from feditd.stream.days.classifier import ARCHIVED
+from feditd.stream.days.evidence import in_time_order
+from feditd.stream.identity.people import People
+from feditd.stream.identity.resolver import shard_of
+from feditd.stream.state.archive import shards
+from feditd.stream.state.shard import Shard
+
+chunks = sa.Table(
+    "chunks",
+    metadata,
+    sa.Column("id", Serial, primary_key=True),
+    sa.Column("person", sa.BigInteger, nullable=False),
+    sa.Column("day", sa.Integer, nullable=False),
+    sa.Column("events", sa.Integer, nullable=False),
+    sa.Column("behaviours", sa.Integer),
+    sa.Column("stored_at", sa.Double, nullable=False),  # from which retention counts
+    sa.Column("format", sa.Integer, nullable=False),
+    sa.Column("data", sa.LargeBinary, nullable=False),  # sealed with the person's key
+    sa.Index(None, "person", "day"),
+    sa.Index(None, "day", "stored_at"),
+    sqlite_autoincrement=True,
+)
+CHUNK_HEADS = sa.select(*(column for column in chunks.c if column.name != "data"))
+EVENTS_AT_ONCE = 100_000  # in memory, when chunks are rewritten
+
+
+class ChunksChangedError(Exception):
+    """Chunks were deleted or rewritten while their replacement was being made. Its transaction must be undone."""
+
+
+@dataclass(frozen=True)
+class EventArchive:
+    database: Database
+    people: People
+    segments: Segments
+    shards: Sequence[Shard]
+
+    def days(self, person: int, first: int, last: int) -> Iterator[pl.DataFrame]:
+        """Yield a person's events on each date from `first` to `last` that has any, in time order.
+
+        Hot state is read first. A segment leaves it only after its events are in the database, and the revision that
+        is read along with the chunks says which segments those are. So no event is missed or seen twice.
+        """
+        if not (seals := self.people.seals([person])):
+            return
+        shard = self.shards[shard_of(person, len(self.shards))]
+        hot = self.segments.read(shard, self.segments.names(shard, person))
+        revision = sa.select(shards.c.revision).filter_by(shard=shard.number).scalar_subquery().label("revision")
+        query = sa.select(chunks, revision).filter_by(person=person).where(chunks.c.day.between(first, last))
+        with self.database.read() as connection:
+            rows = connection.execute(query.order_by(chunks.c.day)).all()
+        newer = (sealed for name, sealed in hot.items() if not rows or name.revision > (rows[0].revision or 0))
+        recent = self.segments.open(newer, pl.col("person") == person, pl.col("day").is_between(first, last))
+        stored = {day: list(theirs) for day, theirs in itertools.groupby(rows, lambda row: row.day)}
+        for day in sorted({*stored, *recent["day"]}):
+            archived = unpack_chunks(_opened(stored.get(day, ()), seals))[ARCHIVED.names()]
+            yield in_time_order(pl.concat([archived, recent.filter(day=day)]))
+
+    def day(self, person: int, day: int) -> pl.DataFrame:
+        return next(self.days(person, day, day), ARCHIVED.to_frame())
+
+    def load(self, ids: Sequence[int]) -> pl.DataFrame:
+        """Return the events of some chunks, with their `stored_at`. Raises `BrokenSealError` for a damaged one."""
+        with self.database.read() as connection:
+            query = sa.select(chunks).order_by("id")
+            rows = [row for some in in_chunks(ids) for row in connection.execute(query.where(chunks.c.id.in_(some)))]
+        return unpack_chunks(_opened(rows, self.people.seals({row.person for row in rows})))
+
+    def sealed(self, events: pl.DataFrame) -> list[Chunk]:
+        """Return events, given with their `stored_at`, as chunks to store. Those of erased people are left out."""
+        seals = self.people.seals(events["person"].unique().to_list())
+        packed = (chunk for chunk in pack_chunks(events) if chunk.person in seals)
+        return [chunk._replace(data=seals[chunk.person].seal(chunk.data)) for chunk in packed]
+
+    def move(self, connection: sa.Connection, person: int, day: int, merge_target: int) -> None:
+        """Give one day's events of a merged person to the person they are now."""
+        seals = self.people.seals([person, merge_target])
+        # Compaction may put a new chunk in the place of those that the first statement waited for.
+        while rows := connection.execute(sa.delete(chunks).filter_by(person=person, day=day).returning(chunks)).all():
+            moved = (chunk._replace(person=merge_target) for chunk in _opened(rows, seals))
+            store_chunks(connection, [chunk._replace(data=seals[merge_target].seal(chunk.data)) for chunk in moved])
+
+
+def store_chunks(connection: sa.Connection, new: Sequence[Chunk], instead_of: Sequence[int] = ()) -> None:
+    """Raises `ChunksChangedError` unless all the chunks with the ids `instead_of` were still there."""
+    for some in in_chunks(instead_of):
+        if connection.execute(sa.delete(chunks).where(chunks.c.id.in_(some))).rowcount < len(some):
+            raise ChunksChangedError
+    insert_columns(connection, chunks, Chunk._fields, new)
+
+
+def delete_events(connection: sa.Connection, people: Collection[int]) -> None:
+    connection.execute(sa.delete(chunks).where(chunks.c.person.in_(people)))
+
+
+def in_portions(heads: Iterable[sa.Row[Any]]) -> Iterator[list[int]]:
+    """Yield the ids of chunks, in order, for about `EVENTS_AT_ONCE` events at a time."""
+    ids, events = list[int](), 0
+    for head in heads:
+        ids.append(head.id)
+        if (events := events + head.events) >= EVENTS_AT_ONCE:
+            yield ids
+            ids, events = [], 0
+    if ids:
+        yield ids
+
+
+def _opened(rows: Iterable[sa.Row[Any]], seals: Mapping[int, Seal]) -> Iterator[Chunk]:
+    for row in rows:
+        if seal := seals.get(row.person):
+            yield Chunk(row.person, row.day, row.events, row.behaviours, row.stored_at, row.format, seal.open(row.data))

@@ -1,0 +1,213 @@
+"""Rebuilding days, baselines and scores from the event archive."""
+
+import re
+from contextlib import closing
+
+import polars as pl
+import pytest
+import sqlalchemy as sa
+
+from feditd.alerts.feeds.outbox import outbox
+from feditd.alerts.findings.labels import labels
+from feditd.alerts.incidents.incidents import incidents
+from feditd.config import Site, load_site
+from feditd.dates import DAY_S, to_date
+from feditd.service.admin.rebuild import begin_rebuild
+from feditd.service.monitoring.status import read_status
+from feditd.stream.archive.events import chunks
+from feditd.stream.events import as_json_lines
+from feditd.stream.sequencer import rebuild
+from feditd.stream.state import archive
+from tests.harness import KEY, Cluster, Service, SteppedSite
+from tests.logs import event, night_leak, office_weeks, parse, scan_scores
+from tests.service.test_archive import as_logged, kept
+from tests.service.test_sequencing import lose_hot_state
+from tests.service.web.site import WHY
+
+TOKYO = Site(timezone="Asia/Tokyo")
+ALIAS = Site(people={"ana": {"aliases": ["bo"]}})
+
+
+def in_utc(events):
+    return [one | {"time": one["time"].replace(" ", "T") + ":00Z"} for one in events]
+
+
+STORY = in_utc([*office_weeks("ana"), *night_leak("ana"), *office_weeks("bo", 4), *office_weeks("cy", 1)])
+
+
+def finish(site):
+    begin_rebuild(site.runtime)
+    while read_status(site.runtime).rebuild_left is not None:
+        site.wait(1)
+    site.wait(1)
+    return site.scores()
+
+
+@pytest.fixture(autouse=True)
+def small_steps(monkeypatch):
+    for module in ("sequencer.rebuild", "archive.events"):
+        monkeypatch.setattr(f"feditd.stream.{module}.EVENTS_AT_ONCE", 100)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "changed"),
+    [
+        (Site(), TOKYO, "the time zone"),
+        (Site(), Site(people={"ana": {"timezone": "Pacific/Auckland"}}), "someone's time zone"),
+        (Site(), Site(competitor_domains=["s5.example"], domains={"leak": ["s7.example"]}), "the domains"),
+        (ALIAS, Site(people={"ana": {}, "bo": {}}), "whose an account is"),
+    ],
+)
+def test_a_rebuild_equals_a_fresh_scan(site, starter, before, after, changed):
+    site.restart(before)
+    site.send(STORY)
+    site.wait(3600)
+    expected = scan_scores(parse(STORY), after, starter)
+    assert (site.scores() != pytest.approx(expected, abs=1e-6), read_status(site.runtime).rebuild_due) == (True, [])
+    for _ in range(2):
+        site.restart(after)
+    assert read_status(site.runtime).rebuild_due == [changed]
+
+    assert finish(site) == pytest.approx(expected, abs=1e-6)
+    assert kept(site, "bo") == as_logged(one for one in STORY if one["user"] == "bo")
+    site.restart()
+    assert read_status(site.runtime).rebuild_due == []
+    lose_hot_state(site)
+    site.restart()
+    site.send(late := in_utc([event("ana", "2026-01-06 12:00", "drive_connect")]))
+    assert site.scores() == pytest.approx(scan_scores(parse(STORY + late), after, starter), abs=1e-6)
+
+
+def test_a_new_person_in_the_directory_makes_no_rebuild_due(site):
+    site.send(STORY)
+    site.restart(Site(people={"dee": {"timezone": "Asia/Tokyo"}}))
+    site.send(in_utc(night_leak("dee")))
+    site.restart()
+
+    assert read_status(site.runtime).rebuild_due == []
+
+
+def test_a_rebuild_notifies_nobody_and_keeps_labels_cases_and_ages(site):
+    site.send(STORY)
+    site.wait(3600)
+    site.settle()
+    analyst, number = site.hire("sam"), site.incident_of("ana")
+    analyst.do("PUT", f"people/{site.pseudonym('ana')}/days/2026-03-02/label", verdict="benign", **WHY)
+    analyst.do("POST", f"incidents/{number}/close", resolution="benign", **WHY)
+    before = site.rows(outbox), site.rows(labels), {row.stored_at for row in site.rows(chunks)}
+    site.now += 9 * DAY_S
+    site.restart(TOKYO)
+    finish(site)
+
+    assert (site.rows(outbox), site.rows(labels), {row.stored_at for row in site.rows(chunks)}) == before
+    assert {row.stored_at for row in site.rows(archive.days)} == before[2]
+    assert [(row.id, row.resolution) for row in site.rows(incidents)] == [(number, "benign")]
+    found = {str(to_date(row.day)): (row.status, row.backfill) for row in site.findings()}
+    assert found == {"2026-03-02": ("cleared", False), "2026-03-03": ("raised", True)}
+
+    site.send(in_utc(night_leak("ana", "2026-03-04")))
+    site.settle()
+    assert len(site.rows(outbox)) == len(before[0]) + 1
+
+
+def test_an_attack_that_waits_for_its_score_still_notifies(site):
+    site.send(office_weeks("ana"))
+    site.settle()
+    site.send(night_leak("ana"))
+    finish(site)
+
+    assert len(site.rows(outbox)) == 1
+
+
+@pytest.mark.parametrize("mishap", ["restart", "crash before hot state is written", "compaction meanwhile"])
+def test_events_and_mishaps_during_a_rebuild_lose_nothing(site, starter, monkeypatch, mishap):
+    site.send(STORY)
+    site.restart(TOKYO)
+    begin_rebuild(site.runtime)
+    with monkeypatch.context() as patched:
+        if mishap == "crash before hot state is written":
+            patched.setattr(rebuild.Rebuild, "_hot_state", lambda *_: 1 / 0)
+            with pytest.raises(ZeroDivisionError):
+                site.wait(1)
+        if mishap == "compaction meanwhile":
+            store = rebuild.store_chunks
+            patched.setattr(rebuild, "store_chunks", lambda *given, instead_of: store(*given, [*instead_of, 0]))
+        site.wait(1) if mishap != "crash before hot state is written" else None
+    assert read_status(site.runtime).rebuild_left
+    site.restart()
+    site.send(more := in_utc([one for user in ("ana", "bo", "cy") for one in night_leak(user, "2026-01-07")]))
+
+    assert finish(site) == pytest.approx(scan_scores(parse(STORY + more), TOKYO, starter), abs=1e-6)
+
+
+def test_days_older_than_the_archive_stay_as_they_are(site):
+    site.send(in_utc([event("ana", "2026-03-02 20:00"), event("ana", "2026-03-02 21:00")]))
+    site.wait(700)
+    site.sweep(days=181)
+    site.send(in_utc([event("ana", "2026-03-02 22:00"), event("ana", "2026-03-01 20:00")]))
+    site.restart(TOKYO)
+
+    for _ in range(2):
+        assert finish(site).keys() == {("ana", "2026-03-02")}
+        assert (site.day("ana", "2026-03-02"), kept(site, "ana").total()) == ({"logon": 4}, 2)
+
+
+def test_a_rebuild_mends_a_damaged_day_and_passes_over_damaged_events(site, starter):
+    site.send(STORY)
+    site.wait(400 * DAY_S)
+    with site.runtime.database.write() as connection:
+        connection.execute(sa.update(archive.days).filter_by(person=site.person("bo")).values(record=b"damaged"))
+        connection.execute(sa.update(chunks).filter_by(person=site.person("cy")).values(data=b"damaged"))
+    finish(site)
+
+    assert site.day("bo", "2026-01-05") == site.day("cy", "2026-01-05") == {"logon": 1, "logoff": 1, "web_visit": 5}
+
+
+def test_the_command_rebuilds_a_stopped_service_and_doctor_says_when(tmp_path, starter, cli):
+    old, new, data = tmp_path / "old.toml", tmp_path / "new.toml", ("--data", tmp_path / "data")
+    old.write_text('timezone = "Europe/Berlin"')
+    new.write_text('timezone = "Asia/Tokyo"')
+    with closing(SteppedSite(tmp_path / "data", starter, load_site(old))) as stepped:
+        stepped.send(STORY)
+        stepped.settle()
+
+    assert "rebuild" not in cli("doctor", "--site", old, *data)[1].replace(str(tmp_path), "")
+    assert re.search("DUE +rebuild .* the time zone", cli("doctor", "--site", new, *data)[1])
+    assert cli("rebuild", *data)[::2] == (2, "error: the service last ran with a site file; pass it as --site\n")
+    assert cli("rebuild", "--site", new, *data)[0] == 0
+    assert "DUE" not in cli("doctor", "--site", new, *data)[1]
+    with closing(SteppedSite(tmp_path / "data", None, TOKYO)) as stepped:
+        assert read_status(stepped.runtime).settled
+        stepped.settle = lambda: None
+        assert stepped.scores() == pytest.approx(scan_scores(parse(STORY), TOKYO, starter), abs=1e-6)
+
+
+@pytest.mark.parametrize("clustered", [False, True], ids=["embedded", "cluster"])
+def test_the_command_has_a_running_service_rebuild(request, tmp_path, company, starter, cli, monkeypatch, clustered):
+    monkeypatch.setenv("FEDITD_KEY", KEY)
+    users = company.events["user"].unique().sort().to_list()
+    events = company.events.filter(pl.col("time") < pl.col("time").min() + 30 * DAY_S)
+    before = f'people."{users[0]}".aliases = {users[1:5]}'
+    after = 'timezone = "Asia/Tokyo"\n' + "".join(f'people."{user}" = {{}}\n' for user in users)
+    if clustered:
+        cluster = Cluster(tmp_path, *map(request.getfixturevalue, ("kafka", "redis", "postgres")), before)
+        site_file, database, start = cluster.site_file, cluster.database, cluster.service
+        stores = "--database", database, "--redis", cluster.redis.url
+    else:
+        (site_file := tmp_path / "site.toml").write_text(before)
+        database, start, stores = None, lambda: Service(tmp_path, "--site", site_file), ()
+    command = "rebuild", "--site", site_file, "--data", tmp_path / "data", *stores
+    with start() as service:
+        service.wait_until_ready()
+        service.api.post("/events", content=as_json_lines(events).str.join("\n").item()).raise_for_status()
+        service.settle()
+        site_file.write_text(site_file.read_text().replace(before, after))
+        assert "restart it with this file first" in cli(*command)[2]
+
+    with start() as service:
+        service.wait_until_ready()
+        service.wait_for_metric("feditd_rebuild_due", 1)
+        assert cli(*command)[0] == 0
+        assert service.api.get("/status").json()["rebuild_due"] == []
+        expected = scan_scores(events, load_site(site_file), starter)
+        assert service.scores(users, load_site(site_file), database) == pytest.approx(expected, abs=1e-4)
