@@ -74,7 +74,8 @@ def simulate(plan: Plan) -> Company:
     log = _log(people, staff, plan)
     days = log.select("user", day=pl.col("wall").dt.date(), scenario="episode").drop_nulls().unique().sort(pl.all())
     searching = pl.col("scenario").is_in(JOB_EPISODES)
-    return Company(site, log.select(EVENT.names()).cast(EVENT), days.filter(~searching), days.filter(searching))
+    events = pl.concat([EVENT.to_frame(), log], how="diagonal_relaxed").select(EVENT.names()).cast(EVENT)
+    return Company(site, events, days.filter(~searching), days.filter(searching))
 
 
 def _simulate_person(number: int, plan: Plan, culture: Culture, scenario: str | None) -> Employee:

@@ -22,6 +22,6 @@ def test_older_models_score_as_before_when_behaviours_are_added_and_training_con
 
     assert after.pop("charter") == before.pop("charter")
     for model, found in before.items():
-        # The last two days show new behaviours, which compete for a place among the reasons.
-        assert after[model].pop("reasons")[:-2] == found.pop("reasons")[:-2]
+        # On the last day no behaviour has any weight, so the reason that is given may be the new one.
+        assert after[model].pop("reasons")[:-1] == found.pop("reasons")[:-1]
         assert after[model] == found

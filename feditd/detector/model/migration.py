@@ -37,17 +37,19 @@ class Encoder:
         if self.vocabulary == VOCABULARY_VERSION:
             return encode(deviations)
         behaviours, context = count_inputs(self.vocabulary)
-        encoded = encode(_with_first(deviations, behaviours))
+        days, known = self.with_known_hours(deviations), pl.col("behaviour") < behaviours
+        encoded = encode(Deviations(days.days, days.behaviours.filter(known), days.cells.filter(known)))
         return replace(encoded, context=encoded.context[:, :context])
 
-
-def _with_first(deviations: Deviations, behaviours: int) -> Deviations:
-    """Keep that many of the vocabulary's behaviours."""
-    known, seen = pl.col("behaviour") < behaviours, deviations.behaviours
-    # A day's `hour_share` is the lowest of its behaviours', so a hidden one may have set it.
-    shares = seen.filter((~known).any().over("row"), known).group_by("row").agg(pl.col("hour_share").min())
-    hour_share = deviations.days["hour_share"].clone().scatter(shares["row"], shares["hour_share"])
-    return Deviations(deviations.days.with_columns(hour_share), seen.filter(known), deviations.cells.filter(known))
+    def with_known_hours(self, deviations: Deviations) -> Deviations:
+        """Make each day's `hour_share` the lowest of its known behaviours'. On the result, this changes nothing."""
+        if "known_hours" in deviations.days:
+            return deviations
+        known = pl.col("behaviour") < count_inputs(self.vocabulary)[0]
+        mixed = deviations.behaviours.filter((~known).any().over("row"), known)
+        shares = mixed.group_by("row").agg(pl.col("hour_share").min())
+        hour_share = deviations.days["hour_share"].clone().scatter(shares["row"], shares["hour_share"])
+        return replace(deviations, days=deviations.days.with_columns(hour_share, known_hours=True))
 
 
 def extend_weights(weights: Weights, vocabulary: int, target: int) -> Weights:

@@ -7,7 +7,7 @@ from feditd.detector.scoring.reasons import Reason, lead_up, seen_today
 from feditd.detector.scoring.scorer import Scorer
 from feditd.stream.baselines.features import Deviations
 from feditd.stream.columnar.grouping import Numbers
-from feditd.stream.vocabulary.behaviours import BEHAVIOURS, NUMBER, WITH_LEAD_UP
+from feditd.stream.vocabulary.behaviours import BEHAVIOURS, NUMBER, SINCE, WITH_LEAD_UP
 
 MOST_REASONS = 5
 _LEAST_WEIGHT = 0.08
@@ -22,15 +22,20 @@ def explain(scorer: Scorer, deviations: Deviations) -> list[list[Reason]]:
     """
     if deviations.days.is_empty():
         return []
+    deviations = scorer.encoder.with_known_hours(deviations)  # so that hiding a behaviour does not change the context
     seen = deviations.behaviours
+    # The network does not see a behaviour that is newer than the model, so its day alone says nothing about it.
+    is_known = pl.Series(scorer.encoder.vocabulary >= SINCE).gather(seen["behaviour"])
     rows = seen["row"].cast(pl.Int64).to_numpy()
     rises = deviations.days.select(pl.max_horizontal(f"^{one.name}_rise_.*$").alias(one.name) for one in WITH_LEAD_UP)
     risen, lead = np.nonzero(rises.to_numpy() > _LEAST_RISE)
     variants = [deviations, *_occlude(deviations), _flatten(deviations.take(risen), lead)]
     ends = np.cumsum([variant.days.height for variant in variants])
     whole, without, alone, flat = np.split(scorer.logits(Deviations.concat(variants)), ends[:-1])
-    effects = seen.with_columns(lost=whole[rows] - without, alone=alone).with_columns(
-        effect=pl.col("lost") + (pl.col("alone") - pl.col("alone").median().over("row")).clip(0)
+    effects = seen.with_columns(
+        lost=whole[rows] - without, alone=pl.when(is_known).then(pl.Series(alone))
+    ).with_columns(
+        effect=pl.col("lost") + (pl.col("alone") - pl.col("alone").median().over("row")).clip(0).fill_null(0)
     )
     # Taking a drive out, or logging off, is news only on a day without the other half.
     for end, start in ((one.number, NUMBER[one.ends]) for one in BEHAVIOURS if one.ends):

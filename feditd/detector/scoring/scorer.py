@@ -27,7 +27,7 @@ class Scorer:
     def __init__(self, model: Model, settings: ModelSettings) -> None:
         self.model = model
         self.device, self._run = _prepare(model, settings)
-        self._encoding = Encoder(model.card.spec.encoding, model.card.vocabulary_version)
+        self.encoder = Encoder(model.card.spec.encoding, model.card.vocabulary_version)
 
     @property
     def threshold(self) -> float:
@@ -35,7 +35,7 @@ class Scorer:
 
     def logits(self, deviations: Deviations) -> NDArray[np.float64]:
         """The higher of the network's logit and that of surprise, which reaches the threshold at its limit."""
-        from_network = self._run(self._encoding.encode(deviations))
+        from_network = self._run(self.encoder.encode(deviations))
         beyond = surprise(deviations) - self.model.card.surprise_limit
         at_limit = np.log(self.threshold) - np.log1p(-self.threshold)
         below = _SLOPE_BELOW_FOR_STARTER if self.model.card.layer == "starter" else _SLOPE_BELOW
