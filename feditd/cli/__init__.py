@@ -38,7 +38,7 @@ from feditd.errors import FeditdError, InputError
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo.demo)
 app.command()(check.check)
-app.command()(scan.scan)
+app.command("scan")(scan.scan_logs)
 app.command("train")(train.train_model)
 app.command()(evaluate.evaluate)
 app.command("personalise")(personalise.personalise_model)

@@ -11,7 +11,7 @@ from feditd.cli import options
 _FINDINGS_SHOWN = 10
 
 
-def scan(
+def scan_logs(
     logs: options.Logs,
     site_file: options.SiteFile = None,
     model: options.ModelFolder = None,
@@ -33,19 +33,17 @@ def scan(
     rules = Rules(site.rules)
     with open_corpus(logs, site, format, rejects, scores, alerts, evidence=bool(alerts)) as (corpus, _):
         people = read_people(users, site, corpus)
-        from feditd.alerts.findings import scan as scanning
+        from feditd.alerts.findings.scan import highest, scan
         from feditd.detector.scoring.scorer import Scorer
 
         with progress("Scoring") as update:
-            found = scanning.scan(
-                corpus, Scorer(chosen, site.model), rules, people, None if alerts else _FINDINGS_SHOWN, update
-            )
+            found = scan(corpus, Scorer(chosen, site.model), rules, people, None if alerts else _FINDINGS_SHOWN, update)
     if scores:
         write_csv(found.scores, scores)
     if alerts:
         alerts.write_text("".join(json.dumps(finding) + "\n" for finding in found.findings))
 
-    for finding in scanning.highest(found.findings, _FINDINGS_SHOWN):
+    for finding in highest(found.findings, _FINDINGS_SHOWN):
         out.print(f"{finding['day']}  {finding['user']}  {finding['score']:.4f}", style="bold")
         for rule in finding["rules"]:
             out.print(f"    Rule: {rule['title']}")
