@@ -29,8 +29,8 @@ BASELINE_DAYS = HORIZON_DAYS + SILENT_AFTER_DAYS + 1
 FADED_AFTER_DAYS = 90
 
 
-def forget_cases(connection: sa.Connection, people: Sequence[int]) -> None:
-    """Delete people's incidents with all that hangs on them."""
+def forget_incidents(connection: sa.Connection, people: Sequence[int]) -> None:
+    """Delete people's incidents with their history, findings and requests."""
     theirs = sa.select(incidents.c.id).where(incidents.c.person.in_(people))
     connection.execute(sa.delete(history).where(history.c.incident.in_(theirs)))
     for table in (incidents, findings, requests):
@@ -39,7 +39,7 @@ def forget_cases(connection: sa.Connection, people: Sequence[int]) -> None:
 
 def forget_people(connection: sa.Connection, people: Sequence[int]) -> None:
     """Delete all but their days, which only their shard's sequencer may touch."""
-    forget_cases(connection, people)
+    forget_incidents(connection, people)
     delete_events(connection, people)
     forget_messages(connection, people)
     forget_set_aside(connection, people)
@@ -61,7 +61,7 @@ def apply_retention(database: Database, limits: PrivacySettings, now: float) -> 
             with database.write() as connection:
                 deleted[name] += connection.execute(statement.where(statement.table.c.person.not_in(HELD))).rowcount
     with database.write() as connection:
-        deleted["incidents"] = _expire_cases(connection, now - limits.incident_days * DAY_S)
+        deleted["incidents"] = _expire_incidents(connection, now - limits.incident_days * DAY_S)
         _close_faded(connection, now)
         if any(deleted.values()):
             audit.record(connection, now, SYSTEM, "retention.applied", "", **deleted)
@@ -74,8 +74,8 @@ def _due(day: int, oldest: float, limits: PrivacySettings, now: float) -> Iterat
         return (days.c.day == day) & (days.c.stored_at < before)
 
     if oldest < (before := now - limits.evidence_days * DAY_S):
-        in_open_case = sa.select(findings.c.person).join(incidents, incidents.c.id == findings.c.incident)
-        needed = in_open_case.where(incidents.c.status == "open", findings.c.day == day)
+        in_open_incident = sa.select(findings.c.person).join(incidents, incidents.c.id == findings.c.incident)
+        needed = in_open_incident.where(incidents.c.status == "open", findings.c.day == day)
         stale = (chunks.c.stored_at < before) & chunks.c.person.not_in(needed)
         yield "evidence", sa.delete(chunks).filter_by(day=day).where(stale)
     if oldest < (before := now - limits.history_days * DAY_S):
@@ -92,13 +92,13 @@ def _due(day: int, oldest: float, limits: PrivacySettings, now: float) -> Iterat
         yield "days", sa.delete(days).where(unused)
 
 
-def _expire_cases(connection: sa.Connection, before: float) -> int:
+def _expire_incidents(connection: sa.Connection, before: float) -> int:
     old = sa.select(incidents.c.person).where(incidents.c.closed_at < before, incidents.c.person.not_in(HELD))
     kinds = {name: kind for name, kind in KINDS.items() if kind.temporary}
     totals = [kind.total.name for kind in kinds.values() if kind.total]
     people, temporary = connection.scalars(old).all(), set(connection.scalars(old.where(incidents.c.kind.in_(kinds))))
     for some in in_chunks(people):
-        forget_cases(connection, some)
+        forget_incidents(connection, some)
     for table, over, is_temporary in (
         (findings, findings.c.incident.is_(None) & (findings.c.updated_at < before), findings.c.kind.in_(kinds)),
         (exceptions, exceptions.c.expires_at < before, exceptions.c.sign.in_(totals)),

@@ -28,6 +28,7 @@ from feditd.storage.database import Database, alembic_config, read_setting
 from feditd.storage.keys import Keys, find_secret, has_key
 from feditd.stream.identity.people import People
 from feditd.stream.identity.resolver import Identities
+from feditd.stream.state.base import PENDING
 from feditd.stream.state.redis import RedisState
 
 
@@ -111,7 +112,7 @@ class Doctor:
     def _redis(self) -> str:
         url = str(self._stores.redis)
         with closing(RedisState(url, "feditd:doctor")) as state:
-            state.delete_unchanged(0, "owed", {})  # runs a script, as the roles do
+            state.delete_unchanged(0, PENDING, {})  # runs a script, as the roles do
         with redis.Redis.from_url(url, socket_timeout=10) as client:
             try:
                 memory = client.info("memory")

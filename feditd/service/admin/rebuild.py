@@ -17,6 +17,7 @@ from feditd.storage import audit
 from feditd.stream.archive.settings import CountingSettings
 from feditd.stream.sequencer.rebuild import rebuild_left, request_rebuild
 from feditd.stream.state.archive import handovers
+from feditd.stream.state.base import PENDING
 from feditd.stream.state.records import decode_pending
 
 
@@ -67,7 +68,7 @@ def _waiting(runtime: Runtime) -> int | None:
     """Looks at the stages in the order that work passes through them. Later events do not keep it waiting."""
     with runtime.database.read() as connection:
         handed_over = connection.scalar(sa.select(sa.func.count(handovers.c.person.distinct()))) or 0
-    pending = (data for shard in runtime.shards for data in shard.state.read_all(shard.number, "owed").values())
+    pending = (data for shard in runtime.shards for data in shard.state.read_all(shard.number, PENDING).values())
     rebuilt = sum(decode_pending(data).rebuilt for data in pending)
     try:
         checked = snapshots_checked(runtime)

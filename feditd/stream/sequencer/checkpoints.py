@@ -1,4 +1,4 @@
-"""Copying hot state to the archive, and rebuilding it from there."""
+"""Copying hot state to the archive, and restoring it from there."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,9 +13,9 @@ from feditd.stream.archive.segments import SegmentName, Segments
 from feditd.stream.baselines.baselines import KEPT_DAYS, Baselines
 from feditd.stream.baselines.peers import SiteCounts, add_site_counts, count_site
 from feditd.stream.days.days import Days
-from feditd.stream.sequencer.closing import PEOPLE_AT_ONCE, open_by_person, pack_pasts
+from feditd.stream.sequencer.closing import PEOPLE_AT_ONCE, open_by_person, pack_closed_days
 from feditd.stream.state.archive import Checkpoint
-from feditd.stream.state.base import Table
+from feditd.stream.state.base import PENDING, PENDING_URGENT, SITE_COUNTS, Table
 from feditd.stream.state.damage import unpack_readable
 from feditd.stream.state.records import (
     DayKey,
@@ -62,7 +62,7 @@ class Draft:
             checkpoint_revision=progress.revision,
             closed_through=max(close_through, progress.closed_through),
         )
-        checkpoint = Checkpoint(reached, kept, _all_pending(shard), state.read_all(number, "tallies"))
+        checkpoint = Checkpoint(reached, kept, _all_pending(shard), state.read_all(number, SITE_COUNTS))
         if shard.progress() != progress:
             raise StaleOwnerError(f"shard {number} changed hands, or lost its state, while it was being read")
         return Draft(
@@ -99,8 +99,8 @@ def restore_hot_state(shard: Shard, token: int, checkpoint: Checkpoint) -> None:
     writes |= {
         "progress": {PROGRESS: encode(checkpoint.progress)},
         "positions": checkpoint.positions,
-        "owed": checkpoint.pending,
-        "tallies": checkpoint.site_counts or pack_site_counts(site_counts),
+        PENDING: checkpoint.pending,
+        SITE_COUNTS: checkpoint.site_counts or pack_site_counts(site_counts),
     }
     shard.state.commit(shard.number, token, writes, replace=True)
 
@@ -116,14 +116,14 @@ def _hot_entries(
 ) -> dict[Table, dict[str, bytes]]:
     closed = Baselines.of(days.only(key_frame(records).filter(pl.col("day") <= closed_through)))
     still_open = [key for key in records if key[1] > closed_through]
-    return pack_pasts(closed, person_frame(people)) | {
+    return pack_closed_days(closed, person_frame(people)) | {
         "days": {hot_key(key): encode(records[key]) for key in still_open},
         "open": open_by_person(still_open),
     }
 
 
 def _all_pending(shard: Shard) -> dict[str, bytes]:
-    pending = shard.state.read_all(shard.number, "owed")
-    for name, data in shard.state.read_all(shard.number, "owed_soon").items():
+    pending = shard.state.read_all(shard.number, PENDING)
+    for name, data in shard.state.read_all(shard.number, PENDING_URGENT).items():
         pending[name] = encode(decode_pending(data) | decode_pending(pending.get(name, data)))
     return pending

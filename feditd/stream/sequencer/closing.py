@@ -25,7 +25,7 @@ PEOPLE_AT_ONCE = 250  # since baselines are many times as large once unpacked
 
 
 def in_parts(keys: Iterable[DayKey]) -> list[list[DayKey]]:
-    """Deal days into parts for `retire`, with each person's together."""
+    """Split days into parts for `retire`, with each person's together."""
     by_person = [list(theirs) for _, theirs in itertools.groupby(sorted(keys), lambda key: key[0])]
     return [list(itertools.chain(*some)) for some in in_chunks(by_person, PEOPLE_AT_ONCE)]
 
@@ -44,11 +44,11 @@ def retire(shard: Shard, closed: Sequence[DayKey], progress: Progress) -> Writes
     return {
         "days": dict.fromkeys(map(hot_key, records)),
         "open": {name: still_open.get(name) for name in names},
-        **pack_pasts(baselines.updated(added), people),
+        **pack_closed_days(baselines.updated(added), people),
     }
 
 
-def pack_pasts(baselines: Baselines, people: pl.DataFrame) -> dict[Table, dict[str, bytes]]:
+def pack_closed_days(baselines: Baselines, people: pl.DataFrame) -> dict[Table, dict[str, bytes]]:
     """Return all that hot state keeps of people's closed days."""
     names = people["person"].cast(pl.String).to_list()
     return {

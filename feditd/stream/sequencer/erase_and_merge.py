@@ -28,7 +28,7 @@ class ErasuresAndMerges:
     events: EventArchive
 
     def waiting(self) -> bool:
-        """Whether the shard still holds someone who has gone, or has days to take in."""
+        """Whether the shard still holds someone who was erased or merged, or has been handed days to add."""
         number, state = self.shard.number, self.shard.state
         names = [str(person) for person in self._erased_or_merged_here()]
         if any(state.read(number, "open", names)) or any(state.read(number, "baselines", names)):
@@ -37,7 +37,7 @@ class ErasuresAndMerges:
             return connection.scalar(sa.select(handovers.c.id).filter_by(shard=number).limit(1)) is not None
 
     def apply(self, token: int, checkpoint: Checkpoint) -> Checkpoint:
-        """Apply them to an archive that is up to date, in one transaction. Hot state must be rebuilt afterwards."""
+        """Apply them to an archive that is up to date, in one transaction. Hot state must be restored afterwards."""
         number, archive, gone = self.shard.number, self.shard.archive, self.events.people.erased_or_merged()
         here = self._erased_or_merged_here()
         pending = {name: data for name, data in checkpoint.pending.items() if int(name) not in gone}

@@ -1,4 +1,4 @@
-"""What a batch of acts changes in a shard's hot state. Nothing here writes."""
+"""What a batch of events changes in a shard's hot state. Nothing here writes."""
 
 from functools import partial
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from feditd.stream.days.classifier import first_deliveries
 from feditd.stream.days.days import KEY, Days
 from feditd.stream.sequencer.frames import MOST_DAYS_MOVED
 from feditd.stream.sequencer.priority import changes
-from feditd.stream.state.base import Table, Writes
+from feditd.stream.state.base import PENDING, PENDING_URGENT, SITE_COUNTS, Table, Writes
 from feditd.stream.state.records import (
     DayKey,
     DayRecord,
@@ -67,7 +67,7 @@ def fold(
     return {
         "days": dict(zip(names, map(encode, records), strict=True)),
         "open": _opened(shard, opening),
-        "tallies": _site_counts(shard, before, after),
+        SITE_COUNTS: _site_counts(shard, before, after),
         **segments.write(counted, progress.revision),
         **_pending(shard, changed, progress.revision, since),
     }, counted.height
@@ -100,8 +100,8 @@ def _unseen(classified: pl.DataFrame, remembered: pl.DataFrame) -> pl.DataFrame:
 
 
 def _unseen_on_former_days(shard: Shard, classified: pl.DataFrame) -> pl.DataFrame:
-    """Drop the acts that were counted on another date, before a time zone was changed."""
-    numbered = classified.select(*KEY, "fingerprint", "former_days").with_row_index("act")
+    """Drop the events that were counted on another date, before a time zone was changed."""
+    numbered = classified.select(*KEY, "fingerprint", "former_days").with_row_index("row")
     former = pl.concat(
         numbered.filter(pl.col("former_days") & (1 << bit) > 0).with_columns(pl.col("day") + bit - MOST_DAYS_MOVED)
         for bit in range(2 * MOST_DAYS_MOVED + 1)
@@ -109,7 +109,7 @@ def _unseen_on_former_days(shard: Shard, classified: pl.DataFrame) -> pl.DataFra
     keys = former[KEY.names()].unique()
     stored = [decode_day(data).fingerprints if data else b"" for data in shard.fetch(keys.rows())]
     repeats = former.join(unpack(keys, stored, _FINGERPRINT), on=[*KEY, "fingerprint"], how="semi")
-    return classified.filter(~numbered["act"].is_in(repeats["act"].implode()))
+    return classified.filter(~numbered["row"].is_in(repeats["row"].implode()))
 
 
 def _opened(shard: Shard, opening: list[DayKey]) -> dict[str, bytes]:
@@ -123,13 +123,13 @@ def _opened(shard: Shard, opening: list[DayKey]) -> dict[str, bytes]:
 def _site_counts(shard: Shard, before: Days, after: Days) -> dict[str, bytes]:
     now = count_site(after)
     names = [str(day) for day in now]
-    stored = unpack_site_counts(zip(names, shard.state.read(shard.number, "tallies", names), strict=True))
+    stored = unpack_site_counts(zip(names, shard.state.read(shard.number, SITE_COUNTS, names), strict=True))
     return pack_site_counts(add_site_counts(stored, now, {day: -row for day, row in count_site(before).items()}))
 
 
 def _pending(shard: Shard, spans: pl.DataFrame, revision: int, since: float) -> dict[Table, dict[str, bytes]]:
     writes: dict[Table, dict[str, bytes]] = {}
-    tables: dict[Table, bool] = {"owed": False, "owed_soon": True}
+    tables: dict[Table, bool] = {PENDING: False, PENDING_URGENT: True}
     for table, soon in tables.items():
         rows = spans.filter((spans["urgency"] > 0) == soon)
         names = rows["person"].cast(pl.String).to_list()

@@ -1,4 +1,4 @@
-"""Frames: the acts of one shard from one origin, packed together on their way to the sequencer."""
+"""Frames: the classified events of one shard from one origin, packed together on their way to the sequencer."""
 
 import io
 import time
@@ -14,7 +14,7 @@ from feditd.stream.days.classifier import CLASSIFIED, with_columns_of
 from feditd.stream.vocabulary.behaviours import VOCABULARY_VERSION
 
 FORMAT_VERSION = 2
-# In the column `former_days`, bit n says that earlier time zones put the act n - MOST_DAYS_MOVED days from its `day`.
+# In the column `former_days`, bit n says that earlier time zones put the event n - MOST_DAYS_MOVED days from its `day`.
 MOST_DAYS_MOVED = 3
 FRAME = pl.Schema(CLASSIFIED | {"former_days": pl.UInt8()})
 MAX_FRAME_BYTES = 900_000  # a Kafka broker takes records of 1 MB by default
@@ -23,9 +23,9 @@ _decode = msgspec.msgpack.Decoder(tuple[int, int, str | None, bool, float, bytes
 
 @dataclass(frozen=True)
 class Frame:
-    """Positions rise within an origin, so an act at or below the highest one counted is a repeat.
+    """Positions rise within an origin, so an event at or below the highest one counted is a repeat.
 
-    A `temporary` origin, such as one request, is forgotten after a day. Acts without an origin always count.
+    A `temporary` origin, such as one request, is forgotten after a day. Events without an origin always count.
     """
 
     classified: pl.DataFrame

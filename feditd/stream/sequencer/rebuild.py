@@ -36,7 +36,7 @@ from feditd.stream.sequencer.closing import PEOPLE_AT_ONCE
 from feditd.stream.sequencer.fold import count_into, keys_of
 from feditd.stream.sequencer.frames import MOST_DAYS_MOVED
 from feditd.stream.state.archive import Checkpoint, days
-from feditd.stream.state.base import Writes
+from feditd.stream.state.base import PENDING, SITE_COUNTS, Writes
 from feditd.stream.state.damage import unpack_readable
 from feditd.stream.state.records import (
     DayKey,
@@ -183,7 +183,7 @@ class Rebuild:
             pending[str(person)] = encode(span | decode_pending(earlier) if earlier else span)
         # Two on, so that hot state which a crash leaves without these writes is not taken for a copy of this.
         progress = msgspec.structs.replace(checkpoint.progress, checkpoint=checkpoint.progress.checkpoint + 2)
-        writes: Writes = {"owed": pending, "tallies": {str(day): site_counts.get(str(day)) for day in {*old, *new}}}
+        writes: Writes = {PENDING: pending, SITE_COUNTS: {str(day): site_counts.get(str(day)) for day in {*old, *new}}}
         return Checkpoint(progress, checkpoint.positions, checkpoint.pending | pending, site_counts), writes
 
     def _store(self, connection: sa.Connection, recount: _Recount) -> None:

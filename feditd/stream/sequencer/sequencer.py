@@ -79,7 +79,7 @@ class Sequencer:
 
     @property
     def offset(self) -> int:
-        """The offset of the last frame counted. After a rebuild, the frames that follow it must be applied again."""
+        """The offset of the last frame counted. Once hot state is restored, the later frames must be applied again."""
         return self._progress.offset
 
     def follow(self, topic: str) -> None:
@@ -88,11 +88,11 @@ class Sequencer:
             self._commit({}, msgspec.structs.replace(self._progress, topic=topic, offset=-1))
 
     def apply(self, frames: Sequence[Frame], offset: int | None = None) -> int:
-        """Count the frames' acts, each at most once. Return how many were new. They are durable on return.
+        """Count the frames' events, each at most once. Return how many were new. They are durable on return.
 
-        1. Drop acts at or below their origin's highest position, and those of erased people.
+        1. Drop events at or below their origin's highest position, and those of erased people.
         2. Work out the new days, the events' segment, the site counts and the pending scores, dropping repeated ids.
-           Acts on which that raises are set aside in the database.
+           Events on which that raises are set aside in the database.
         3. Write those, the new positions and `offset` in one transaction, which is refused under a stale token.
         """
         classified, positions = self._beyond_positions(frames)
@@ -116,7 +116,7 @@ class Sequencer:
         return counted
 
     def tick(self) -> None:
-        """Do what is due by the clock: close days, take a checkpoint, let people go, try again what was set aside.
+        """Do what is due by the clock: checkpoints, erasures and merges, closing days, retries, and any rebuild.
 
         Call it every second or so. A call does only a part of a large job, so that no event waits long for it.
         A job that fails keeps no other from running.
@@ -221,7 +221,7 @@ class Sequencer:
         if progress is None or progress.checkpoint != archived.checkpoint:
             self._restore(checkpoint)
             progress = archived
-        # Revisions never repeat, even where a rebuild has gone back to an earlier one.
+        # Revisions never repeat, even where restoring has gone back to an earlier one.
         revision, last_heard = self._token << 32, shard.last_heard(self._clock())
         upgraded = {"last_heard": last_heard, "format_version": FORMAT_VERSION}
         self._commit({}, msgspec.structs.replace(progress, revision=revision, **upgraded))
@@ -243,7 +243,7 @@ class Sequencer:
         taken_at: float,
         failing_since: float,
     ) -> tuple[Writes, int, dict[str, bytes]]:
-        """Return what `fold` does, and the positions that name the acts which were set aside."""
+        """Return what `fold` does, and the positions that name the events which were set aside."""
         segments = self._events.segments
         folded, failed = fold_what_can_be(
             classified, lambda some: fold(self._shard, some, progress, segments, taken_at)

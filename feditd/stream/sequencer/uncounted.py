@@ -1,6 +1,6 @@
 """Events that cannot be counted: finding them in a batch, and keeping them until they can.
 
-They are kept in the database, but a row holds only while the shard's positions name it. That name is written and
+They are kept in the database, but a row is valid only while the shard's positions name it. That name is written and
 removed in the transaction that counts, and checkpoints copy it. So after any crash, each event is either counted or
 set aside, and never both.
 """
@@ -36,18 +36,18 @@ _NAMED = encode(Position(0, None))
 _c = set_aside.c
 
 
-def plain_act(key: DayKey = NOBODY) -> pl.DataFrame:
+def plain_event(key: DayKey = NOBODY) -> pl.DataFrame:
     """Return a logon that gives no cause to fail."""
     logon = {"position": 0, "second": 9 * 3600, "behaviours": b"\0", "former_days": 0, "live": False, "action": "logon"}
     return pl.DataFrame([dict(zip(KEY, key, strict=True)) | logon], FRAME)
 
 
 def fold_what_can_be(classified: pl.DataFrame, fold: Callable[[pl.DataFrame], Folded]) -> tuple[Folded, Failed]:
-    """Fold all acts but those on which `fold` raises. It must not write, and must take those of `NOBODY`."""
+    """Fold all events but those on which `fold` raises. It must not write, and must take those of `NOBODY`."""
     whole: list[Folded] = []
     if not fault_of(lambda: whole.append(fold(classified))):
         return whole[0], {}
-    fold(plain_act())  # if that fails too, no event is to blame
+    fold(plain_event())  # if that fails too, no event is to blame
     good: dict[DayKey, list[pl.DataFrame]] = {}
 
     def attempt(part: pl.DataFrame) -> None:
@@ -59,12 +59,12 @@ def fold_what_can_be(classified: pl.DataFrame, fold: Callable[[pl.DataFrame], Fo
         days = part[KEY.names()].to_struct().rle_id()
         if days[-1]:
             return [part.filter(days <= days[-1] // 2), part.filter(days > days[-1] // 2)]
-        if part.height == 1 or fault_of(lambda: fold(plain_act(part[KEY.names()].row(0)))):
+        if part.height == 1 or fault_of(lambda: fold(plain_event(part[KEY.names()].row(0)))):
             return []  # one event, or a day that takes none
         return [part[: part.height // 2], part[part.height // 2 :]]
 
     failed: Failed = {}
-    for part, fault in narrow(classified.sort(*KEY, maintain_order=True), attempt, split, lambda: fold(plain_act())):
+    for part, fault in narrow(classified.sort(*KEY, maintain_order=True), attempt, split, lambda: fold(plain_event())):
         failed.setdefault((part["person"][0], part["day"][0], fault), []).append(part)
     rest = [part for parts in good.values() for part in parts]
     return fold(pl.concat(rest, rechunk=True)) if rest else ({}, 0), failed
@@ -75,7 +75,7 @@ class Uncounted:
     shard: Shard
 
     def keep(self, failed: Failed, seals: Mapping[int, Seal], revision: int, since: float) -> dict[str, bytes]:
-        """Store acts, and return the positions to write along with the rest of their batch."""
+        """Store events, and return the positions to write along with the rest of their batch."""
         rows: list[dict[str, Any]] = []
         for (person, day, fault), parts in failed.items():
             classified = pl.concat(parts)
@@ -92,7 +92,7 @@ class Uncounted:
         return {row["id"]: _NAMED for row in rows}
 
     def rows(self) -> list[sa.Row[Any]]:
-        """Return the rows that hold, without their acts."""
+        """Return the rows that the positions name, without their events."""
         query = sa.select(_c.id, _c.stage, _c.person, _c.day, _c.fault, _c.since, _c["count"])
         with self.shard.archive.database.read() as connection:
             rows = connection.execute(query.filter_by(shard=self.shard.number).order_by(_c.revision)).all()
@@ -100,14 +100,14 @@ class Uncounted:
         return [row for row, holds in zip(rows, named, strict=True) if holds]
 
     def classified(self, ids: Sequence[str], seal: Seal) -> list[pl.DataFrame]:
-        """Return the acts of some rows of one person."""
+        """Return the events of some rows of one person."""
         with self.shard.archive.database.read() as connection:
             query = sa.select(_c.classified).order_by(_c.revision)
             sealed = [data for some in in_chunks(ids) for data in connection.scalars(query.where(_c.id.in_(some)))]
         return [Frame.from_bytes(frame, seal).classified for data in sealed for frame in msgspec.msgpack.decode(data)]
 
     def purge(self, archived: Checkpoint) -> None:
-        """Delete the rows that no rebuild can need again."""
+        """Delete the rows that hot state restored from this checkpoint would not name."""
         database, revision = self.shard.archive.database, archived.progress.checkpoint_revision
         with database.read() as connection:
             ids = connection.scalars(

@@ -1,4 +1,4 @@
-"""The archive: every day as of its shard's last checkpoint. Hot state is rebuilt from it."""
+"""Every day as of its shard's last checkpoint. Hot state is restored from it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ days = sa.Table(
     sa.Index(None, "shard", "day"),
     sa.Index(None, "day", "stored_at"),
 )
-# Days of a merged person on their way to the shard of their heir, which is `shard`.
+# Days on their way to `shard`, whose owner adds them to those of `person`, or of the merge target if there is one.
 handovers = sa.Table(
     "handovers",
     metadata,

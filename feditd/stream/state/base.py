@@ -1,4 +1,4 @@
-"""Hot state: open days, baselines and the scoring still owed, as bytes by shard, table and key."""
+"""Hot state: open days, baselines and pending scores, as bytes by shard, table and key."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal, Protocol, get_args
@@ -13,10 +13,13 @@ Table = Literal[
     "open",  # person -> which of their days are open
     "baselines",  # person -> their closed days, in brief
     "routines",  # person -> what their ordinary days keep within
-    "tallies",  # day -> this shard's part of the site's tally
-    "owed",  # person -> the days that have changed since they were scored
-    "owed_soon",  # the same, where the change may well raise a finding
+    "tallies",  # `SITE_COUNTS`: day -> this shard's part of the site counts
+    "owed",  # `PENDING`: person -> the days that have changed since they were scored
+    "owed_soon",  # `PENDING_URGENT`: the same, where the change may well raise a finding
 ]
+SITE_COUNTS: Table = "tallies"
+PENDING: Table = "owed"
+PENDING_URGENT: Table = "owed_soon"
 TABLES: tuple[Table, ...] = get_args(Table)
 
 # `None` deletes the key.

@@ -22,7 +22,7 @@ def unpack_readable(records: Mapping[DayKey, DayRecord]) -> tuple[Days, dict[Day
 
 @dataclass(frozen=True)
 class ReadableArchive(Archive):
-    """For a rebuild that has failed: it passes over damaged days, and notes them."""
+    """For restoring hot state after a first attempt has failed: it leaves out damaged days, and notes them."""
 
     damaged: dict[DayKey, str] = field(default_factory=dict)
 

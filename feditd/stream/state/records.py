@@ -48,7 +48,7 @@ class Progress(msgspec.Struct, frozen=True):
     watermark: int = 0  # event time, as wall-clock seconds since 1970
     closed_through: int = -1  # days up to this one are in the archive, unless a late event has reopened them
     behind_until: float = 0  # a moment in the near future, for as long as frames have to wait to be counted
-    last_heard: dict[str, int] | None = None  # each source's latest plausible date; none until read from the tallies
+    last_heard: dict[str, int] | None = None  # each source's latest plausible date; none until read from site counts
     wrong_clocks: tuple[WrongClock, ...] = ()
     format_version: int = FORMAT_VERSION
 
@@ -69,7 +69,7 @@ class Pending(msgspec.Struct, array_like=True, gc=False):
     last: int
     revision: int = 0
     since: float = math.inf  # when intake took the oldest event of these changes
-    urgency: int = 0  # how many of them are pressing
+    urgency: int = 0  # how many of the changes are urgent
     rebuilt: bool = False  # so some of those days may no longer exist
 
     def __or__(self, other: "Pending") -> "Pending":
@@ -99,7 +99,7 @@ def decode_day(data: bytes) -> DayRecord:
 
 
 def decode_pending(data: bytes) -> Pending:
-    """If it cannot be read, all the person's days are owed."""
+    """If it cannot be read, all the person's days are pending."""
     try:
         return _decode_owed(data)
     except msgspec.DecodeError:

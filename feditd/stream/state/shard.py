@@ -11,7 +11,7 @@ from feditd.stream.baselines.peers import HORIZON_DAYS, Peers, SiteCounts, add_s
 from feditd.stream.days.days import Days
 from feditd.stream.days.wrong_clocks import AHEAD_DAYS, latest_of
 from feditd.stream.state.archive import Archive
-from feditd.stream.state.base import State
+from feditd.stream.state.base import PENDING, PENDING_URGENT, SITE_COUNTS, State
 from feditd.stream.state.damage import unpack_readable
 from feditd.stream.state.records import (
     DayKey,
@@ -37,7 +37,7 @@ class Shard:
     archive: Archive
 
     def progress(self) -> Progress | None:
-        """Return `None` if the hot state is lost and not yet rebuilt."""
+        """Return `None` if the hot state is lost and not yet restored."""
         (found,) = self.state.read(self.number, "progress", [PROGRESS])
         return decode_progress(found) if found else None
 
@@ -47,7 +47,7 @@ class Shard:
         return progress
 
     def site_counts(self) -> dict[int, SiteCounts]:
-        return unpack_site_counts(self.state.read_all(self.number, "tallies").items())
+        return unpack_site_counts(self.state.read_all(self.number, SITE_COUNTS).items())
 
     def last_heard(self, now: float) -> dict[str, int]:
         """Return each source's latest date that was plausible when it was counted."""
@@ -55,7 +55,7 @@ class Shard:
         return Peers(self.site_counts()).last_heard(day_at(now) + AHEAD_DAYS) if known is None else known
 
     def people_pending(self) -> int:
-        return self.state.count(self.number, "owed_soon") + self.state.count(self.number, "owed")
+        return self.state.count(self.number, PENDING_URGENT) + self.state.count(self.number, PENDING)
 
     def fetch(self, keys: Sequence[DayKey]) -> list[bytes | None]:
         """Return each day's record, whether the day is open or closed."""
@@ -119,7 +119,7 @@ class Shard:
 
 
 def read_peers(shards: Sequence[Shard], since: list[int] | None = None) -> Peers:
-    """Add up the whole site. Raises `UnavailableError` if any shard's state is lost, or was rebuilt meanwhile.
+    """Add up the whole site. Raises `UnavailableError` if any shard's state is lost, or was restored meanwhile.
 
     Pass what `require_state` returned earlier as `since` to have that hold for all that was read since then.
     """

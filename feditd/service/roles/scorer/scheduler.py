@@ -1,4 +1,4 @@
-"""Which of the scoring that is owed goes into the next round."""
+"""Which of the pending scoring goes into the next round."""
 
 import itertools
 import math
@@ -14,15 +14,15 @@ import sqlalchemy as sa
 from feditd.alerts.findings.scores import rescores
 from feditd.service.runtime import Runtime
 from feditd.stream.baselines.peers import HORIZON_DAYS
-from feditd.stream.state.base import Table
+from feditd.stream.state.base import PENDING, PENDING_URGENT, Table
 from feditd.stream.state.records import Pending, Progress, decode_pending
 from feditd.stream.state.shard import Shard
 
 _LEASE_S = 30
 _LONGEST_REST = 5  # in lengths of a round
-_ROUND_S = 0.5  # aimed for when there is more pressing work than one round can take
-# Routine work fills only a part of a round, so that a pressing change never waits long behind it.
-_ROUTINE_PART, _ROUTINE_PART_IN_A_HURRY = 1 / 2, 1 / 20
+_ROUND_S = 0.5  # aimed for when there is more urgent work than one round can take
+# Routine work fills only a part of a round, so that an urgent change never waits long behind it.
+_ROUTINE_PART, _ROUTINE_PART_BESIDE_URGENT = 1 / 2, 1 / 20
 _FEWEST_DAYS, _USUAL_DAYS, _MOST_DAYS = 4, 128, 5000  # from each shard
 _LOOKED_AT = 20  # for each that a round can take, to find the most urgent
 _LONGEST_HISTORY_DAYS = 500
@@ -37,7 +37,7 @@ class Work:
     closed_through: int
     days: int = 0  # roughly
     pending: dict[int, Pending] = field(default_factory=dict)
-    entries: dict[Table, dict[str, bytes]] = field(default_factory=lambda: {"owed_soon": {}, "owed": {}})
+    entries: dict[Table, dict[str, bytes]] = field(default_factory=lambda: {PENDING_URGENT: {}, PENDING: {}})
     requests: dict[int, int] = field(default_factory=dict)  # the person of each
 
     @property
@@ -54,7 +54,7 @@ class Work:
         return min(reach - span.first + 1, _LONGEST_HISTORY_DAYS)
 
     def drop(self, people: Collection[int]) -> None:
-        """They stay owed."""
+        """They stay pending."""
         self.pending = {person: span for person, span in self.pending.items() if person not in people}
         self.requests = {request: person for request, person in self.requests.items() if person not in people}
         for table, entries in self.entries.items():
@@ -69,7 +69,7 @@ class Work:
 
 
 def postpone_flood(taken: list[Work], flagged: Counter[int]) -> set[int]:
-    """Given people's flagged days, take the least urgent people out of a round that has too many. They stay owed."""
+    """Given people's flagged days, take the least urgent people out of a round that has too many. They stay pending."""
     urgency = {person: span.urgency for work in taken for person, span in work.pending.items()}
     ranked = sorted(flagged, key=lambda person: -urgency[person])
     ahead = itertools.accumulate((flagged[person] for person in ranked), initial=0)
@@ -99,8 +99,8 @@ class Scheduler:
         self._behind_s = max(progress.behind_until for progress in progresses) - time.time()
         with self._runtime.database.read() as connection:
             requested = [connection.scalar(self._requests(shard).limit(1)) is not None for shard in shards]
-        hurried = any(state.count(shard.number, "owed_soon") for shard in shards)
-        room = math.ceil(self._days_at_once * (_ROUTINE_PART_IN_A_HURRY if hurried else _ROUTINE_PART))
+        any_urgent = any(state.count(shard.number, PENDING_URGENT) for shard in shards)
+        room = math.ceil(self._days_at_once * (_ROUTINE_PART_BESIDE_URGENT if any_urgent else _ROUTINE_PART))
         taken = []
         for shard, progress, asked in zip(shards, progresses, requested, strict=True):
             work = Work(shard, progress.closed_through)
@@ -112,7 +112,7 @@ class Scheduler:
         return taken
 
     def learn(self, taken: list[Work], seconds: float) -> None:
-        """At most halve or double, since a round is also slow when a store is. A small size always gets to grow."""
+        """Fit the size of rounds to how long this one took. It at most halves, since a slow store also slows a round."""
         self._rests_until = time.monotonic() + min(self._behind_s, _LONGEST_REST * min(seconds, _ROUND_S))
         size, fitting = self._days_at_once, max(work.days for work in taken) * _ROUND_S / seconds
         if seconds > _ROUND_S:
@@ -123,13 +123,13 @@ class Scheduler:
 
     def _take_pending(self, work: Work, room: int) -> None:
         state, number = work.shard.state, work.shard.number
-        waiting = state.sample(number, "owed_soon", self._days_at_once * _LOOKED_AT).items()
+        waiting = state.sample(number, PENDING_URGENT, self._days_at_once * _LOOKED_AT).items()
         ranked = sorted(waiting, key=lambda entry: -decode_pending(entry[1]).urgency)
-        work.take("owed_soon", dict(ranked), self._days_at_once)
-        soon = list(work.entries["owed_soon"])
-        also = zip(soon, state.read(number, "owed", soon), strict=True)
-        work.take("owed", {name: data for name, data in also if data}, math.inf)
-        work.take("owed", state.sample(number, "owed", room), work.days + room)
+        work.take(PENDING_URGENT, dict(ranked), self._days_at_once)
+        soon = list(work.entries[PENDING_URGENT])
+        also = zip(soon, state.read(number, PENDING, soon), strict=True)
+        work.take(PENDING, {name: data for name, data in also if data}, math.inf)
+        work.take(PENDING, state.sample(number, PENDING, room), work.days + room)
 
     def _take_requests(self, work: Work, room: int) -> None:
         most_days = work.days + room

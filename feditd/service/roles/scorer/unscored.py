@@ -11,7 +11,7 @@ from feditd.service.roles.scorer.scheduler import Work
 from feditd.service.roles.scorer.scoring import Inputs, Scoring
 from feditd.stream.baselines.peers import Peers, count_site
 from feditd.stream.days.days import Days
-from feditd.stream.sequencer.uncounted import plain_act
+from feditd.stream.sequencer.uncounted import plain_event
 from feditd.stream.state.records import LAST_DAY, DayKey, key_frame
 from feditd.stream.state.set_aside import set_aside, set_days_aside
 
@@ -25,8 +25,8 @@ def set_faults_aside(scoring: Scoring, taken: Sequence[Work]) -> set[int]:
 
     def control() -> None:
         (_, baselines, _), _ = scoring.read(taken, lambda _: False)
-        days = Days.fold(plain_act())
-        _rehearse(scoring, Inputs(days, baselines, Peers(count_site(days))), days.keys().rows(), flag=True)
+        days = Days.fold(plain_event())
+        _dry_run(scoring, Inputs(days, baselines, Peers(count_site(days))), days.keys().rows(), flag=True)
 
     def read(people: Sequence[int]) -> None:
         parts.append(scoring.read(taken, set(people).__contains__)[0])
@@ -38,14 +38,14 @@ def set_faults_aside(scoring: Scoring, taken: Sequence[Work]) -> set[int]:
     }
     unreadable = {person for person, _ in faults}
     for part in parts:
-        for keys, fault in narrow(part.days.keys().rows(), partial(_rehearse, scoring, part), halves, control):
+        for keys, fault in narrow(part.days.keys().rows(), partial(_dry_run, scoring, part), halves, control):
             faults |= dict.fromkeys(keys, fault)
     with scoring.runtime.database.write() as connection:
         set_days_aside(connection, "scoring", faults, scoring.runtime.clock())
     return unreadable
 
 
-def _rehearse(scoring: Scoring, inputs: Inputs, keys: Sequence[DayKey], *, flag: bool = False) -> None:
+def _dry_run(scoring: Scoring, inputs: Inputs, keys: Sequence[DayKey], *, flag: bool = False) -> None:
     """Do all that a round does to some days, and store nothing."""
     scored, deviations = scoring.score(inputs._replace(days=inputs.days.only(key_frame(keys))))
     scored = scored.with_columns(flagged=True, score=1.0) if flag else scored

@@ -1,4 +1,4 @@
-"""The inference worker: scores the days that are owed a score, and records findings."""
+"""The inference worker: scores the days whose score is pending, and records findings."""
 
 import math
 import time
@@ -83,7 +83,7 @@ class ScorerWorker:
 
         with runtime.database.write() as connection:
             if active_version(connection, hold=True) != self._active.version:
-                return  # all of it stays owed: a model that was rolled back meanwhile must leave no score behind
+                return  # all of it stays pending: a model that was rolled back meanwhile must leave no score behind
             for work in taken:
                 self._scheduler.leases.release(connection, work.lease)
                 connection.execute(sa.delete(rescores).where(rescores.c.id.in_(list(work.requests))))
@@ -105,7 +105,7 @@ class ScorerWorker:
         metrics.SCORING_BATCH.observe(scored.height)
         now = time.time()
         for person, span in (entry for work in taken for entry in work.pending.items() if entry[1].since <= now):
-            # Whoever had another event during their last round is still owed since before it.
+            # An entry that changed during the last round keeps its old `since`, which that round has counted already.
             metrics.FINDING_DELAY.observe(now - max(span.since, self._scored_at.get(person, 0)))
             self._scored_at[person] = began
 
@@ -130,7 +130,7 @@ class ScorerWorker:
         self._checked = snapshots
 
     def _forget_erased_or_merged(self) -> None:
-        """An erased person leaves nothing behind. A merged one's days are scored again as their heir's."""
+        """An erased person leaves nothing behind. A merged one's days are scored again as the merge target's."""
         runtime = self._runtime
         erased_or_merged = {
             p: merge_target for p, merge_target in runtime.people.erased_or_merged().items() if p not in self._forgotten
@@ -148,7 +148,7 @@ class ScorerWorker:
                 for table in (scores, findings, labels):
                     connection.execute(sa.delete(table).where(table.c.person.in_(people)))
                 forget_set_aside(connection, [person for person in people if person not in merge_targets])
-                # A merged person's events are still to be counted, but their days are their heir's now.
+                # A merged person's events are still to be counted, but their days are the merge target's now.
                 connection.execute(
                     sa.delete(set_aside).where(set_aside.c.person.in_(merge_targets), set_aside.c.classified.is_(None))
                 )
