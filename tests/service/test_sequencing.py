@@ -283,7 +283,7 @@ def test_a_flood_of_findings_is_spread_over_rounds_with_the_most_urgent_first(si
 
 def test_scoring_rests_while_counting_is_behind_but_never_for_long(site, monkeypatch):
     now = [1000.0]
-    for module in ("stream.sequencer", "service.scheduling"):
+    for module in ("stream.sequencer.sequencer", "service.roles.scorer.scheduler"):
         monkeypatch.setattr(f"feditd.{module}.time", SimpleNamespace(time=lambda: now[0], monotonic=lambda: now[0]))
     scheduler = Scheduler(site.runtime)
 

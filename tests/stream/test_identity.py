@@ -114,8 +114,8 @@ def test_check_says_what_each_source_holds_and_what_is_missing(cli, tmp_path):
     assert [found[key] for key in ("events", "ignored", "duplicates", "rejected", "users")] == [3, 1, 1, 2, 3]
     assert (found["first"], found["last"]) == ("2026-03-02T09:30:00", "2026-03-02T18:30:00")
     assert found["sources"] == {
-        "feditd": {"events": 3, "users": 2, "actions": {"logon": 3}, "ignored": {"a machine account": 1}},
-        "squid": {"events": 1, "users": 1, "actions": {"web_visit": 1}, "ignored": {}},
+        "feditd": {"events": 3, "users": 2, "actions": {"logon": 3}, "ignored": {"a machine account": 1}, "future": 0},
+        "squid": {"events": 1, "users": 1, "actions": {"web_visit": 1}, "ignored": {}, "future": 0},
     }
     assert found["unmatched"] == {"count": 1, "accounts": ["cy"]}
     assert "removable_drive" in found["cannot_show"]["device"]

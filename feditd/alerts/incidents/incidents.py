@@ -61,5 +61,5 @@ def close(connection: sa.Connection, incident: int, resolution: str, now: float)
     closed = {"status": "closed", "resolution": resolution, "closed_at": now, "reviewed_at": now}
     connection.execute(sa.update(incidents).filter_by(id=incident).values(closed))
     theirs = _findings.c.person == sa.select(incidents.c.person).filter_by(id=incident).scalar_subquery()
-    judged = sa.update(_findings).where(theirs, _findings.c.incident == incident)
-    connection.execute(judged.values(known=sa.null(), reviewed=_findings.c.seen))
+    reviewed = sa.update(_findings).where(theirs, _findings.c.incident == incident)
+    connection.execute(reviewed.values(known=sa.null(), reviewed=_findings.c.seen))

@@ -1,4 +1,4 @@
-"""Labelled flows to learn from, or to judge a model by."""
+"""Labelled flows to learn from, or to test a model on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -54,8 +54,8 @@ class FlowExamples:
         return np.argsort(order) % parts
 
     def split(self, parts: int, seed: int) -> list["FlowExamples"]:
-        dealt = self.assign_folds(parts, seed)
-        return [self.where(dealt == part) for part in range(parts)]
+        folds = self.assign_folds(parts, seed)
+        return [self.where(folds == part) for part in range(parts)]
 
     def evaluate(self, model: FlowModel) -> tuple[float, float]:
         """Return the shares of the hostile and of the benign flows that a model flags."""

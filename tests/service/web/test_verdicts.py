@@ -16,6 +16,7 @@ from feditd.flows.findings import FlowAlert, enrol_pairs, record_flows
 from feditd.storage.database import Database, alembic_config
 from tests.harness import Cluster, signed_in
 from tests.logs import event, night_leak, office_weeks
+from tests.servers import wait_for
 from tests.service.web.site import DAY_S, WHY
 
 
@@ -107,7 +108,7 @@ def test_bulk_reads_after_a_verdict_reopen_in_a_cluster(tmp_path, kafka, redis, 
             assert [one["status"] for one in after(afternoon())] == ["closed"]
 
             assert [(one["status"], one["risk"] >= 50) for one in after(reads(3000))] == [("open", True)]
-            assert any(b"Read files 3,007 times" in record for record in cluster.records("findings"))
+            wait_for(lambda: any(b"Read files 3,007 times" in record for record in cluster.records("findings")), 60)
 
 
 def test_one_far_larger_upload_after_a_verdict_reopens(console, closed):

@@ -112,7 +112,7 @@ class Scheduler:
         return taken
 
     def learn(self, taken: list[Work], seconds: float) -> None:
-        """Fit the size of rounds to how long this one took. It at most halves, since a slow store also slows a round."""
+        """Fit the size of rounds to how long this one took. It at most halves, since a store may have been slow."""
         self._rests_until = time.monotonic() + min(self._behind_s, _LONGEST_REST * min(seconds, _ROUND_S))
         size, fitting = self._days_at_once, max(work.days for work in taken) * _ROUND_S / seconds
         if seconds > _ROUND_S:
