@@ -43,7 +43,7 @@ class History:
 
     def baselines_of(self, days):
         people = days.select("person").unique()
-        parts = self.baselines.habits, self.baselines.places
+        parts = self.baselines.totals, self.baselines.hashed_values
         return Baselines(*(rows.join(people, on="person", how="semi", maintain_order="left") for rows in parts))
 
 

@@ -3,9 +3,9 @@
 import codecs
 import tomllib
 from pathlib import Path
-from typing import Literal
+from typing import Annotated
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import AfterValidator, Field, ValidationError, field_validator
 
 from feditd.config.access import AccessKeys
 from feditd.config.alerts import AlertKeys
@@ -19,7 +19,14 @@ from feditd.config.sources import DateOrder as DateOrder
 from feditd.config.sources import SourceKeys
 from feditd.errors import InputError
 
-WebCategory = Literal["job_search", "leak", "cloud_storage", "webmail", "hacking"]
+
+def _known_web_category(name: str) -> str:
+    from feditd.stream.vocabulary.behaviours import WEB_CATEGORIES  # imports Polars, which is slow
+
+    # A competitor's domains also classify mail, and have a key of their own.
+    if name not in (names := [one for one in WEB_CATEGORIES if one != "competitor"]):
+        raise ValueError(f"{name!r} is none of {', '.join(names)}")
+    return name
 
 
 class PersonSettings(Section):
@@ -33,7 +40,7 @@ class Site(AccessKeys, AlertKeys, FeedKeys, LearningKeys, FederationKeys, Source
     encoding: str = "utf-8-sig"
     internal_domains: tuple[Domain, ...] = ()
     competitor_domains: tuple[Domain, ...] = ()
-    domains: dict[WebCategory, tuple[Domain, ...]] = Field(default_factory=dict)
+    domains: dict[Annotated[str, AfterValidator(_known_web_category)], tuple[Domain, ...]] = Field(default_factory=dict)
     people: dict[str, PersonSettings] = Field(default_factory=dict)
     service: ServiceSettings = ServiceSettings()
     kafka: KafkaSettings = KafkaSettings()

@@ -131,7 +131,7 @@ def test_a_rebuild_gives_back_the_same_baselines_and_tallies_after_a_long_histor
         tables = {name: site.runtime.state.read_all(0, name) for name in ("baselines", "tallies")}
         people = person_frame(map(int, sorted(tables["baselines"])))
         baselines = Baselines.unpack(people, [data for _, data in sorted(tables["baselines"].items())])
-        return sorted(baselines.habits.rows()), sorted(baselines.places.rows()), tables["tallies"]
+        return sorted(baselines.totals.rows()), sorted(baselines.hashed_values.rows()), tables["tallies"]
 
     dates = [date(2025, 1, 6) + timedelta(5 * n) for n in range(70)]
     site.send([event("ana", f"{day} 09:00", host="pc") for day in dates] + [event("bo", f"{dates[0]} 09:00")])

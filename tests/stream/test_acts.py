@@ -77,12 +77,12 @@ def test_mail_is_told_by_its_recipients():
 
 
 @pytest.mark.parametrize("secret", [b"", b"one", b"two"])
-def test_a_mail_is_marked_by_its_most_telling_mailbox_whatever_the_secret(secret):
+def test_a_mail_remembers_its_riskiest_mailbox_whatever_the_secret(secret):
     targets = ["a@x.example;z@gmail.com;b@corp.com;Y@gmail.com", "b@corp.com", "a@gmail.com;z@rival.com"]
     classified = classify([event("ana", NOON, "mail_send", target=target) for target in targets], secret)
-    mark = Identities(SITE, secret).mark
+    hashed = Identities(SITE, secret).hash_value
 
-    assert classified["subject_mark"].to_list() == [mark("y@gmail.com"), None, mark("z@rival.com")]
+    assert classified["subject_mark"].to_list() == [hashed("y@gmail.com"), None, hashed("z@rival.com")]
 
 
 def test_a_web_address_is_no_executable():

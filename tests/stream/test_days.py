@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 
 from feditd.config import Site
 from feditd.stream.days.classifier import Classifier
-from feditd.stream.days.days import MAX_MARKS, Days
+from feditd.stream.days.days import MAX_HASHED_VALUES, Days
 from feditd.stream.events import ACTIONS
 from feditd.stream.identity.resolver import Identities
 from feditd.stream.state.records import pack_days, unpack_days
@@ -17,19 +17,19 @@ from tests.logs import event, parse
 SITE = Site(internal_domains=["corp.example"], competitor_domains=["rival.example"])
 
 
-def acts_of(events):
+def classify(events):
     return Classifier(SITE, Identities(SITE)).classify(parse(events, SITE))[0]
 
 
 def shown_by(action, **fields):
-    cells = Days.fold(acts_of([event("ana", "2026-03-02 09:00", action, **fields)])).cells
+    cells = Days.fold(classify([event("ana", "2026-03-02 09:00", action, **fields)])).cells
     return {BEHAVIOURS[number].name for number in cells["behaviour"]}
 
 
 @pytest.fixture(scope="module")
 def classified():
     rng = np.random.default_rng(1)
-    return acts_of(
+    return classify(
         event(
             f"u{rng.integers(2)}",
             f"2026-03-0{rng.integers(2, 4)} {rng.integers(24):02}:{rng.integers(60):02}",
@@ -81,15 +81,15 @@ def test_days_depend_on_neither_order_nor_batches(classified, seed, size):
         days = Days.fold(batch, days)
 
     assert_frame_equal(days.cells, Days.fold(classified).cells)
-    assert_frame_equal(days.marks, Days.fold(classified).marks)
+    assert_frame_equal(days.hashed_values, Days.fold(classified).hashed_values)
 
 
 def test_a_day_is_bounded_however_many_events_it_has():
-    classified = acts_of(event("ana", f"2026-03-02 09:{n % 60:02}", host=f"pc{n}") for n in range(5000))
+    classified = classify(event("ana", f"2026-03-02 09:{n % 60:02}", host=f"pc{n}") for n in range(5000))
     days = Days.fold(classified)
 
     assert days.cells["count"].to_list() == [5000]
-    assert days.marks.height == MAX_MARKS
+    assert days.hashed_values.height == MAX_HASHED_VALUES
 
 
 def test_days_come_back_whole_from_bytes(classified):
@@ -97,7 +97,7 @@ def test_days_come_back_whole_from_bytes(classified):
     restored = unpack_days(days.keys(), pack_days(days.keys(), days))
 
     assert_frame_equal(restored.cells, days.cells)
-    assert_frame_equal(restored.marks, days.marks)
+    assert_frame_equal(restored.hashed_values, days.hashed_values)
 
 
 def test_a_day_cut_at_an_hour_counts_what_had_happened_by_then(classified):

@@ -25,7 +25,6 @@ from feditd.stream.baselines.features import Deviations
 from feditd.stream.days.days import KEY
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS
 
-_ENDINGS = ("logoff", "drive_removed")  # they tell when something ended, which makes a poor title
 # So much of a behaviour is always a reason, though it may add nothing to a score that is already at its highest.
 _BULK_EVENTS, _BULK_TIMES_USUAL = 50, 10
 
@@ -196,7 +195,8 @@ def _graded(row: Row, suppressed: set[str]) -> Row:
     if rules:
         title = max(rules, key=lambda rule: SEVERITIES.index(rule["severity"]))["title"]
     else:
-        telling = [reason for reason in row["reasons"] if reason["behaviour"] not in _ENDINGS] or row["reasons"]
+        ends = {behaviour.name for behaviour in BEHAVIOURS if behaviour.ends}  # an end makes a poor title
+        telling = [reason for reason in row["reasons"] if reason["behaviour"] not in ends] or row["reasons"]
         title = " and ".join(words_for(reason["behaviour"]) for reason in telling[:2]) or "an unusual day"
     if kind.heading:
         title = f"{kind.heading}: {title}" if row["reasons"] else kind.heading

@@ -14,7 +14,7 @@ from feditd.detector.scoring.reasons import Reason, seen_today
 from feditd.errors import InputError
 from feditd.stream.baselines.features import LEARNING_DAYS, Deviations
 from feditd.stream.days.days import KEY
-from feditd.stream.vocabulary.behaviours import BEHAVIOURS, NUMBER
+from feditd.stream.vocabulary.behaviours import BEHAVIOURS, NUMBER, SINCE
 
 DEFAULTS = {
     "first_tampering": RuleSettings(
@@ -105,7 +105,10 @@ def rule_reasons(seen: Sequence[dict[str, Any]], reasons: Sequence[Reason], rule
 
 
 def _measure(deviations: Deviations, columns: Collection[str]) -> list[pl.Series]:
-    """A value for each day, which is zero or false where the day lacks the behaviour."""
+    """A value for each day, which is zero or false where the day lacks the behaviour.
+
+    It is null instead if the day's vocabulary did not have the behaviour, so that no condition on it holds.
+    """
     asked = pl.col("behaviour").is_in([NUMBER[_COLUMNS[column][0]] for column in columns])
     measures = (how.cast(pl.Float64).fill_null(0).alias(f"B{ending}") for ending, how in _MEASURES.items())
     seen = deviations.behaviours.lazy().filter(asked).select("row", "behaviour", *measures).collect()
@@ -113,9 +116,10 @@ def _measure(deviations: Deviations, columns: Collection[str]) -> list[pl.Series
     found = []
     for column in columns:
         behaviour, ending = _COLUMNS[column]
-        values, its = np.zeros(deviations.days.height), behaviours == NUMBER[behaviour]
+        counted = deviations.days["vocabulary"].to_numpy() >= SINCE[NUMBER[behaviour]]
+        values, its = np.where(counted, 0, np.nan), behaviours == NUMBER[behaviour]
         values[rows[its]] = seen[f"B{ending}"].to_numpy()[its]
-        found.append(pl.Series(column, values).cast(_SCHEMA[column]))
+        found.append(pl.Series(column, values, nan_to_null=True).cast(_SCHEMA[column]))
     return found
 
 

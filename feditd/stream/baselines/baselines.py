@@ -12,35 +12,56 @@ from feditd.stream.baselines.peers import HORIZON_DAYS
 from feditd.stream.columnar.grouping import Runs, find, ordered, picked
 from feditd.stream.columnar.packing import pack, schema_of, unpack
 from feditd.stream.days.days import KEY, Days
+from feditd.stream.vocabulary import upgrades
+from feditd.stream.vocabulary.behaviours import VOCABULARY_VERSION
 
 # A stored baseline also serves this many of its own last dates, which late events and labels mostly fall on.
 LATE_DAYS = 7
 KEPT_DAYS = HORIZON_DAYS + LATE_DAYS
 
-# `hours` has a bit for each hour of the day; `size` is in eighths of a doubling.
-_HABIT = np.dtype(
-    [("day", "<i4"), ("behaviour", "u1"), ("count", "<u4"), ("hours", "<u4"), ("marks", "u1"), ("size", "<u2")]
+# `hours` has a bit for each hour of the day; `size` is in eighths of a doubling; `marks` counts the hashed values.
+_TOTAL = np.dtype(
+    [
+        ("day", "<i4"),
+        ("behaviour", "u1"),
+        ("count", "<u4"),
+        ("hours", "<u4"),
+        ("marks", "<u2"),
+        ("size", "<u2"),
+        ("vocabulary", "u1"),
+    ]
 )
-_PLACE = np.dtype([("day", "<i4"), ("behaviour", "u1"), ("mark", "<u4")])
-_HABITS, _PLACES = (pl.Schema({"person": pl.Int64} | schema_of(layout)) for layout in (_HABIT, _PLACE))
-_decode = msgspec.msgpack.Decoder(tuple[bytes, bytes]).decode
+_HASHED_VALUE = np.dtype([("day", "<i4"), ("behaviour", "u1"), ("hash", "<i8"), ("cut", "u1")])
+_TOTALS, _HASHED_VALUES = (pl.Schema({"person": pl.Int64} | schema_of(layout)) for layout in (_TOTAL, _HASHED_VALUE))
+
+
+class _Stored(msgspec.Struct, array_like=True, gc=False):
+    # Only release 0.1.0 filled the first two.
+    short_totals: bytes = b""
+    short_values: bytes = b""
+    totals: bytes = b""
+    hashed_values: bytes = b""
+    vocabulary: int = 1  # of the release that wrote it
+
+
+_decode = msgspec.msgpack.Decoder(_Stored).decode
 
 
 @dataclass(frozen=True)
 class Baselines:
-    """For any number of people, a row of `habits` for each behaviour of each day, and of `places` for each mark.
+    """For any number of people, a row of `totals` for each behaviour of each day, and the days' `hashed_values`.
 
-    The habits of a day stand together.
+    The totals of a day stand together.
     """
 
-    habits: pl.DataFrame = field(default_factory=_HABITS.to_frame)
-    places: pl.DataFrame = field(default_factory=_PLACES.to_frame)
+    totals: pl.DataFrame = field(default_factory=_TOTALS.to_frame)
+    hashed_values: pl.DataFrame = field(default_factory=_HASHED_VALUES.to_frame)
 
     @staticmethod
     def of(days: Days) -> "Baselines":
-        habits = days.totals()
-        size = np.rint(np.log2(habits["size"].to_numpy().astype(np.float64) + 1) * 8).astype(np.uint16)
-        return Baselines(habits.with_columns(size=size)[_HABITS.names()], days.marks[_PLACES.names()])
+        totals = days.totals()
+        size = np.rint(np.log2(totals["size"].to_numpy().astype(np.float64) + 1) * 8).astype(np.uint16)
+        return Baselines(totals.with_columns(size=size)[_TOTALS.names()], days.hashed_values[_HASHED_VALUES.names()])
 
     def updated(self, newer: "Baselines") -> "Baselines":
         """Add days, in place of any that are here already."""
@@ -48,8 +69,8 @@ class Baselines:
 
     @staticmethod
     def concat(parts: "list[Baselines]") -> "Baselines":
-        habits, places = [part.habits for part in parts], [part.places for part in parts]
-        return Baselines(pl.concat(habits, rechunk=True), pl.concat(places, rechunk=True))
+        totals, values = [part.totals for part in parts], [part.hashed_values for part in parts]
+        return Baselines(pl.concat(totals, rechunk=True), pl.concat(values, rechunk=True))
 
     def without(self, keys: pl.DataFrame) -> "Baselines":
         """Leave out the days in `keys`, such as those labelled malicious."""
@@ -57,10 +78,10 @@ class Baselines:
         gone = present.filter(find(present, keys, KEY) >= 0)
         if gone.is_empty():
             return self
-        return Baselines(*(rows.filter(find(rows, gone, KEY) < 0) for rows in (self.habits, self.places)))
+        return Baselines(*(rows.filter(find(rows, gone, KEY) < 0) for rows in (self.totals, self.hashed_values)))
 
     def keys(self) -> pl.DataFrame:
-        return Runs(self.habits, KEY).table()
+        return Runs(self.totals, KEY).table()
 
     def newest(self) -> pl.DataFrame:
         """Return each `person` with their latest `day`."""
@@ -73,12 +94,22 @@ class Baselines:
         def recent(rows: pl.DataFrame) -> pl.DataFrame:
             return rows.filter(rows["day"] > picked(newest["day"], find(rows, newest, ["person"])) - KEPT_DAYS)
 
-        # The visits to one place are looked up together.
-        places = ordered(recent(self.places), ["person", "behaviour", "mark", "day"])
-        pairs = zip(pack(people, recent(self.habits), _HABIT), pack(people, places, _PLACE), strict=True)
-        return [bytes(cramjam.zstd.compress(msgspec.msgpack.encode(pair), level=1)) for pair in pairs]
+        # The days with one value are looked up together, and compress better so.
+        values = ordered(recent(self.hashed_values), ["person", "behaviour", "hash", "day"])
+        pairs = zip(pack(people, recent(self.totals), _TOTAL), pack(people, values, _HASHED_VALUE), strict=True)
+        stored = (msgspec.msgpack.encode(_Stored(b"", b"", *pair, VOCABULARY_VERSION)) for pair in pairs)
+        return [bytes(cramjam.zstd.compress(data, level=1)) for data in stored]
 
     @staticmethod
     def unpack(people: pl.DataFrame, packed: Sequence[bytes | None]) -> "Baselines":
-        pairs = [_decode(cramjam.zstd.decompress(data)) if data else (b"", b"") for data in packed]
-        return Baselines(unpack(people, [p[0] for p in pairs], _HABIT), unpack(people, [p[1] for p in pairs], _PLACE))
+        """Raises `InputError` for a newer vocabulary."""
+        stored = [_decode(cramjam.zstd.decompress(data)) if data else _Stored() for data in packed]
+        upgrades.refuse_newer(max((one.vocabulary for one in stored), default=1), "a stored baseline")
+        totals = unpack(people, [one.totals for one in stored], _TOTAL)
+        baselines = Baselines(totals, unpack(people, [one.hashed_values for one in stored], _HASHED_VALUE))
+        if not any(one.short_totals for one in stored):
+            return baselines
+        totals = unpack(people, [one.short_totals for one in stored], upgrades.SHORT_TOTAL)
+        values = unpack(people, [one.short_values for one in stored], upgrades.SHORT_BASELINE_VALUE)
+        upgraded = Baselines(upgrades.upgrade_totals(totals), upgrades.upgrade_hashed_values(values))
+        return Baselines.concat([baselines, upgraded])

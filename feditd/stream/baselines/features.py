@@ -7,17 +7,17 @@ import polars as pl
 
 from feditd.stream.baselines.baselines import Baselines
 from feditd.stream.baselines.peers import Peers
-from feditd.stream.baselines.windows import LATEST, WINDOW_DAYS, Floats, Spans, Timeline
+from feditd.stream.baselines.windows import LATEST, WINDOW_DAYS, Floats, Spans, Timeline, slices
 from feditd.stream.columnar.grouping import Numbers, Runs, find, picked
 from feditd.stream.days.days import KEY, Days
+from feditd.stream.identity.hashed_values import match_short_hashes
 from feditd.stream.vocabulary.behaviours import WITH_LEAD_UP
 
 LEARNING_DAYS = 10  # with fewer earlier days, a person leans on their peers
 UNUSUAL_HOUR_SHARE = 0.1  # an hour is outside a person's hours if fewer of their days had activity near it
-OWN_MARK_SHARE = 0.2  # a machine, address or site is a person's own if at least this share of their days had it
+OWN_VALUE_SHARE = 0.2  # a machine, address or site is a person's own if at least this share of their days had it
 
 RISE_DAYS, NEW_DAYS = (6, 20, 40), (5, 25, 45)
-_ROWS_AT_ONCE = 1024  # so that the windows stay in the processor's cache
 _SEEN = ("row", "behaviour")
 
 
@@ -56,34 +56,37 @@ class Deviations:
 def compare(days: Days, baselines: Baselines, peers: Peers) -> Deviations:
     """Set each day against the days before it in `baselines`. No day's result depends on the others in `days`."""
     keys = days.keys().with_row_index("row")
-    timeline = Timeline(baselines, peers)
+    values, earlier = match_short_hashes([days.hashed_values, baselines.hashed_values], ["person", "behaviour"])
+    timeline = Timeline(Baselines(baselines.totals, earlier), peers)
     spans = timeline.spans(keys)
     depth = np.maximum(spans.depth, 1)
     dates = keys["day"].to_numpy()
 
-    cells, marks = (_by_row(rows, keys) for rows in (days.cells, days.marks))
+    cells, values = _by_row(days.cells, keys), _by_row(values, keys)
     row = cells["row"].to_numpy()
     active = timeline.days_by_hour(spans)[row, cells["hour"].to_numpy()]
     hour_share = np.where(spans.depth[row] > 0, active / depth[row], 1)
     off_hours = cells["count"].to_numpy() * (hour_share < UNUSUAL_HOUR_SHARE)
     placed = cells.hstack([pl.Series("hour_share", hour_share), pl.Series("off_hours", off_hours)])
-    runs, today = Runs(placed, _SEEN), _by_row(Baselines.of(days).habits, keys)
+    runs, today = Runs(placed, _SEEN), _by_row(Baselines.of(days).totals, keys)
     seen = runs.table(count=np.add, off_hours=np.add, first=np.minimum, hour_share=np.minimum, last=np.maximum)
     seen = seen.hstack([pl.Series("hours", runs.lengths, pl.UInt32), today["marks"], today["size"]])
-    seen = seen.hstack(_novelty(marks, seen, timeline, spans))
+    seen = seen.hstack(_novelty(values, seen, timeline, spans))
 
     peer_share, peer_level = peers.usual(dates)
     row, behaviour = (seen[name].to_numpy().astype(np.int64) for name in _SEEN)
-    counts, share, level = seen["count"].to_numpy(), peer_share[row, behaviour], peer_level[row, behaviour]
-    parts = [(spans[row[at]], counts[at], behaviour[at], share[at], level[at]) for at in _slices(len(row))]
+    counts, distinct = seen["count"].to_numpy(), seen["marks"].to_numpy()
+    share, level = peer_share[row, behaviour], peer_level[row, behaviour]
+    parts = [(spans[row[at]], behaviour[at], counts[at], distinct[at], share[at], level[at]) for at in slices(len(row))]
     habits = _joined([_habits(timeline, *part) for part in parts])
 
-    whole = Runs(placed, ["row"]).table(live=np.maximum, hour_share=np.minimum)
+    whole = Runs(placed, ["row"]).table(live=np.maximum, hour_share=np.minimum, vocabulary=np.minimum)
     return Deviations(
         keys.select(
             *KEY,
             whole["live"] > 0,
             whole["hour_share"],
+            whole["vocabulary"],
             depth=spans.depth,
             learning=spans.depth < LEARNING_DAYS,
             weekday_share=timeline.days_by_weekday(spans)[np.arange(len(dates)), dates % 7] / depth,
@@ -99,38 +102,43 @@ def _by_row(rows: pl.DataFrame, keys: pl.DataFrame) -> pl.DataFrame:
     return rows if rows["row"].is_sorted() else rows[np.argsort(rows["row"].to_numpy(), kind="stable")]
 
 
-def _slices(rows: int) -> list[Numbers]:
-    return np.array_split(np.arange(rows), rows // _ROWS_AT_ONCE + 1)
-
-
 def _joined(parts: list[dict[str, Floats]]) -> dict[str, Floats]:
     return {name: np.concatenate([part[name] for part in parts], dtype=np.float32) for name in parts[0]}
 
 
-def _novelty(marks: pl.DataFrame, seen: pl.DataFrame, timeline: Timeline, spans: Spans) -> pl.DataFrame:
-    """A row for each of `seen`."""
-    spans = spans[marks["row"].to_numpy()]
-    earlier, settled = timeline.visits(marks, spans)
-    count, runs = marks["count"].to_numpy(), Runs(marks, _SEEN)
+def _novelty(values: pl.DataFrame, seen: pl.DataFrame, timeline: Timeline, spans: Spans) -> pl.DataFrame:
+    """A row for each of `seen`. A day that may have had a value makes it less new, but is no sign that it recurs."""
+    spans = spans[values["row"].to_numpy()]
+    earlier, settled = timeline.visits(values, spans)
+    recent = earlier - settled
+    unknown = timeline.unknown_visits(values["behaviour"].to_numpy(), values["hash"].to_numpy(), spans)
+    earlier, settled = np.minimum(earlier + unknown[0], spans.depth), settled + unknown[1]
+    count, runs = values["count"].to_numpy(), Runs(values, _SEEN)
     places = find(seen, runs.table(), _SEEN)
     columns = {
         "first_time": runs.reduce(np.add, count * (earlier == 0)),
-        "not_own": runs.reduce(np.add, count * (earlier < OWN_MARK_SHARE * spans.depth)),
+        "not_own": runs.reduce(np.add, count * (earlier < OWN_VALUE_SHARE * spans.depth)),
         "unsettled": runs.reduce(np.add, count * (settled == 0)),
         "unsettled_marks": runs.reduce(np.add, (settled == 0).astype(np.uint32)),
-        "growing": runs.reduce(np.maximum, earlier * (settled == 0)),
+        "growing": runs.reduce(np.maximum, recent * (settled == 0)),
         "rarity": runs.reduce(np.add, np.log((spans.depth / 2 + 1) / (settled + 0.5))),
-        "lift": runs.reduce(np.maximum, np.log((earlier - settled + 1) / (settled + 1))),
+        "lift": runs.reduce(np.maximum, np.log((recent + 1) / (settled + 1))),
     }
     share = np.append(runs.reduce(np.minimum, earlier / np.maximum(spans.depth, 1)), 1)[places]
     return pl.DataFrame({name: picked(column, places) for name, column in columns.items()} | {"mark_share": share})
 
 
 def _habits(
-    timeline: Timeline, spans: Spans, counts: Numbers, behaviours: Numbers, peer_share: Floats, peer_level: Floats
+    timeline: Timeline,
+    spans: Spans,
+    behaviours: Numbers,
+    counts: Numbers,
+    distinct_today: Numbers,
+    peer_share: Floats,
+    peer_level: Floats,
 ) -> dict[str, Floats]:
     levels = timeline.levels(spans, behaviours)
-    marks, sizes, hours = timeline.marks_sizes_and_hours(spans, behaviours)
+    distinct, sizes, hours = timeline.distinct_sizes_and_hours(spans, behaviours)
     today = np.log1p(counts.astype(np.float32))[:, None]
     known, did = _Among(levels >= 0), levels > 0
     done, settled = _Among(did), _settled(levels, spans)
@@ -138,9 +146,17 @@ def _habits(
     below = ((levels < today).view(np.uint8) + (levels <= today)).astype(np.float32) / 2
     own = np.minimum(known.days / LEARNING_DAYS, 1)
     usual, settled_usual = done.mean(levels), settled_done.mean(levels)
+    # Where nothing is known of the peers, the person's own days stand in for them, or else this one.
+    share = known.mean(done.where)
+    peer_share = np.where(np.isnan(peer_share), np.where(known.days > 0, share, 1), peer_share)
+    peer_level = np.where(np.isnan(peer_level), np.where(done.days > 0, usual, today[:, 0]), peer_level)
+    most_distinct = _most_distinct(distinct, distinct_today, levels, timeline.incomplete(spans, behaviours))
+    latest = _Among(known.where[:, -6:])
+    least_rise = latest.mean(distinct[:, -6:]) - settled.mean(most_distinct)
+    most_rise = latest.mean(most_distinct[:, -6:]) - settled.mean(distinct)
     return {
         "known": known.days,
-        "share": own * known.mean(done.where) + (1 - own) * peer_share,
+        "share": own * share + (1 - own) * peer_share,
         "usual": own * usual + (1 - own) * peer_level,
         "spread": np.sqrt(done.mean(np.square(levels - usual[:, None]))),
         "highest": levels.max(axis=1, initial=0),
@@ -155,13 +171,21 @@ def _habits(
         "settled_highest": settled_highest,
         "settled_percentile": settled.mean(below),
         "days_above_settled": _Among(levels[:, -10:] > settled_highest[:, None]).days,
-        "usual_marks": done.mean(marks),
-        "settled_marks": settled_done.mean(marks),
-        "marks_rise": _Among(known.where[:, -6:]).mean(marks[:, -6:]) - settled.mean(marks),
+        "usual_marks": done.mean(most_distinct),
+        "settled_marks": settled_done.mean(most_distinct),
+        "marks_rise": np.clip(0, least_rise, most_rise),
         "settled_hours": settled_done.mean(hours),
         "usual_size": done.mean(sizes),
         **{f"rise_{days}": rise for days, rise in _rises(levels, settled, (2, 6, 20)).items()},
     }
+
+
+def _most_distinct(kept: Floats, today: Numbers, levels: Floats, incomplete: np.ndarray) -> Floats:
+    """A day that was cut short may have had as many values as the person's largest day, but at most one an event."""
+    if not incomplete.any():
+        return kept
+    largest = np.maximum((kept * (levels > 0)).max(axis=1), today)[:, None]
+    return np.where(incomplete, np.clip(np.rint(np.expm1(levels)), kept, largest), kept)
 
 
 def _lead_up(keys: pl.DataFrame, timeline: Timeline, spans: Spans) -> dict[str, Floats]:
@@ -173,7 +197,7 @@ def _lead_up(keys: pl.DataFrame, timeline: Timeline, spans: Spans) -> dict[str, 
                 found[f"{behaviour.name}_rise_{days}"] = rise
         return found
 
-    columns = _joined([rises(spans[at]) for at in _slices(keys.height)])
+    columns = _joined([rises(spans[at]) for at in slices(keys.height)])
     for behaviour in WITH_LEAD_UP:
         if behaviour.lead_up and behaviour.lead_up.new_objects:
             visits = timeline.unsettled_visits(keys, spans, behaviour.number, NEW_DAYS)

@@ -1,6 +1,6 @@
 """Baselines laid out as arrays, so that the past of thousands of days can be looked up at once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,14 +12,17 @@ from feditd.stream.baselines.baselines import Baselines
 from feditd.stream.baselines.peers import HORIZON_DAYS, Peers
 from feditd.stream.columnar.grouping import Numbers, Runs, find, ordered
 from feditd.stream.days.days import KEY
-from feditd.stream.vocabulary.behaviours import BEHAVIOURS, SOURCE_OF
+from feditd.stream.identity.hashed_values import LARGEST_HASH
+from feditd.stream.vocabulary.behaviours import BEHAVIOURS, SINCE, SOURCE_OF
 
 WINDOW_DAYS = 90  # active days, within the horizon
 # Row n is true for the last n places of a window.
 LATEST = np.arange(WINDOW_DAYS, 0, -1) <= np.arange(WINDOW_DAYS + 1)[:, None]
 
 Floats = NDArray[np.float32]
-_SERIES = ("person", "behaviour", "mark")
+_SERIES = ("person", "behaviour", "hash")
+_ROWS_AT_ONCE = 1024  # so that the windows stay in the processor's cache
+_PAIRS_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -46,26 +49,30 @@ class Timeline:
     """Gives every day in the baselines a slot, by person and then by date."""
 
     def __init__(self, baselines: Baselines, peers: Peers) -> None:
-        habits, places = baselines.habits, baselines.places
+        totals, values = baselines.totals, baselines.hashed_values
         keys = ordered(baselines.keys(), KEY)
         self._people = np.unique(keys["person"].to_numpy())
-        self._slots, slot = self._keys(keys), find(habits, keys, KEY)
+        self._slots, slot = self._keys(keys), find(totals, keys, KEY)
         dates = keys["day"].to_numpy()
         self._dates = np.append(dates, 0)
 
-        # -1 where the behaviour's source was silent: that is missing data, not a day without it.
+        days, vocabulary = Runs(totals, KEY), np.zeros(len(dates), np.uint8)
+        vocabulary[slot[days.starts]] = totals["vocabulary"].to_numpy()[days.starts]
+        counted = SINCE[:, None] <= vocabulary
+
+        # -1 where the behaviour's source was silent, or the day's vocabulary lacked it: that is unknown, not zero.
         self._levels = np.full((len(BEHAVIOURS), WINDOW_DAYS + len(dates)), -1, np.float32)
-        self._levels[:, WINDOW_DAYS:] += np.ascontiguousarray(peers.reporting(dates).T)[SOURCE_OF]
-        self._marks = np.zeros(self._levels.shape, np.uint8)
+        self._levels[:, WINDOW_DAYS:] += np.ascontiguousarray(peers.reporting(dates).T)[SOURCE_OF] & counted
+        self._distinct = np.zeros(self._levels.shape, np.uint16)
         self._sizes = np.zeros(self._levels.shape, np.uint16)
         self._hours = np.zeros(self._levels.shape, np.uint8)
-        at = habits["behaviour"].to_numpy().astype(np.int64) * self._levels.shape[1] + slot + WINDOW_DAYS
-        self._levels.ravel()[at] = np.log1p(habits["count"].to_numpy().astype(np.float32))
-        self._marks.ravel()[at] = habits["marks"].to_numpy()
-        self._sizes.ravel()[at] = habits["size"].to_numpy()
-        self._hours.ravel()[at] = np.bitwise_count(habits["hours"].to_numpy())
+        at = totals["behaviour"].to_numpy().astype(np.int64) * self._levels.shape[1] + slot + WINDOW_DAYS
+        self._levels.ravel()[at] = np.log1p(totals["count"].to_numpy().astype(np.float32))
+        self._distinct.ravel()[at] = totals["marks"].to_numpy()
+        self._sizes.ravel()[at] = totals["size"].to_numpy()
+        self._hours.ravel()[at] = np.bitwise_count(totals["hours"].to_numpy())
 
-        days, hours = Runs(habits, KEY), np.zeros(len(dates), "<u4")
+        hours = np.zeros(len(dates), "<u4")
         hours[slot[days.starts]] = days.reduce(np.bitwise_or, "hours")
         # Someone who often works at nine is not out of their hours at eight.
         hours |= (hours << 1) | (hours >> 1) | (hours >> 23) | (hours << 23)
@@ -73,10 +80,18 @@ class Timeline:
         self._by_hour = _running(active)
         self._by_weekday = _running(np.eye(7, dtype=np.uint8)[dates % 7])
 
-        visited = Runs(places, _SERIES)
+        visited = Runs(values, _SERIES)
         self._series = Runs(ordered(heads := visited.table(), _SERIES), _SERIES).table()
         series = np.repeat(find(heads, self._series, _SERIES) << 32, visited.lengths)
-        self._visits = np.sort(series + places["day"].to_numpy())
+        self._visits = np.sort(series + values["day"].to_numpy())
+
+        # For each behaviour that lacks hashed values on some day: each day's hash up to which none is missing.
+        self._complete_to: dict[int, Numbers] = {}
+        cuts = values[np.flatnonzero(values["cut"].to_numpy())]
+        for behaviour in {*cuts["behaviour"], *np.flatnonzero(~counted.all(axis=1)).tolist()}:
+            limits, its = np.where(counted[behaviour], LARGEST_HASH, -1), cuts.filter(cuts["behaviour"] == behaviour)
+            np.minimum.at(limits, find(its, keys, KEY), its["hash"].to_numpy())
+            self._complete_to[behaviour] = sliding_window_view(np.pad(limits, (WINDOW_DAYS, 0)), WINDOW_DAYS)
 
     def spans(self, days: pl.DataFrame) -> Spans:
         """Find the past of each `person` and `day`. It never includes that day or a later one."""
@@ -91,10 +106,17 @@ class Timeline:
         np.putmask(levels, ~LATEST[spans.depth], -1)
         return levels
 
-    def marks_sizes_and_hours(self, spans: Spans, behaviours: Numbers) -> list[Floats]:
-        """Return the number of marks, the largest size and the number of hours; valid where `levels` is known."""
-        windows = (sliding_window_view(a, WINDOW_DAYS, axis=1) for a in (self._marks, self._sizes, self._hours))
+    def distinct_sizes_and_hours(self, spans: Spans, behaviours: Numbers) -> list[Floats]:
+        """Return the number of hashed values, the largest size and the number of hours, where `levels` is known."""
+        windows = (sliding_window_view(a, WINDOW_DAYS, axis=1) for a in (self._distinct, self._sizes, self._hours))
         return [window[behaviours, spans.end].astype(np.float32) for window in windows]
+
+    def incomplete(self, spans: Spans, behaviours: Numbers) -> NDArray[np.bool_]:
+        """Return rows like those of `levels`, true for each day on which some hashed values may be missing."""
+        incomplete = np.zeros((len(behaviours), WINDOW_DAYS), bool)
+        for at, days in self._may_lack(behaviours, np.full(len(behaviours), LARGEST_HASH), spans):
+            incomplete[at] = days
+        return incomplete
 
     def days_by_hour(self, spans: Spans) -> NDArray[np.int32]:
         """Count the earlier days with any activity in or next to each hour."""
@@ -104,24 +126,44 @@ class Timeline:
         """Count the earlier days by their day number modulo 7."""
         return self._by_weekday[spans.end] - self._by_weekday[spans.start]
 
-    def visits(self, marks: pl.DataFrame, spans: Spans) -> tuple[Numbers, Numbers]:
-        """Count the earlier days with each `person`, `behaviour` and `mark`: all of them, and the settled ones."""
-        series = find(marks, self._series, _SERIES)
+    def visits(self, values: pl.DataFrame, spans: Spans) -> tuple[Numbers, Numbers]:
+        """Count the earlier days with each `person`, `behaviour` and `hash`: all of them, and the settled ones."""
+        series = find(values, self._series, _SERIES)
         return self._count(series, spans.start, spans.end), self._count(series, spans.start, spans.middle)
+
+    def unknown_visits(self, behaviours: Numbers, hashes: Numbers, spans: Spans) -> tuple[Numbers, Numbers]:
+        """Count the earlier days that may have had each value without keeping it: all of them, and the settled ones."""
+        earlier, settled = np.zeros((2, len(hashes)), np.int64)
+        for at, days in self._may_lack(behaviours, hashes, spans):
+            earlier[at], settled[at] = days.sum(axis=1), (days & ~LATEST[spans[at].depth // 2]).sum(axis=1)
+        return earlier, settled
 
     def unsettled_visits(
         self, days: pl.DataFrame, spans: Spans, behaviour: int, lengths: Sequence[int]
     ) -> list[Numbers]:
-        """For each of `lengths`, count the last days that had a behaviour's most frequent mark that is not settled."""
-        theirs = self._series.with_row_index("series").filter(behaviour=behaviour)["person", "series"]
-        pairs = days[["person"]].with_row_index("row").join(theirs, on="person")
-        row, series = pairs["row"].to_numpy(), pairs["series"].cast(pl.Int64).to_numpy()
-        new = self._count(series, spans.start[row], spans.middle[row]) == 0
-        row, series = row[new], series[new]
-        spans, most = spans[row], np.zeros((len(lengths), days.height), np.int64)
-        for counts, length in zip(most, lengths, strict=True):
-            np.maximum.at(counts, row, self._count(series, np.maximum(spans.end - length, spans.middle), spans.end))
+        """For each of `lengths`, count the last days that had a behaviour's most frequent value that is not settled."""
+        theirs = self._series.with_row_index("series").filter(behaviour=behaviour)["person", "series", "hash"]
+        people, most = days[["person"]].with_row_index("row"), np.zeros((len(lengths), days.height), np.int64)
+        most_series = int(Runs(theirs, ["person"]).lengths.max(initial=1))
+        for some in people.iter_slices(_PAIRS_AT_ONCE // most_series + 1):
+            pairs = some.join(theirs, on="person")
+            row, series, hashes = (pairs[name].cast(pl.Int64).to_numpy() for name in ("row", "series", "hash"))
+            _, unknown = self.unknown_visits(np.full(len(row), behaviour), hashes, spans[row])
+            new = self._count(series, spans.start[row], spans.middle[row]) + unknown == 0
+            row, series = row[new], series[new]
+            end, middle = spans.end[row], spans.middle[row]
+            for counts, length in zip(most, lengths, strict=True):
+                np.maximum.at(counts, row, self._count(series, np.maximum(end - length, middle), end))
         return list(most)
+
+    def _may_lack(
+        self, behaviours: Numbers, hashes: Numbers, spans: Spans
+    ) -> Iterator[tuple[Numbers, NDArray[np.bool_]]]:
+        """Yield some of the rows, and which days of their past would not have kept their hash. Other rows have none."""
+        for behaviour, complete_to in self._complete_to.items():
+            rows = np.flatnonzero(behaviours == behaviour)
+            for at in (rows[some] for some in slices(len(rows))):
+                yield at, (complete_to[spans.end[at]] < hashes[at, None]) & LATEST[spans[at].depth]
 
     def _keys(self, rows: pl.DataFrame) -> Numbers:
         return np.asarray((np.searchsorted(self._people, rows["person"].to_numpy()) << 20) + rows["day"].to_numpy())
@@ -131,6 +173,10 @@ class Timeline:
         before = np.searchsorted(self._visits, (series << 32) + self._dates[start])
         through = np.searchsorted(self._visits, (series << 32) + self._dates[end - 1], side="right")
         return np.where(end > start, through - before, 0)
+
+
+def slices(rows: int) -> list[Numbers]:
+    return np.array_split(np.arange(rows), rows // _ROWS_AT_ONCE + 1)
 
 
 def _running(rows: NDArray[np.uint8]) -> NDArray[np.int32]:

@@ -15,7 +15,7 @@ from feditd.stream.columnar.distinct import distinct, each_distinct, spread
 from feditd.stream.days.local_time import local_times
 from feditd.stream.events import ACTIONS, EVENT
 from feditd.stream.identity.resolver import Identities
-from feditd.stream.vocabulary.behaviours import BEHAVIOURS
+from feditd.stream.vocabulary.behaviours import BEHAVIOURS, VOCABULARY_VERSION
 from feditd.stream.vocabulary.domains import Categories, SiteKind, kind_by_proxy
 
 LOGGED = pl.Schema({name: kind for name, kind in EVENT.items() if name != "line"})
@@ -35,16 +35,18 @@ CLASSIFIED = pl.Schema(
         "position": pl.Int64,  # within its origin
         "fingerprint": pl.UInt64,  # of the event's id and action; null without an id
         "live": pl.Boolean,  # false in a backfill
-        "machine_mark": pl.UInt32,
-        "address_mark": pl.UInt32,
-        "subject_mark": pl.UInt32,
+        "vocabulary": pl.UInt8,  # the version that found its behaviours; null for the current one
+        # The hashed value of each kind that a behaviour may remember.
+        "machine_mark": pl.Int64,
+        "address_mark": pl.Int64,
+        "subject_mark": pl.Int64,
     }
 )
 
 _WEB = ("web_visit", "upload", "download")
 _FILES = ("file_read", "file_write", "file_copy", "upload", "download")
 _HOST = re.compile(r"(?:[^@?#]*@)?(?:www\.)?([^:?#\\\s]*[^:?#\\\s.])")
-_RECIPIENT_KINDS = ("competitor", "personal", "outside")  # the most telling first
+_RECIPIENT_KINDS = ("competitor", "personal", "outside")  # the riskiest first
 _TESTED = sorted({name for behaviour in BEHAVIOURS for name in behaviour.test.meta.root_names()})
 _TESTS = [behaviour.test.fill_null(False).alias(behaviour.name) for behaviour in BEHAVIOURS]
 _REMEMBERED = 1 << 16
@@ -71,7 +73,10 @@ class Classifier:
         site, site_kind = self._web(events)
         mailbox, *mail = self._mail(events)
         program = _targets(events, "process_start").str.extract(r"[^/\\]+$", 0)
-        host, address, program = map(self.identities.marks, (events["host"], events["address"], program))
+        host, address, program = (
+            each_distinct(values, self.identities.hash_value, pl.Int64)
+            for values in (events["host"], events["address"], program)
+        )
         columns = {
             "position": events["line"],
             "person": accounts["person"].gather(places),
@@ -80,6 +85,7 @@ class Classifier:
             "behaviours": self._behaviours(events.hstack([site_kind, *mail, _extensions(events)])),
             "fingerprint": _fingerprints(events),
             "live": live if isinstance(live, pl.Series) else pl.repeat(live, events.height, eager=True),
+            "vocabulary": pl.repeat(VOCABULARY_VERSION, events.height, dtype=pl.UInt8, eager=True),
             "machine_mark": host.fill_null(address),
             "address_mark": address.fill_null(host),
             "subject_mark": site.fill_null(mailbox).fill_null(program),
@@ -102,48 +108,52 @@ class Classifier:
         return spread([known[row] for row in rows], places, pl.Binary)
 
     def _web(self, events: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
-        """Return the mark of each event's site, and its `site_kind`."""
+        """Return the hashed value of each event's site, and its `site_kind`."""
         before, between, after, _ = _targets(events, *_WEB).str.splitn("/", 4).struct.unnest()
         host = after.zip_with((between == "").fill_null(False) & before.str.ends_with(":"), before)
         hosts, places = distinct(host)
-        marks, kinds, firm = ([*column] for column in list(zip(*map(self._place, hosts), strict=True)) or [()] * 3)
+        hashes, kinds, firm = ([*column] for column in list(zip(*map(self._place, hosts), strict=True)) or [()] * 3)
         kind = spread(kinds, places, SiteKind)
         if events["category"].null_count() < events.height:
             by_proxy = each_distinct(events["category"], kind_by_proxy, SiteKind)
             overruled = by_proxy.is_not_null() & ~spread(firm, places, pl.Boolean).fill_null(False)
             kind = by_proxy.zip_with(overruled, kind)
-        return spread(marks, places, pl.UInt32), kind.alias("site_kind")
+        return spread(hashes, places, pl.Int64), kind.alias("site_kind")
 
     def _look_up_place(self, host: str) -> tuple[int | None, str | None, bool]:
         if not (found := _HOST.match(host.lower())):
             return None, None, False
-        return self.identities.mark(found[1]), self._categories.of_site(found[1]), self._categories.is_firm(found[1])
+        return (
+            self.identities.hash_value(found[1]),
+            self._categories.of_site(found[1]),
+            self._categories.is_firm(found[1]),
+        )
 
     def _mail(self, events: pl.DataFrame) -> list[pl.Series]:
-        """Return the mark of each mail's most telling mailbox, then `recipients`, and a flag for each kind of them."""
+        """Return the hashed value of each mail's riskiest mailbox, `recipients`, and a flag for each kind of them."""
         found = _targets(events, "mail_send").str.extract_all(r"[\w.+'-]*@[\w.-]+")
         counts = found.list.len()
         # Mail whose recipients are not logged is still mail.
         flags = np.zeros((len(_RECIPIENT_KINDS) + 1, events.height), bool)
-        marks = pl.Series(dtype=pl.UInt32).clear(events.height)
+        hashes = pl.Series(dtype=pl.Int64).clear(events.height)
         if counts.sum():
             mailboxes, places = distinct(found.explode().drop_nulls())
             rows = np.repeat(np.arange(events.height), counts.fill_null(0).to_numpy())
-            # Ranked by name and not by mark, so that the choice is the same whatever the secret.
+            # Ranked by name and not by hash, so that the choice is the same whatever the secret.
             ranked, rank = zip(*sorted(zip(map(self._recipient, mailboxes), itertools.count())), strict=True)
-            kind, _, mark = zip(*ranked, strict=True)
+            kind, _, hashed = zip(*ranked, strict=True)
             ranks = np.argsort(rank)[places.to_numpy()]
             flags[np.array(kind)[ranks], rows] = True
             best = np.full(events.height, len(ranked) - 1)
             np.minimum.at(best, rows, ranks)
-            marks = pl.Series(np.array(mark, np.uint32)[best]).set(pl.Series(flags[:-1].sum(axis=0) == 0), None)
+            hashes = pl.Series(np.array(hashed, np.int64)[best]).set(pl.Series(flags[:-1].sum(axis=0) == 0), None)
         kinds = (pl.Series(f"to_{kind}", flag) for kind, flag in zip(_RECIPIENT_KINDS, flags, strict=False))
-        return [marks, counts.alias("recipients"), *kinds]
+        return [hashes, counts.alias("recipients"), *kinds]
 
     def _look_up_recipient(self, mailbox: str) -> tuple[int, str, int]:
-        """Return the place of a mailbox's kind among the kinds, its name and its mark."""
+        """Return the place of a mailbox's kind among the kinds, its name and its hashed value."""
         kind = self._recipient_kind(mailbox.rpartition("@")[2].lower())
-        return (*_RECIPIENT_KINDS, "internal").index(kind), mailbox.lower(), self.identities.mark(mailbox)
+        return (*_RECIPIENT_KINDS, "internal").index(kind), mailbox.lower(), self.identities.hash_value(mailbox)
 
 
 def with_columns_of(schema: pl.Schema, events: pl.DataFrame) -> pl.DataFrame:

@@ -72,8 +72,10 @@ class Corpus:
 
     def __iter__(self) -> Iterator[Share]:
         for stem in self._shares:
-            classified, cells, marks = (pl.read_ipc(stem.with_suffix(kind)) for kind in (".acts", ".cells", ".marks"))
-            yield Share(classified, Days(cells, marks))
+            classified, cells, values = (
+                pl.read_ipc(stem.with_suffix(kind)) for kind in (".events", ".cells", ".values")
+            )
+            yield Share(classified, Days(cells, values))
 
     def compare(self, share: Share, people: set[int] | None = None) -> Deviations:
         """Set the days of a share, or of only some `people` in it, against their baselines."""
@@ -83,7 +85,7 @@ class Corpus:
         return compare(days, Baselines.of(days), self.peers)
 
     def _spill(self) -> Counter[int]:
-        """Write acts to disk in runs, each sorted by bucket of people. Return the number in each bucket."""
+        """Write the events to disk in runs, each sorted by bucket of people. Return the number in each bucket."""
         sizes: Counter[int] = Counter()
         waiting: list[pl.DataFrame] = []
         for events in itertools.chain(one_ahead(self._events), [None]):
@@ -104,15 +106,15 @@ class Corpus:
         return self.identities.name(account) != account.casefold(), account
 
     def _fold(self, buckets: range) -> tuple[Path, dict[str, int], dict[int, SiteCounts]]:
-        """Write a share. Return where, how often each action was in it, and its part of the site's tallies."""
+        """Write a share. Return where, how often each action was in it, and its part of the site counts."""
         theirs = pl.col("bucket").is_between(buckets[0], buckets[-1])
         classified = first_deliveries(pl.scan_parquet(self._runs, glob=False).filter(theirs).collect().rechunk())
         days = Days.fold(classified)
         stem = Path(self._temporary.name, str(buckets[0]))
         for kind, rows in (
-            (".acts", classified if self._keeps_events else classified.clear()),
+            (".events", classified if self._keeps_events else classified.clear()),
             (".cells", days.cells),
-            (".marks", days.marks),
+            (".values", days.hashed_values),
         ):
             rows.write_ipc(stem.with_suffix(kind), compression="lz4")
         return stem, dict(classified["action"].value_counts().iter_rows()), count_site(days)

@@ -1,7 +1,7 @@
 """Days: what each person did on one local date.
 
-Days merge only by sum, minimum, maximum and smallest-k, so the result depends neither on the order of events nor on
-how they were batched, and a day's size is bounded however many events arrive.
+Days merge only by sum, minimum, maximum and smallest hashes, so the result depends neither on the order of events nor
+on how they were batched, and a day's size is bounded however many events arrive.
 """
 
 from collections.abc import Sequence
@@ -12,9 +12,10 @@ import polars as pl
 
 from feditd.stream.columnar.grouping import Runs, find, ordered
 from feditd.stream.columnar.packing import schema_of
-from feditd.stream.vocabulary.behaviours import BEHAVIOURS
+from feditd.stream.identity.hashed_values import match_short_hashes
+from feditd.stream.vocabulary.behaviours import BEHAVIOURS, VOCABULARY_VERSION
 
-MAX_MARKS = 32  # for each behaviour of a day
+MAX_HASHED_VALUES = 4096  # for each behaviour of a day
 
 KEY = pl.Schema({"person": pl.Int64, "day": pl.Int32})
 BY_BEHAVIOUR = (*KEY, "behaviour")
@@ -31,63 +32,72 @@ CELL = np.dtype(
         ("size", "<f4"),
     ]
 )
-# One machine, address or site on which a behaviour was seen.
-MARK = np.dtype([("behaviour", "u1"), ("mark", "<u4"), ("count", "<u4"), ("first", "<i4")])
+# One machine, address, site, recipient or program with which a behaviour was seen. `cut` is 1 on a behaviour's last
+# row if larger hashes may have been left out.
+HASHED_VALUE = np.dtype([("behaviour", "u1"), ("hash", "<i8"), ("count", "<u4"), ("first", "<i4"), ("cut", "u1")])
 
-_CELLS, _MARKS = pl.Schema(KEY | schema_of(CELL)), pl.Schema(KEY | schema_of(MARK))
-_MARK_KINDS = ("machine", "address", "subject")
-_KIND_OF = np.array([_MARK_KINDS.index(behaviour.remembers) if behaviour.remembers else -1 for behaviour in BEHAVIOURS])
+_CELLS = pl.Schema(KEY | {"vocabulary": pl.UInt8()} | schema_of(CELL))
+_HASHED_VALUES = pl.Schema(KEY | schema_of(HASHED_VALUE))
+_KINDS = ("machine", "address", "subject")
+_KIND_OF = np.array([_KINDS.index(behaviour.remembers) if behaviour.remembers else -1 for behaviour in BEHAVIOURS])
 
 
 @dataclass(frozen=True)
 class Days:
     """Any number of people's days, in columns. Both frames start with `person` and `day`.
 
-    The rows of a day stand together, sorted by behaviour and then by hour or mark.
+    The rows of a day stand together, sorted by behaviour and then by hour or hash. Each cell has its day's
+    `vocabulary`: the oldest that counted any of the day's events. A newer behaviour is unknown on that day, not zero.
     """
 
     cells: pl.DataFrame = field(default_factory=_CELLS.to_frame)
-    marks: pl.DataFrame = field(default_factory=_MARKS.to_frame)
+    hashed_values: pl.DataFrame = field(default_factory=_HASHED_VALUES.to_frame)
 
     @staticmethod
     def fold(classified: pl.DataFrame, *onto: "Days") -> "Days":
-        """Count acts into the days that they belong to, in addition to `onto`."""
+        """Count classified events into the days that they belong to, in addition to `onto`."""
         shown = behaviours_shown(classified)
-        act, second = shown["act"].to_numpy(), shown["second"].to_numpy()
-        ones = np.ones(len(act), np.uint32)
+        event, second = shown["event"].to_numpy(), shown["second"].to_numpy()
+        ones = np.ones(len(event), np.uint32)
         common = {name: shown[name].to_numpy() for name in BY_BEHAVIOUR}
         cells = common | {
+            "vocabulary": classified["vocabulary"].fill_null(VOCABULARY_VERSION).to_numpy()[event],
             "hour": (second // 3600).astype(np.uint8),
-            "live": classified["live"].to_numpy().view(np.uint8)[act],
+            "live": classified["live"].to_numpy().view(np.uint8)[event],
             "count": ones,
             "first": second,
             "last": second,
-            "size": classified["size"].fill_null(0).to_numpy().astype(np.float32)[act],
+            "size": classified["size"].fill_null(0).to_numpy().astype(np.float32)[event],
         }
-        kinds, marks = _KIND_OF[common["behaviour"]], []
-        for number, kind in enumerate(_MARK_KINDS):
-            mark = classified[f"{kind}_mark"]
-            at = np.flatnonzero((kinds == number) & mark.is_not_null().to_numpy()[act])
-            own = {"mark": mark.fill_null(0).to_numpy()[act[at]], "count": ones[at], "first": second[at]}
-            marks.append(pl.DataFrame({name: column[at] for name, column in common.items()} | own))
-        return Days.merge([*onto, Days(pl.DataFrame(cells), pl.concat(marks))])
+        kinds, values = _KIND_OF[common["behaviour"]], []
+        for number, kind in enumerate(_KINDS):
+            hashes = classified[f"{kind}_mark"]
+            at = np.flatnonzero((kinds == number) & hashes.is_not_null().to_numpy()[event])
+            own = {"hash": hashes.fill_null(0).to_numpy()[event[at]], "count": ones[at], "first": second[at]}
+            rows = {name: column[at] for name, column in common.items()} | own
+            values.append(pl.DataFrame(rows | {"cut": np.zeros(len(at), np.uint8)}))
+        return Days.merge([*onto, Days(pl.DataFrame({name: cells[name] for name in _CELLS}), pl.concat(values))])
 
     @staticmethod
     def merge(parts: "list[Days]") -> "Days":
         """Add up days. Rows come back sorted by person, day and behaviour."""
         both = Days.concat(parts)
-        cell, mark = [*BY_BEHAVIOUR, "hour"], [*BY_BEHAVIOUR, "mark"]
-        cells = Runs(ordered(both.cells, cell), cell).table(
+        cell, value = [*BY_BEHAVIOUR, "hour"], [*BY_BEHAVIOUR, "hash"]
+        cells = ordered(both.cells, cell)
+        days = Runs(cells, KEY)
+        cells = Runs(cells, cell).table(
             live=np.maximum, count=np.add, first=np.minimum, last=np.maximum, size=np.maximum
         )
-        marks = Runs(ordered(both.marks, mark), mark).table(count=np.add, first=np.minimum)
-        return Days(cells, keep_first(marks, BY_BEHAVIOUR, MAX_MARKS))
+        oldest = np.repeat(days.reduce(np.minimum, "vocabulary"), Runs(cells, KEY).lengths)
+        (values,) = match_short_hashes([both.hashed_values], BY_BEHAVIOUR)
+        values = Runs(ordered(values, value), value).table(count=np.add, first=np.minimum, cut=np.maximum)
+        return Days(cells.insert_column(len(KEY), pl.Series("vocabulary", oldest)), _bounded(values))
 
     @staticmethod
     def concat(parts: "list[Days]") -> "Days":
         """Put together days that differ in person or date."""
         parts = parts or [Days()]
-        return Days(pl.concat(part.cells for part in parts), pl.concat(part.marks for part in parts))
+        return Days(pl.concat(part.cells for part in parts), pl.concat(part.hashed_values for part in parts))
 
     def keys(self) -> pl.DataFrame:
         """Return each `person` and `day` once, sorted."""
@@ -95,38 +105,51 @@ class Days:
 
     def only(self, keys: pl.DataFrame) -> "Days":
         """Keep the days that match a row of `keys` in all of its columns."""
-        return Days(*(rows.filter(find(rows, keys, keys.columns) >= 0) for rows in (self.cells, self.marks)))
+        return Days(*(rows.filter(find(rows, keys, keys.columns) >= 0) for rows in (self.cells, self.hashed_values)))
 
     def totals(self) -> pl.DataFrame:
-        """Return a row for each behaviour of each day: its `count`, largest `size`, number of `marks`, and `hours`
-        with a bit for each hour that had it.
+        """Return a row for each behaviour of each day: its `count`, largest `size` and `vocabulary`, the number of
+        its hashed values as `marks`, and `hours` with a bit for each hour that had it.
         """
-        cells = Runs(self.cells, BY_BEHAVIOUR)
-        totals, marks = cells.table(count=np.add, size=np.maximum), Runs(self.marks, BY_BEHAVIOUR)
-        marked = np.zeros(totals.height, np.uint8)
-        marked[find(marks.table(), totals, BY_BEHAVIOUR)] = marks.lengths
+        cells, values = Runs(self.cells, BY_BEHAVIOUR), Runs(self.hashed_values, BY_BEHAVIOUR)
+        totals = cells.table(count=np.add, size=np.maximum, vocabulary=np.minimum)
+        distinct = np.zeros(totals.height, np.uint16)
+        distinct[find(values.table(), totals, BY_BEHAVIOUR)] = values.lengths
         hours = cells.reduce(np.bitwise_or, np.uint32(1) << self.cells["hour"].to_numpy())
-        return totals.hstack([pl.Series("marks", marked), pl.Series("hours", hours)])
+        return totals.hstack([pl.Series("marks", distinct), pl.Series("hours", hours)])
 
     def before(self, cuts: pl.DataFrame) -> "Days":
         """Return days as they stood when hour `cut` began, given `person`, `day` and `cut`.
 
-        Marks are not counted by hour, so their counts are only capped at that of their behaviour.
+        Hashed values are not counted by hour, so their counts are only capped at that of their behaviour.
         """
-        cells, marks = (rows.join(cuts, on=[*KEY], maintain_order="left") for rows in (self.cells, self.marks))
-        cells = cells.filter(pl.col("hour") < pl.col("cut")).select(*_CELLS)
+        cuts = cuts.rename({"cut": "until"})
+        cells, values = (rows.join(cuts, [*KEY], maintain_order="left") for rows in (self.cells, self.hashed_values))
+        cells = cells.filter(pl.col("hour") < pl.col("until")).select(*_CELLS)
         counts = cells.group_by(*KEY, "behaviour").agg(most=pl.col("count").sum())
-        marks = marks.filter(pl.col("first") // 3600 < pl.col("cut")).join(counts, BY_BEHAVIOUR, maintain_order="left")
-        return Days(cells, marks.with_columns(count=pl.min_horizontal("count", "most")).select(*_MARKS))
+        values = values.filter(pl.col("first") // 3600 < pl.col("until"))
+        values = values.join(counts, BY_BEHAVIOUR, maintain_order="left")
+        return Days(cells, values.with_columns(count=pl.min_horizontal("count", "most")).select(*_HASHED_VALUES))
+
+
+def _bounded(values: pl.DataFrame) -> pl.DataFrame:
+    """End each behaviour's sorted values at their first cut or at the bound, so none is missing below the last."""
+    runs, places, cut = Runs(values, BY_BEHAVIOUR), np.arange(values.height), values["cut"].to_numpy()
+    if not cut.any() and runs.lengths.max(initial=0) <= MAX_HASHED_VALUES:
+        return values
+    bounds = np.where(runs.lengths > MAX_HASHED_VALUES, runs.starts + MAX_HASHED_VALUES - 1, values.height)
+    first_cuts = runs.reduce(np.minimum, np.where(cut, places, values.height))
+    last = np.repeat(np.minimum(bounds, first_cuts), runs.lengths)
+    return values.with_columns(cut=(places == last).view(np.uint8)).filter(places <= last)
 
 
 def behaviours_shown(classified: pl.DataFrame) -> pl.DataFrame:
-    """Return `person`, `day`, `behaviour` and `second` for each behaviour of each act, whose place is `act`."""
+    """Return `person`, `day`, `behaviour` and `second` for each behaviour of each event, whose place is `event`."""
     shown = classified["behaviours"]
-    act = np.repeat(np.arange(classified.height), shown.bin.size().to_numpy())
+    event = np.repeat(np.arange(classified.height), shown.bin.size().to_numpy())
     behaviours = shown.cast(pl.List(pl.UInt8)).explode().drop_nulls().to_numpy()
-    columns = {name: classified[name].to_numpy()[act] for name in (*KEY, "second")}
-    return pl.DataFrame(columns | {"behaviour": behaviours, "act": act})
+    columns = {name: classified[name].to_numpy()[event] for name in (*KEY, "second")}
+    return pl.DataFrame(columns | {"behaviour": behaviours, "event": event})
 
 
 def keep_first(rows: pl.DataFrame, group: Sequence[str], most: int) -> pl.DataFrame:

@@ -4,20 +4,20 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from datetime import date
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import polars as pl
 
 from feditd.config import Site
-from feditd.stream.columnar.distinct import each_distinct
 from feditd.stream.identity.accounts import Accounts, spelling
 from feditd.stream.identity.directory import DirectoryEntry, load_directory
+from feditd.stream.identity.hashed_values import hash_value
 
 _REMEMBERED = 1 << 16
 
 
 class Identities:
-    """Gives each account a person id, and each host, address or site a mark, by a keyed hash.
+    """Gives each account a person id, and each host, address or site a hashed value, by a keyed hash.
 
     The service passes its secret, which makes both pseudonyms. Commands that read the caller's own files pass none.
     """
@@ -26,7 +26,7 @@ class Identities:
         self._secret = secret
         self._site_zone = site.timezone
         self._resolved = lru_cache(_REMEMBERED)(self._resolve)
-        self.mark = lru_cache(_REMEMBERED)(self._mark)
+        self.hash_value = lru_cache(_REMEMBERED)(partial(hash_value, secret))
         self.every_id = lru_cache(_REMEMBERED)(self._every_id)
         self._short = Accounts(site).short
         self._directory = load_directory(site)
@@ -102,10 +102,6 @@ class Identities:
         rows = list(map(self._resolved, accounts))
         return pl.DataFrame(rows, {"user": pl.String, "person": pl.Int64, "zone": pl.String}, orient="row")
 
-    def marks(self, values: pl.Series) -> pl.Series:
-        """Mark each of `values`. Nulls stay null."""
-        return each_distinct(values, self.mark, pl.UInt32)
-
     def _resolve(self, account: str) -> tuple[str, int, str]:
         return account, self.person(account), self.zones(account)[1]
 
@@ -114,10 +110,6 @@ class Identities:
         short = self._short(account)
         names = {spelling(account), self.name(account), *({short} - self._shared_shorts)}
         return self.person(account), *map(self.digest, sorted(names))
-
-    def _mark(self, value: str) -> int:
-        """Hash a host, an address or a site to 32 bits, whatever its letter case."""
-        return self._hash(value.lower(), b"mark") >> 32
 
     def _hash(self, text: str, purpose: bytes) -> int:
         return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8, key=self._secret, person=purpose).digest())

@@ -12,6 +12,7 @@ from feditd.errors import InputError
 from feditd.storage.encryption import Seal
 from feditd.stream.days.classifier import CLASSIFIED, with_columns_of
 from feditd.stream.vocabulary.behaviours import VOCABULARY_VERSION
+from feditd.stream.vocabulary.upgrades import refuse_newer, widen
 
 FORMAT_VERSION = 2
 # In the column `former_days`, bit n says that earlier time zones put the event n - MOST_DAYS_MOVED days from its `day`.
@@ -50,8 +51,9 @@ class Frame:
     def from_bytes(sealed: bytes, seal: Seal) -> "Frame":
         """Raises `BrokenSealError` for bytes that intake did not write, and `InputError` for a newer format."""
         version, vocabulary = msgspec.msgpack.decode(plain := seal.open(sealed))[:2]
-        if version > FORMAT_VERSION or vocabulary != VOCABULARY_VERSION:
+        if version > FORMAT_VERSION:
             raise InputError(f"a frame has format {version} and vocabulary {vocabulary}; upgrade this feditd")
+        refuse_newer(vocabulary, "a frame")
         _, _, origin, temporary, taken_at, packed = _decode(plain)
         classified = pl.read_parquet(io.BytesIO(packed))
         if version == 1:
@@ -60,7 +62,8 @@ class Frame:
 
 
 def _upgrade_from_1(classified: pl.DataFrame) -> pl.DataFrame:
-    """Format 1 has a bit for each behaviour."""
+    """Format 1 has a bit for each behaviour, short hashes, and the first vocabulary."""
     bits = classified["behaviours"].unique()
     numbers = pl.Series([bytes(n for n in range(64) if one >> n & 1) for one in bits], dtype=pl.Binary)
-    return classified.with_columns(pl.col("behaviours").replace_strict(bits, numbers), former_days=0)
+    behaviours, hashes = pl.col("behaviours").replace_strict(bits, numbers), widen(pl.col("^.*_mark$"))
+    return classified.with_columns(behaviours, hashes, former_days=0, vocabulary=1)

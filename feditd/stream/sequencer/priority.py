@@ -23,14 +23,14 @@ _OWN = ("person", "behaviour")
 
 
 def pack_routines(baselines: Baselines, people: pl.DataFrame) -> list[bytes]:
-    habits, width = baselines.habits, len(BEHAVIOURS)
-    owner = find(habits, people, ["person"])
-    slot, slots = owner * width + habits["behaviour"].to_numpy(), people.height * width
+    totals, width = baselines.totals, len(BEHAVIOURS)
+    owner = find(totals, people, ["person"])
+    slot, slots = owner * width + totals["behaviour"].to_numpy(), people.height * width
     done, hours = np.bincount(slot, minlength=slots), np.zeros(slots, np.uint32)
-    np.bitwise_or.at(hours, slot, habits["hours"].to_numpy())
+    np.bitwise_or.at(hours, slot, totals["hours"].to_numpy())
     days = np.bincount(find(baselines.keys(), people, ["person"]), minlength=people.height)
     kept = np.flatnonzero(done > _ROUTINE_SHARE * np.repeat(days, width))
-    limits = {name: _LEEWAY * np.bincount(slot, habits[name], slots)[kept] / done[kept] for name in ("count", "marks")}
+    limits = {name: _LEEWAY * np.bincount(slot, totals[name], slots)[kept] / done[kept] for name in ("count", "marks")}
     rows = {"person": people["person"].to_numpy()[kept // width], "behaviour": kept % width, "hours": hours[kept]}
     return pack(people, pl.DataFrame(rows | limits), _ROUTINE)
 

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 import msgspec
 import sqlalchemy as sa
 
-from feditd.errors import InputError, StaleOwnerError
+from feditd.errors import StaleOwnerError
 from feditd.storage.database import Database, Serial, in_chunks, insert, metadata, upsert_columns
 from feditd.stream.state.records import DayKey, DayRecord, Progress, decode_day, encode
 from feditd.stream.vocabulary.behaviours import VOCABULARY_VERSION
+from feditd.stream.vocabulary.upgrades import refuse_newer
 
 
 def _day_columns() -> list[sa.Column[int] | sa.Column[bytes]]:
     return [
         sa.Column("shard", sa.Integer, nullable=False),
-        sa.Column("vocabulary", sa.Integer, nullable=False),
+        sa.Column("vocabulary", sa.Integer, nullable=False),  # of the release that wrote it; see `DayRecord`
         sa.Column("record", sa.LargeBinary, nullable=False),
     ]
 
@@ -138,8 +139,7 @@ class Archive:
         query = sa.select(days.c.person, days.c.day, days.c.vocabulary, days.c.record).where(*tests)
         with self.database.read() as connection:
             rows = connection.execute(query).all()
-        if newer := {vocabulary for _, _, vocabulary, _ in rows} - {VOCABULARY_VERSION}:
-            raise InputError(f"stored days have vocabulary {max(newer)}; upgrade feditd")
+        refuse_newer(max((vocabulary for _, _, vocabulary, _ in rows), default=1), "a stored day")
         return {(person, day): decode_day(record) for person, day, _, record in rows}
 
     def everyone(self, shard: int, at_once: int = 500) -> Iterator[Sequence[int]]:

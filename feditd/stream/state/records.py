@@ -9,10 +9,12 @@ import polars as pl
 
 from feditd.errors import InputError
 from feditd.stream.baselines.peers import SiteCounts
+from feditd.stream.columnar.grouping import Runs, find
 from feditd.stream.columnar.packing import pack, unpack
-from feditd.stream.days.days import CELL, KEY, MARK, Days
+from feditd.stream.days.days import CELL, HASHED_VALUE, KEY, Days
 from feditd.stream.days.wrong_clocks import WrongClock
-from feditd.stream.vocabulary.behaviours import BEHAVIOURS
+from feditd.stream.vocabulary import upgrades
+from feditd.stream.vocabulary.behaviours import BEHAVIOURS, VOCABULARY_VERSION
 
 FORMAT_VERSION = 2  # of everything here; each shard's progress carries it
 
@@ -24,9 +26,11 @@ encode = msgspec.msgpack.encode
 
 class DayRecord(msgspec.Struct, array_like=True, gc=False):
     cells: bytes = b""
-    marks: bytes = b""
+    short_values: bytes = b""  # only release 0.1.0 wrote these
     fingerprints: bytes = b""  # of its latest events, oldest first
     revision: int = 0  # the shard's, when the day last changed
+    hashed_values: bytes = b""
+    vocabulary: int = 1  # the oldest that counted any of its events
 
 
 class UnreadableRecord(DayRecord):
@@ -51,10 +55,15 @@ class Progress(msgspec.Struct, frozen=True):
     last_heard: dict[str, int] | None = None  # each source's latest plausible date; none until read from site counts
     wrong_clocks: tuple[WrongClock, ...] = ()
     format_version: int = FORMAT_VERSION
+    vocabulary: int = VOCABULARY_VERSION
 
     def __post_init__(self) -> None:
         if self.format_version > FORMAT_VERSION:
             raise InputError(f"stored state has format {self.format_version}; upgrade this feditd")
+        upgrades.refuse_newer(self.vocabulary, "stored state")
+        # Whatever is committed with this progress is today's, so that an older release refuses the shard from then on.
+        msgspec.structs.force_setattr(self, "format_version", FORMAT_VERSION)
+        msgspec.structs.force_setattr(self, "vocabulary", VOCABULARY_VERSION)
 
     def past(self, archived: "Progress") -> "Progress":
         """Return this, continuing from a checkpoint that has been taken of it meanwhile."""
@@ -125,18 +134,31 @@ def person_frame(people: Iterable[int]) -> pl.DataFrame:
 
 
 def unpack_days(keys: pl.DataFrame, records: Sequence[DayRecord]) -> Days:
-    """Raises `DamagedDayError`."""
-    for record in records:
-        if type(record) is UnreadableRecord or len(record.cells) % CELL.itemsize or len(record.marks) % MARK.itemsize:
+    """Raises `DamagedDayError`, or `InputError` for a newer vocabulary."""
+    for one in records:
+        partial_rows = (
+            len(one.cells) % CELL.itemsize
+            or len(one.hashed_values) % HASHED_VALUE.itemsize
+            or len(one.short_values) % upgrades.SHORT_DAY_VALUE.itemsize
+        )
+        if type(one) is UnreadableRecord or partial_rows or one.vocabulary < 1:
             raise DamagedDayError("a stored day cannot be read")
-    cells, marks = unpack(keys, [r.cells for r in records], CELL), unpack(keys, [r.marks for r in records], MARK)
-    if (cells["hour"] >= 24).any() or any((rows["behaviour"] >= len(BEHAVIOURS)).any() for rows in (cells, marks)):
+    vocabularies = [one.vocabulary for one in records]
+    upgrades.refuse_newer(max(vocabularies, default=1), "a stored day")
+    cells = unpack(keys.hstack([pl.Series("vocabulary", vocabularies, pl.UInt8)]), [r.cells for r in records], CELL)
+    values = unpack(keys, [one.hashed_values for one in records], HASHED_VALUE)
+    if any(short := [one.short_values for one in records]):
+        values = pl.concat([values, upgrades.upgrade_hashed_values(unpack(keys, short, upgrades.SHORT_DAY_VALUE))])
+    if (cells["hour"] >= 24).any() or any((rows["behaviour"] >= len(BEHAVIOURS)).any() for rows in (cells, values)):
         raise DamagedDayError("a stored day has an unknown hour or behaviour")
-    return Days(cells, marks)
+    return Days(cells, values)
 
 
 def pack_days(keys: pl.DataFrame, days: Days) -> list[DayRecord]:
-    return list(map(DayRecord, pack(keys, days.cells, CELL), pack(keys, days.marks, MARK)))
+    counted = Runs(days.cells, KEY).table(vocabulary=np.minimum)
+    vocabularies = np.append(counted["vocabulary"], VOCABULARY_VERSION)[find(keys, counted, KEY)].tolist()
+    packed = zip(pack(keys, days.cells, CELL), pack(keys, days.hashed_values, HASHED_VALUE), vocabularies, strict=True)
+    return [DayRecord(cells, b"", b"", 0, values, vocabulary) for cells, values, vocabulary in packed]
 
 
 def pack_site_counts(site_counts: dict[int, SiteCounts]) -> dict[str, bytes]:
@@ -144,4 +166,4 @@ def pack_site_counts(site_counts: dict[int, SiteCounts]) -> dict[str, bytes]:
 
 
 def unpack_site_counts(packed: Iterable[tuple[str, bytes | None]]) -> dict[int, SiteCounts]:
-    return {int(day): np.frombuffer(row, "<i8") for day, row in packed if row}
+    return {int(day): upgrades.upgrade_site_counts(np.frombuffer(row, "<i8")) for day, row in packed if row}

@@ -10,7 +10,10 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-# The kinds of log that a site may or may not collect.
+from feditd.stream.events import EVENT_FIELDS
+from feditd.stream.vocabulary.actions import ACTION_TYPES
+
+# The kinds of log that a site may or may not collect. A new one goes last.
 SOURCES = ("logon", "remote", "admin", "process", "device", "file", "transfer", "mail", "web")
 
 MASS_MAIL_RECIPIENTS = 10
@@ -186,7 +189,7 @@ BEHAVIOURS = (
 )
 # fmt: on
 
-VOCABULARY_VERSION = BEHAVIOURS[-1].since
+VOCABULARY_VERSION = max(BEHAVIOURS[-1].since, ACTION_TYPES[-1].since, EVENT_FIELDS[-1].since)
 NUMBER = {behaviour.name: behaviour.number for behaviour in BEHAVIOURS}
 SOURCE_OF = np.array([SOURCES.index(behaviour.source) for behaviour in BEHAVIOURS])
 SINCE = np.array([behaviour.since for behaviour in BEHAVIOURS])
