@@ -52,7 +52,7 @@ def test_a_source_that_resumes_finds_the_habit_as_it_was():
     assert last_day(events)[1]["removable_drive"]["share"] > 0.9
 
 
-def test_a_new_person_leans_on_their_peers():
+def test_a_new_person_is_compared_with_their_peers():
     day, seen = last_day([*office_weeks("bo"), event("ana", "2026-03-02 09:00", "web_visit")])
 
     assert day["learning"]

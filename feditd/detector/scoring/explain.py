@@ -15,9 +15,9 @@ _LEAST_RISE = 0.15
 
 
 def explain(scorer: Scorer, deviations: Deviations) -> list[list[Reason]]:
-    """Return each day's reasons, the weightiest first; always at least one.
+    """Return each day's reasons, the strongest first; always at least one.
 
-    Two signs of the same act cover for each other when only one is hidden. So a behaviour's effect is what the score
+    Hiding one of two behaviours of the same event may not change the score. So a behaviour's effect is what the score
     loses without it, plus what it scores alone beyond the day's median behaviour.
     """
     if deviations.days.is_empty():
@@ -29,7 +29,7 @@ def explain(scorer: Scorer, deviations: Deviations) -> list[list[Reason]]:
     rows = seen["row"].cast(pl.Int64).to_numpy()
     rises = deviations.days.select(pl.max_horizontal(f"^{one.name}_rise_.*$").alias(one.name) for one in WITH_LEAD_UP)
     risen, lead = np.nonzero(rises.to_numpy() > _LEAST_RISE)
-    variants = [deviations, *_occlude(deviations), _flatten(deviations.take(risen), lead)]
+    variants = [deviations, *_occlude(deviations), _hide_lead_up(deviations.take(risen), lead)]
     ends = np.cumsum([variant.days.height for variant in variants])
     whole, without, alone, flat = np.split(scorer.logits(Deviations.concat(variants)), ends[:-1])
     effects = seen.with_columns(
@@ -37,7 +37,7 @@ def explain(scorer: Scorer, deviations: Deviations) -> list[list[Reason]]:
     ).with_columns(
         effect=pl.col("lost") + (pl.col("alone") - pl.col("alone").median().over("row")).clip(0).fill_null(0)
     )
-    # Taking a drive out, or logging off, is news only on a day without the other half.
+    # Taking a drive out, or logging off, is a reason only on a day without the behaviour that it ends.
     for end, start in ((one.number, NUMBER[one.ends]) for one in BEHAVIOURS if one.ends):
         twice = (pl.col("behaviour") == end) & (pl.col("behaviour") == start).any().over("row")
         effects = effects.filter(~twice)
@@ -46,7 +46,7 @@ def explain(scorer: Scorer, deviations: Deviations) -> list[list[Reason]]:
         found[behaviour["row"]].append(seen_today(behaviour, behaviour["effect"]))
     for row, number, lost in zip(risen, lead, whole[risen] - flat, strict=True):
         found[row].append(lead_up(WITH_LEAD_UP[number].name, lost))
-    return [_weightiest(reasons) for reasons in found]
+    return [_strongest(reasons) for reasons in found]
 
 
 def _occlude(deviations: Deviations) -> list[Deviations]:
@@ -60,7 +60,7 @@ def _occlude(deviations: Deviations) -> list[Deviations]:
     return [Deviations(copies.days, keep(copies.behaviours, only), keep(copies.cells, only)) for only in (False, True)]
 
 
-def _flatten(deviations: Deviations, lead: Numbers) -> Deviations:
+def _hide_lead_up(deviations: Deviations, lead: Numbers) -> Deviations:
     """Hide from each day the lead-up of one behaviour, given by its place in `WITH_LEAD_UP`."""
     days = deviations.days
     hidden = {
@@ -72,7 +72,7 @@ def _flatten(deviations: Deviations, lead: Numbers) -> Deviations:
     return Deviations(days.with_columns(pl.DataFrame(hidden)), deviations.behaviours, deviations.cells)
 
 
-def _weightiest(reasons: list[Reason]) -> list[Reason]:
+def _strongest(reasons: list[Reason]) -> list[Reason]:
     reasons = sorted(reasons, key=lambda reason: -reason.weight)
     total = sum(reason.weight for reason in reasons if reason.weight > 0)
     shares = [reason.weight / total if total else 1.0 for reason in reasons[: MOST_REASONS if total else 1]]

@@ -9,7 +9,7 @@ from feditd.stream.baselines.features import LEARNING_DAYS
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS, NUMBER
 
 _FIRST_TIME = {"machine": "on a machine", "address": "from an address", "subject": "with a site, recipient or program"}
-_MARKED_RISE = 0.25
+_CLEAR_RISE = 0.25
 
 
 class Reason(BaseModel):
@@ -42,8 +42,8 @@ def seen_today(seen: dict[str, Any], weight: float) -> Reason:
         elif behaviour.remembers == "machine" and seen["not_own"] and seen["share"] > 0.5:
             observed += ", on a machine that is not their own"
 
-    # While a habit is growing, the recent days would hide how far it has come.
-    settled = seen["rise_20"] > _MARKED_RISE
+    # While a habit is growing, the recent days would make it look usual.
+    settled = seen["rise_20"] > _CLEAR_RISE
     share, level = (seen["settled_share"], seen["settled_usual"]) if settled else (seen["share"], seen["usual"])
     usual = math.expm1(level) if share > 0 and before and not learning else None
     if learning:

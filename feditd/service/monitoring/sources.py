@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from feditd.dates import day_at, to_date
 from feditd.service.runtime import Runtime
 from feditd.stream.baselines.peers import SILENT_AFTER_DAYS
-from feditd.stream.days.wrong_clocks import Direction, unmended
+from feditd.stream.days.wrong_clocks import Direction, still_wrong
 from feditd.stream.state.shard import last_heard
 
 
@@ -44,5 +44,5 @@ def read_wrong_clocks(runtime: Runtime) -> list[Clock]:
             claimed=to_date(clock.day),
             last_at=datetime.fromtimestamp(clock.seen_at, UTC),
         )
-        for clock in unmended(noted, runtime.clock())
+        for clock in still_wrong(noted, runtime.clock())
     ]

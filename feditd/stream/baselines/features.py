@@ -13,7 +13,7 @@ from feditd.stream.days.days import KEY, Days
 from feditd.stream.identity.hashed_values import match_short_hashes
 from feditd.stream.vocabulary.behaviours import WITH_LEAD_UP
 
-LEARNING_DAYS = 10  # with fewer earlier days, a person leans on their peers
+LEARNING_DAYS = 10  # with fewer earlier days, the peers' averages fill in for a person's own
 UNUSUAL_HOUR_SHARE = 0.1  # an hour is outside a person's hours if fewer of their days had activity near it
 OWN_VALUE_SHARE = 0.2  # a machine, address or site is a person's own if at least this share of their days had it
 
@@ -54,7 +54,7 @@ class Deviations:
 
 
 def compare(days: Days, baselines: Baselines, peers: Peers) -> Deviations:
-    """Set each day against the days before it in `baselines`. No day's result depends on the others in `days`."""
+    """Compare each day with the days before it in `baselines`. No day's result depends on the others in `days`."""
     keys = days.keys().with_row_index("row")
     values, earlier = match_short_hashes([days.hashed_values, baselines.hashed_values], ["person", "behaviour"])
     timeline = Timeline(Baselines(baselines.totals, earlier), peers)
@@ -107,7 +107,7 @@ def _joined(parts: list[dict[str, Floats]]) -> dict[str, Floats]:
 
 
 def _novelty(values: pl.DataFrame, seen: pl.DataFrame, timeline: Timeline, spans: Spans) -> pl.DataFrame:
-    """A row for each of `seen`. A day that may have had a value makes it less new, but is no sign that it recurs."""
+    """A row for each of `seen`. A day that may have had a value makes it less new, but does not show that it recurs."""
     spans = spans[values["row"].to_numpy()]
     earlier, settled = timeline.visits(values, spans)
     recent = earlier - settled

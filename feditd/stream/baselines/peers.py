@@ -8,8 +8,8 @@ from feditd.stream.columnar.grouping import Runs
 from feditd.stream.days.days import BY_BEHAVIOUR, KEY, Days
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS, SINCE, SOURCE_OF, SOURCES, VOCABULARY_VERSION
 
-HORIZON_DAYS = 126  # nothing older than this has any bearing on a day's score
-SILENT_AFTER_DAYS = 3  # so that a weekend is a quiet source, not a missing one
+HORIZON_DAYS = 126  # nothing older than this affects a day's score
+SILENT_AFTER_DAYS = 3  # so that a source without events over a weekend still counts as reporting
 # The snapshot for a date covers four weeks that end two days earlier, and so is complete in every time zone.
 _SNAPSHOT_FROM, _SNAPSHOT_TO = 29, 2
 _STEPS = 16

@@ -1,4 +1,4 @@
-"""An act is an event once it is known whose it is, on which local day, and which behaviours it shows."""
+"""Classifying events: whose each is, on which local day, and which behaviours it shows."""
 
 import itertools
 import re
@@ -53,7 +53,7 @@ _REMEMBERED = 1 << 16
 
 
 class Classifier:
-    """Turns events into acts, each by itself: the result never depends on what else is in the batch."""
+    """Classifies each event by itself: the result never depends on what else is in the batch."""
 
     def __init__(self, site: Site, identities: Identities) -> None:
         self._zone = site.timezone
@@ -65,7 +65,7 @@ class Classifier:
         self.identities = identities
 
     def classify(self, events: pl.DataFrame, *, live: bool | pl.Series = True) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """Return the acts in the order of `events`, and the accounts seen (`user`, `person`)."""
+        """Return the classified events in the order of `events`, and the accounts seen (`user`, `person`)."""
         events = events.rechunk()
         users, places = distinct(events["user"])
         accounts = self.identities.resolve(users)
@@ -167,7 +167,7 @@ def with_columns_of(schema: pl.Schema, events: pl.DataFrame) -> pl.DataFrame:
 
 
 def first_deliveries(classified: pl.DataFrame) -> pl.DataFrame:
-    """Drop each act whose id came earlier in `classified` with the same person, day and action."""
+    """Drop each event whose id came earlier in `classified` with the same person, day and action."""
     fingerprint = pl.col("fingerprint")
     if classified.select(fingerprint.drop_nulls().n_unique() == fingerprint.count()).item():
         return classified

@@ -78,7 +78,7 @@ class Corpus:
             yield Share(classified, Days(cells, values))
 
     def compare(self, share: Share, people: set[int] | None = None) -> Deviations:
-        """Set the days of a share, or of only some `people` in it, against their baselines."""
+        """Compare the days of a share, or of only some `people` in it, with their baselines."""
         days = share.days
         if people is not None:
             days = days.only(person_frame(people))

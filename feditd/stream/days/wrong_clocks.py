@@ -1,4 +1,4 @@
-"""Events whose date cannot be true. They are counted on that date, but say nothing of what time it is."""
+"""Events whose date cannot be true. They are counted on that date, but do not advance the site's event time."""
 
 from collections.abc import Iterable, Iterator
 from typing import Literal
@@ -14,7 +14,7 @@ Direction = Literal["ahead", "behind"]
 AHEAD_DAYS = 1  # of the time of counting; no time zone is that far ahead
 BEHIND_DAYS = 30  # of the site's event time, for an event that is not backfilled
 _BEHIND_ITS_BATCH_DAYS = 366  # one batch may hold months of history
-MENDED_AFTER_S = DAY_S  # without a wrong date; right ones prove nothing, since they may come from other machines
+CORRECTED_AFTER_S = DAY_S  # without a wrong date; right ones prove nothing, since they may come from other machines
 
 _TIME = pl.col("day").cast(pl.Int64) * DAY_S + pl.col("second")
 
@@ -28,7 +28,7 @@ class WrongClock(msgspec.Struct, frozen=True):
 
 
 class Dated:
-    """A batch of acts, divided by whether their dates are plausible. `watermark` is the event time before it."""
+    """Classified events, divided by whether their dates are plausible. `watermark` is the event time before it."""
 
     def __init__(self, classified: pl.DataFrame, watermark: int, now: float) -> None:
         classified = classified.select("day", "behaviours", "live", time=_TIME)
@@ -67,11 +67,11 @@ def latest_of(*heard: dict[str, int]) -> dict[str, int]:
     return dict(sorted(pair for part in heard for pair in part.items()))
 
 
-def unmended(clocks: Iterable[WrongClock], now: float) -> tuple[WrongClock, ...]:
+def still_wrong(clocks: Iterable[WrongClock], now: float) -> tuple[WrongClock, ...]:
     """Add up the clocks that were wrong lately, to one for each source and direction."""
     total: dict[tuple[str, Direction], WrongClock] = {}
     for clock in sorted(clocks, key=lambda clock: clock.seen_at):
-        if now - clock.seen_at < MENDED_AFTER_S:
+        if now - clock.seen_at < CORRECTED_AFTER_S:
             earlier = total.get(key := (clock.source, clock.direction))
             total[key] = msgspec.structs.replace(clock, events=clock.events + (earlier.events if earlier else 0))
     return tuple(total[key] for key in sorted(total))

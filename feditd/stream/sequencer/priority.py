@@ -1,4 +1,4 @@
-"""Which changes to a day may well raise a finding. Every change is scored; these are scored first."""
+"""Which changes to a day are likely to raise a finding. Every change is scored; these are scored first."""
 
 from collections.abc import Callable, Sequence
 
@@ -15,10 +15,10 @@ from feditd.stream.vocabulary.behaviours import BEHAVIOURS
 _IS_COMMON = np.array([behaviour.common for behaviour in BEHAVIOURS])
 _FEW = 32
 
-# A person's routine: for each behaviour that they show on a fifth of their days, what such a day keeps within.
+# A person's routine: for each behaviour that they show on a fifth of their days, the limits of such a day.
 _ROUTINE = np.dtype([("behaviour", "u1"), ("count", "<f4"), ("marks", "<f4"), ("hours", "<u4")])
 _ROUTINE_SHARE = 0.2
-_LEEWAY = 2  # times their mean
+_LIMIT_FACTOR = 2  # times their mean
 _OWN = ("person", "behaviour")
 
 
@@ -30,7 +30,8 @@ def pack_routines(baselines: Baselines, people: pl.DataFrame) -> list[bytes]:
     np.bitwise_or.at(hours, slot, totals["hours"].to_numpy())
     days = np.bincount(find(baselines.keys(), people, ["person"]), minlength=people.height)
     kept = np.flatnonzero(done > _ROUTINE_SHARE * np.repeat(days, width))
-    limits = {name: _LEEWAY * np.bincount(slot, totals[name], slots)[kept] / done[kept] for name in ("count", "marks")}
+    means = {name: np.bincount(slot, totals[name], slots)[kept] / done[kept] for name in ("count", "marks")}
+    limits = {name: _LIMIT_FACTOR * mean for name, mean in means.items()}
     rows = {"person": people["person"].to_numpy()[kept // width], "behaviour": kept % width, "hours": hours[kept]}
     return pack(people, pl.DataFrame(rows | limits), _ROUTINE)
 
@@ -38,15 +39,15 @@ def pack_routines(baselines: Baselines, people: pl.DataFrame) -> list[bytes]:
 def changes(before: Days, after: Days, routines_of: Callable[[list[str]], Sequence[bytes | None]]) -> pl.DataFrame:
     """Return each `person` who got more events, from which `first` to which `last` day, and their `urgency`.
 
-    That counts the pressing changes: a behaviour gets a further mark or doubles, a common one only past a few, and it
-    is outside the person's routine.
+    That counts the urgent changes: a behaviour gets another hashed value or doubles, and is outside the person's
+    routine. A common behaviour must double and reach `_FEW` events.
     """
     old, new = before.totals(), after.totals()
     places = find(new, old, BY_BEHAVIOUR)
     had, has = picked(old["count"], places), new["count"].to_numpy()
     doubled = (had ^ has) > had  # it has a higher bit
-    marked = new["marks"].to_numpy() > picked(old["marks"], places)
-    urgent = np.where(_IS_COMMON[new["behaviour"].to_numpy()], doubled & (has >= _FEW), doubled | marked)
+    more_values = new["marks"].to_numpy() > picked(old["marks"], places)
+    urgent = np.where(_IS_COMMON[new["behaviour"].to_numpy()], doubled & (has >= _FEW), doubled | more_values)
 
     grown = new[np.flatnonzero(urgent)]
     people = np.unique(grown["person"]).tolist()

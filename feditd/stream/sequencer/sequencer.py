@@ -21,7 +21,7 @@ from feditd.stream.archive.events import EventArchive
 from feditd.stream.archive.segments import SegmentName, Segments
 from feditd.stream.archive.upgrade import archive_evidence_of_format_1
 from feditd.stream.days.classifier import Classifier
-from feditd.stream.days.wrong_clocks import Dated, latest_of, unmended
+from feditd.stream.days.wrong_clocks import Dated, latest_of, still_wrong
 from feditd.stream.sequencer.checkpoints import Draft, restore_hot_state
 from feditd.stream.sequencer.closing import in_parts, retire
 from feditd.stream.sequencer.erase_and_merge import ErasuresAndMerges
@@ -281,5 +281,5 @@ class Sequencer:
             progress,
             watermark=dated.watermark,
             last_heard=latest_of(progress.last_heard or {}, dated.last_heard()),
-            wrong_clocks=unmended([*progress.wrong_clocks, *dated.wrong_clocks()], now),
+            wrong_clocks=still_wrong([*progress.wrong_clocks, *dated.wrong_clocks()], now),
         )

@@ -1,4 +1,4 @@
-"""What kind of place a web site or a mail domain is."""
+"""The category of a web site or a mail domain."""
 
 import re
 from collections.abc import Iterator
@@ -15,15 +15,15 @@ _PRIVATE_MAIL = """
     hotmail.co.uk juno.com live.com me.com msn.com naver.com netzero.com optonline.net orange.fr outlook.com
     qq.com sbcglobal.net t-online.de verizon.net web.de yahoo.co.jp yahoo.co.uk yahoo.com yandex.com yandex.ru
 """
-_TELLING_NAME = re.compile(r"(?<!anti)(?<!anti-)(?:keylog|spyware)|warez|crackz")
-# The proxy has no opinion, or the category is not a proxy's.
-_NO_VERDICT = r"unknown|uncategori|unrated|not_resolved|miscellaneous|^\W*(?:none|other|any|n/?a)?\W*$|removable$"
+_HACKING_NAME = re.compile(r"(?<!anti)(?<!anti-)(?:keylog|spyware)|warez|crackz")
+# The proxy does not know the site, or the category is not a proxy's.
+_NO_CATEGORY = r"unknown|uncategori|unrated|not_resolved|miscellaneous|^\W*(?:none|other|any|n/?a)?\W*$|removable$"
 SiteKind: Any = pl.Enum(["internal", "private_mail", "other", *WEB_CATEGORIES])
 
 
 def kind_by_proxy(category: str) -> str | None:
-    """Say what a proxy's category, in lower case and with underscores, makes of a site."""
-    if re.search(_NO_VERDICT, category):
+    """Return the kind of site that a proxy's category, in lower case and with underscores, stands for."""
+    if re.search(_NO_CATEGORY, category):
         return None
     return next((name for name, kind in WEB_CATEGORIES.items() if re.search(kind.proxy_words, category)), "other")
 
@@ -42,12 +42,12 @@ class Categories:
         self._firm.update(*site.domains.values())
 
     def is_firm(self, domain: str) -> bool:
-        """Whether the lists hold against a proxy's category: the site's own do, and no proxy has one for leaks."""
+        """Whether the lists override a proxy's category: the site's own do, and no proxy has one for leaks."""
         return not self._firm.isdisjoint(_parents(domain))
 
     def of_site(self, domain: str) -> str | None:
         listed = next((self._kinds[parent] for parent in _parents(domain) if parent in self._kinds), None)
-        return listed or ("hacking" if _TELLING_NAME.search(domain) else None)
+        return listed or ("hacking" if _HACKING_NAME.search(domain) else None)
 
     def of_recipient(self, domain: str) -> str:
         """Return `internal`, `personal`, `competitor` or `outside`."""
