@@ -31,6 +31,7 @@ from tests.deploy.test_stored_sites import Stored, verdicts
 from tests.extended import run_extended
 from tests.harness import SteppedSite
 from tests.logs import night_leak
+from tests.service.test_rebuild import finish
 
 NEWER = VOCABULARY_VERSION + 1
 # Everybody does this every day, so it would be everybody's first time.
@@ -101,15 +102,28 @@ def count_older_frame(folder):
     return [records.decode_day(data).vocabulary for data in (first, then)]
 
 
+def rebuild_site(folder, scorer):
+    """Return on how many of Ana's days the new behaviour is known, before and after a rebuild."""
+    stored, known = Stored(STORED / "0.1.0" / "embedded", folder / "again"), []
+    with chdir(stored.folder), closing(EmbeddedSite(stored.now, folder / "data", scorer, stored.site)) as site:
+        for step in (site.settle, lambda: finish(site)):
+            step()
+            days, _, _ = site.runtime.shards[0].affected({site.person("ana"): records.Pending(0, records.LAST_DAY)})
+            news = days.cells.filter(vocabulary=VOCABULARY_VERSION, behaviour=NUMBER["web_news"])
+            known.append(news["day"].n_unique())
+    return known
+
+
 def report(folder):
     scorer = Scorer(Model.load(), ModelSettings())
-    print(json.dumps([run_stored_site(folder, scorer, extended=True), count_older_frame(folder)]))
+    added = run_stored_site(folder, scorer, extended=True)
+    print(json.dumps([added, count_older_frame(folder), rebuild_site(folder / "plain", scorer)]))
 
 
 def test_a_behaviour_is_added_in_one_declaration_and_runs_on_stored_data(tmp_path, starter):
     program = f"import pathlib, {__name__} as test; test.report(pathlib.Path.cwd())"
-    added, vocabularies = json.loads(run_extended(tmp_path, [DECLARATION], program))
     plain = run_stored_site(tmp_path / "plain", starter, extended=False)
+    added, vocabularies, rebuilt = json.loads(run_extended(tmp_path, [DECLARATION], program))
 
     assert added["news"] == [[2, len(WEEKDAYS) - 1, 1, 0, 0, 0]]
     assert added["last behaviour's share at the site"] > 0.75
@@ -119,6 +133,7 @@ def test_a_behaviour_is_added_in_one_declaration_and_runs_on_stored_data(tmp_pat
     for name in ("snapshots", "stored scores", "stored matches", "later scores"):
         assert added[name] == pytest.approx(plain[name], abs=1e-5), name
     assert vocabularies == [NEWER, 1]
+    assert rebuilt == [0, len(WEEKDAYS)]
 
 
 def test_whatever_a_newer_vocabulary_stored_is_refused():
