@@ -1,6 +1,6 @@
 """feditd scan"""
 
-import json
+import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -23,6 +23,7 @@ def scan_logs(
 ) -> None:
     """Score every person's every day in some logs, and show the findings."""
     from feditd.alerts.findings.rules import Rules
+    from feditd.alerts.findings.spool import FindingSpool
     from feditd.cli.inputs import open_corpus, read_people
     from feditd.cli.terminal import out, progress
     from feditd.config import load_site
@@ -31,17 +32,22 @@ def scan_logs(
 
     site, chosen = load_site(site_file), Model.load(model)
     rules = Rules(site.rules)
-    with open_corpus(logs, site, format, rejects, scores, alerts, evidence=bool(alerts)) as (corpus, _):
+    with (
+        open_corpus(logs, site, format, rejects, scores, alerts, evidence=bool(alerts)) as (corpus, _),
+        tempfile.TemporaryFile(prefix="feditd-") as temporary,
+    ):
         people = read_people(users, site, corpus)
         from feditd.alerts.findings.scan import highest, scan
         from feditd.detector.scoring.scorer import Scorer
 
+        spool = FindingSpool(temporary)
+        most, write = (None, spool.add) if alerts else (_FINDINGS_SHOWN, None)
         with progress("Scoring") as update:
-            found = scan(corpus, Scorer(chosen, site.model), rules, people, None if alerts else _FINDINGS_SHOWN, update)
-    if scores:
-        write_csv(found.scores, scores)
-    if alerts:
-        alerts.write_text("".join(json.dumps(finding) + "\n" for finding in found.findings))
+            found = scan(corpus, Scorer(chosen, site.model), rules, people, most, update, write)
+        if scores:
+            write_csv(found.scores, scores)
+        if alerts:
+            spool.write((finding["id"] for finding in found.findings), alerts)
 
     for finding in highest(found.findings, _FINDINGS_SHOWN):
         out.print(f"{finding['day']}  {finding['user']}  {finding['score']:.4f}", style="bold")

@@ -30,7 +30,9 @@ from tests.logs import event, night_leak, office_weeks, parse
 
 def findings(events, scorer):
     with Corpus([parse(events)], Site(), evidence=True) as corpus:
-        return scan(corpus, scorer, Rules({}), None, None, lambda done, total: None).findings
+        written = []
+        scan(corpus, scorer, Rules({}), None, None, lambda done, total: None, written.append)
+    return written
 
 
 def colleague(*actions):

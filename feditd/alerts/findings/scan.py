@@ -1,6 +1,6 @@
 """Scoring files: every day's score, and a finding for each day that the model or a rule flags."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,9 @@ from feditd.prefetch import one_ahead
 from feditd.stream.baselines.features import Deviations
 from feditd.stream.days.corpus import Corpus, Share
 from feditd.stream.days.days import KEY
-from feditd.stream.days.evidence import describe, in_time_order, showing
+from feditd.stream.days.evidence import LEAD_UP_DAYS, at_most, describe, in_time_order, shows
+
+MAX_EVIDENCE_EVENTS = 100_000  # of a finding's day, and as many of the weeks before it
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,13 @@ def scan(
     people: set[int] | None,
     most_findings: int | None,
     progress: Callable[[int, int], None],
+    write: Callable[[dict[str, Any]], None] | None = None,
 ) -> Scan:
-    """Score the days of `people`, or of everyone. Findings have evidence if the corpus kept it."""
+    """Score the days of `people`, or of everyone.
+
+    `write` is given each finding with its evidence, which the corpus must have kept. The result has no evidence, since
+    that of all findings may not fit in memory.
+    """
     frames = [pl.DataFrame(schema=KEY | {"score": pl.Float64})]
     findings: list[dict[str, Any]] = []
     ruled = 0
@@ -50,7 +57,12 @@ def scan(
         rows = np.concatenate(
             [some[np.argsort(-scores[some], kind="stable")[:most_findings]] for some in (by_model, by_rule)]
         )
-        findings += _findings(corpus, share, scorer, deviations.take(rows), scores[rows].tolist(), hits)
+        chosen = deviations.take(rows)
+        found = _findings(corpus, scorer, chosen, scores[rows].tolist(), hits)
+        if write:
+            for finding in _with_evidence(share, chosen, found):
+                write(finding)
+        findings += found
         progress(done, len(corpus))
     table = pl.concat(frames).select(
         user=pl.col("person").replace_strict(corpus.accounts, return_dtype=pl.String),
@@ -70,15 +82,12 @@ def highest(findings: list[dict[str, Any]], most: int | None) -> list[dict[str, 
 
 def _findings(
     corpus: Corpus,
-    share: Share,
     scorer: Scorer,
     chosen: Deviations,
     scores: list[float],
     hits: dict[tuple[int, int], list[Rule]],
 ) -> list[dict[str, Any]]:
     """The days that the model flags come first in `chosen`."""
-    classified = share.classified.join(chosen.days, on=[*KEY], how="semi")
-    evidence = in_time_order(classified).partition_by(*KEY, as_dict=True) if classified.height else {}
     flagged = sum(score >= scorer.threshold for score in scores)
     explained = explain(scorer, chosen.take(np.arange(flagged)))
     found = []
@@ -98,9 +107,21 @@ def _findings(
                 "learning": learning,
                 "rules": [rule.hit.model_dump() for rule in rules],
                 "reasons": [reason.model_dump() for reason in reasons],
-                "evidence": describe(showing(evidence[person, day], {reason.behaviour for reason in reasons}))
-                if evidence
-                else [],
             }
         )
     return found
+
+
+def _with_evidence(share: Share, chosen: Deviations, findings: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    theirs = share.classified.join(chosen.days, on="person", how="semi")
+    by_person = in_time_order(theirs).partition_by("person", as_dict=True)
+    for finding, (person, day) in zip(findings, chosen.days.select(*KEY).iter_rows(), strict=True):
+        reasons, evidence = finding["reasons"], dict[str, Any]()
+        for key, first, last, behaviours in (
+            ("evidence", day, day, {reason["behaviour"] for reason in reasons}),
+            ("earlier_evidence", day - LEAD_UP_DAYS, day - 1, {r["behaviour"] for r in reasons if not r["count"]}),
+        ):
+            events = by_person[person,].filter(pl.col("day").is_between(first, last), shows(behaviours))
+            evidence[key] = describe(at_most(events, MAX_EVIDENCE_EVENTS, behaviours))
+            evidence[f"{key}_total"] = events.height
+        yield finding | evidence

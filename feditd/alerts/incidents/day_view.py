@@ -8,12 +8,13 @@ import polars as pl
 from pydantic import BaseModel
 
 from feditd.dates import to_date
+from feditd.stream.days.evidence import LEAD_UP_DAYS
 from feditd.stream.state.damage import unpack_readable
 from feditd.stream.state.records import decode_day, hot_key
 from feditd.stream.state.shard import Shard
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS
 
-DAYS_SHOWN = 56
+DAYS_SHOWN = LEAD_UP_DAYS + 1
 
 
 class Activity(BaseModel):

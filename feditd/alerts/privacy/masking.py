@@ -7,11 +7,16 @@ from typing import Any
 _SITE = re.compile(r"^[a-zA-Z]+://(?:[^/?#@]*@)?([^/?#:]+)")
 _MAIL_DOMAIN = re.compile(r"@([\w.-]+)")
 _EXTENSION = re.compile(r"\.([a-zA-Z][a-zA-Z0-9]{1,3}|7z)$")
+_HARMLESS = ("day", "time", "behaviours", "action", "size", "attachments", "outcome")
+# Any other category is free text from a log, which may name the person.
+_OWN_CATEGORIES = ("remote", "to_removable", "external", "anonymous")
 
 
 def mask(event: dict[str, Any], name: str, secret: bytes) -> dict[str, Any]:
     """Keep what was done and to what kind of thing. The same host or address always gets the same stand-in."""
-    masked = {field: value for field, value in event.items() if field in ("time", "behaviours", "action", "size")}
+    masked = {field: value for field, value in event.items() if field in _HARMLESS}
+    if event.get("category") in _OWN_CATEGORIES:
+        masked["category"] = event["category"]
     for field in ("host", "address"):
         if field in event:
             masked[field] = f"{field}-{hmac.digest(secret, event[field].lower().encode(), 'sha256').hex()[:6]}"

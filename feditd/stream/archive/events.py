@@ -1,8 +1,8 @@
 """Every counted event: in the database as sealed chunks, and since the last checkpoint in hot state as segments."""
 
-import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -10,10 +10,10 @@ import sqlalchemy as sa
 
 from feditd.storage.database import Database, Serial, in_chunks, insert_columns, metadata
 from feditd.storage.encryption import Seal
-from feditd.stream.archive.chunks import Chunk, pack_chunks, unpack_chunks
+from feditd.stream.archive.chunks import MOST_EVENTS, Chunk, pack_chunks, unpack_chunks
 from feditd.stream.archive.segments import Segments
 from feditd.stream.days.classifier import ARCHIVED
-from feditd.stream.days.evidence import in_time_order
+from feditd.stream.days.evidence import DayEvents
 from feditd.stream.identity.people import People
 from feditd.stream.identity.resolver import shard_of
 from feditd.stream.state.archive import shards
@@ -50,7 +50,11 @@ class EventArchive:
     shards: Sequence[Shard]
 
     def days(self, person: int, first: int, last: int) -> Iterator[pl.DataFrame]:
-        """Yield a person's events on each date from `first` to `last` that has any, in time order.
+        """Yield a person's events on each date from `first` to `last` that has any, in time order."""
+        return (day.load(day.index) for day in self.days_in_parts(person, first, last))
+
+    def days_in_parts(self, person: int, first: int, last: int) -> Iterator[DayEvents]:
+        """As `days`, but a date's chunks are unpacked only when needed, a few at a time.
 
         Hot state is read first. A segment leaves it only after its events are in the database, and the revision that
         is read along with the chunks says which segments those are. So no event is missed or seen twice.
@@ -59,16 +63,27 @@ class EventArchive:
             return
         shard = self.shards[shard_of(person, len(self.shards))]
         hot = self.segments.read(shard, self.segments.names(shard, person))
-        revision = sa.select(shards.c.revision).filter_by(shard=shard.number).scalar_subquery().label("revision")
-        query = sa.select(chunks, revision).filter_by(person=person).where(chunks.c.day.between(first, last))
+        wanted = pl.col("person") == person, pl.col("day").is_between(first, last)
+        recent = [(name.revision, self.segments.open([sealed], *wanted)) for name, sealed in hot.items()]
+        theirs = sa.select(chunks.c.day).filter_by(person=person).where(chunks.c.day.between(first, last))
         with self.database.read() as connection:
-            rows = connection.execute(query.order_by(chunks.c.day)).all()
-        newer = (sealed for name, sealed in hot.items() if not rows or name.revision > (rows[0].revision or 0))
-        recent = self.segments.open(newer, pl.col("person") == person, pl.col("day").is_between(first, last))
-        stored = {day: list(theirs) for day, theirs in itertools.groupby(rows, lambda row: row.day)}
-        for day in sorted({*stored, *recent["day"]}):
-            archived = unpack_chunks(_opened(stored.get(day, ()), seals))[ARCHIVED.names()]
-            yield in_time_order(pl.concat([archived, recent.filter(day=day)]))
+            dates = set(connection.scalars(theirs.distinct()))
+        revision = sa.select(shards.c.revision).filter_by(shard=shard.number).scalar_subquery().label("revision")
+        query = sa.select(chunks, revision).filter_by(person=person).order_by(chunks.c.id)
+
+        def unpack(rows: Sequence[sa.Row[Any]]) -> pl.DataFrame:
+            return unpack_chunks(_opened(rows, seals))[ARCHIVED.names()]
+
+        for day in sorted(dates.union(*(events["day"].unique() for _, events in recent))):
+            with self.database.read() as connection:
+                rows = {row.id: row for row in connection.execute(query.where(chunks.c.day == day))}
+            covered = max((row.revision or 0 for row in rows.values()), default=-1)
+            newer = pl.concat([ARCHIVED.to_frame(), *(events for at, events in recent if at > covered)]).filter(day=day)
+            parts = [partial(unpack, [rows[id] for id in ids]) for ids in in_portions(rows.values(), MOST_EVENTS)]
+            count = newer.height + sum(row.events for row in rows.values())
+            is_exact = all(row.format > 1 for row in rows.values())  # format 1 did not count its events
+            if count:
+                yield DayEvents(day, [*parts, newer.clone] if newer.height else parts, count if is_exact else None)
 
     def day(self, person: int, day: int) -> pl.DataFrame:
         return next(self.days(person, day, day), ARCHIVED.to_frame())
@@ -107,12 +122,12 @@ def delete_events(connection: sa.Connection, people: Collection[int]) -> None:
     connection.execute(sa.delete(chunks).where(chunks.c.person.in_(people)))
 
 
-def in_portions(heads: Iterable[sa.Row[Any]]) -> Iterator[list[int]]:
-    """Yield the ids of chunks, in order, for about `EVENTS_AT_ONCE` events at a time."""
+def in_portions(heads: Iterable[sa.Row[Any]], size: int = EVENTS_AT_ONCE) -> Iterator[list[int]]:
+    """Yield the ids of chunks, in order, for about `size` events at a time."""
     ids, events = list[int](), 0
     for head in heads:
         ids.append(head.id)
-        if (events := events + head.events) >= EVENTS_AT_ONCE:
+        if (events := events + head.events) >= size:
             yield ids
             ids, events = [], 0
     if ids:

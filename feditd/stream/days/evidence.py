@@ -1,30 +1,120 @@
-"""Events as an analyst is shown them."""
+"""Events as an analyst is shown them: their order, which are behind a finding's reasons, and their fields."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cached_property, lru_cache
+from typing import Any
 
 import polars as pl
 
+from feditd.dates import to_date
+from feditd.stream.days.classifier import ARCHIVED, LOGGED
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS, NUMBER
 
-FIELDS = ("action", "size", "id", "host", "address", "target")
+# The columns that are shown, in the order of an export. The account is never among them.
+_FIRST = ("action", "size", "id", "host", "address", "target")
+FIELDS = (*_FIRST, *(name for name in LOGGED if name not in (*_FIRST, "time", "zoned", "user")))
+KEYS = ("day", "time", "behaviours", *("outcome" if name == "failed" else name for name in FIELDS))
+LEAD_UP_DAYS = 55  # the dates before a day that a reason about "the weeks before" refers to
+
+# One number that sorts a day's events by second, action and a hash of the rest. It depends on the event alone, so the
+# order is the same however the events arrived or are stored.
+_ORDER = (
+    pl.col("second").cast(pl.UInt64) * (1 << 47)
+    + pl.col("action").to_physical().cast(pl.UInt64) * (1 << 39)
+    + pl.struct("behaviours", *FIELDS[1:]).hash() // (1 << 25)
+).alias("order")
+
+
+class DayEvents:
+    """A person's events on one date, read a part at a time, since a day may have millions."""
+
+    def __init__(self, day: int, parts: Sequence[Callable[[], pl.DataFrame]] = (), count: int | None = None) -> None:
+        """Each of `parts` returns some of the events, in any order. `count` is their number, if that is known."""
+        self.day = day
+        self._count = count
+        self._parts = range(len(parts) or 1)
+        self._read = lru_cache(1)(lambda part: parts[part]() if parts else ARCHIVED.to_frame())
+
+    def __len__(self) -> int:
+        return self.index.height if self._count is None else self._count
+
+    @cached_property
+    def index(self) -> pl.DataFrame:
+        """A small row for each event, in time order, with its `behaviours`."""
+        row = pl.int_range(pl.len(), dtype=pl.UInt32)
+        parts = (self._read(at).select(_ORDER, "behaviours", row=row, part=pl.lit(at, pl.UInt32)) for at in self._parts)
+        return pl.concat(parts).sort("order", maintain_order=True).drop("order")
+
+    def load(self, chosen: pl.DataFrame) -> pl.DataFrame:
+        """Return the events for some rows of `index`, in the order of those rows."""
+        parts = chosen.with_row_index("place").group_by("part")
+        found = [self._read(part)[rows["row"]].with_columns(rows["place"]) for (part,), rows in parts]
+        return pl.concat(found).sort("place").drop("place") if found else ARCHIVED.to_frame()
 
 
 def in_time_order(events: pl.DataFrame) -> pl.DataFrame:
-    """The order within a second depends on the events alone, not on how they arrived."""
-    return events.sort("day", "second", *FIELDS)
+    return events.sort("day", _ORDER)
 
 
-def showing(events: pl.DataFrame, behaviours: Collection[str]) -> pl.DataFrame:
-    """Keep the events that show any of `behaviours`."""
-    tests = (pl.col("behaviours").bin.contains(bytes([NUMBER[name]])) for name in behaviours)
-    return events.filter(pl.any_horizontal(False, *tests))
+def shows(behaviours: Iterable[str]) -> pl.Expr:
+    """Whether an event shows any of `behaviours`. None shows a name from outside the vocabulary, such as a flow's."""
+    numbers = (NUMBER[name] for name in behaviours if name in NUMBER)
+    tests = (pl.col("behaviours").bin.contains(bytes([number])) for number in numbers)
+    return pl.any_horizontal(pl.repeat(False, pl.len()), *tests)
 
 
-def describe(events: pl.DataFrame) -> list[dict[str, object]]:
-    """Spell out events, each without the fields that it lacks."""
+def count_behaviours(events: pl.DataFrame) -> dict[str, int]:
+    counts: dict[str, int] = {}
+    for numbers, count in events["behaviours"].value_counts().sort("behaviours").iter_rows():
+        for name in (BEHAVIOURS[number].name for number in numbers):
+            counts[name] = counts.get(name, 0) + count
+    return counts
+
+
+def at_most(events: pl.DataFrame, limit: int, first: Collection[str] = ()) -> pl.DataFrame:
+    """Keep up to `limit` events, in their order, preferring those that show any of `first`.
+
+    The behaviours take turns, so that a million downloads do not displace one upload.
+    """
+    if events.height <= limit:
+        return events
+    turns = (
+        pl.when(shows([name])).then(shows([name]).cum_sum() + (0 if name in first else events.height))
+        for name in count_behaviours(events)
+    )
+    turn = pl.min_horizontal(pl.repeat(2 * events.height + 1, pl.len()), *turns)
+    return events.filter(turn.rank("ordinal") <= limit)
+
+
+def read_page(
+    days: Iterable[DayEvents], behaviour: str | None, limit: int, offset: int
+) -> tuple[pl.DataFrame, int | None]:
+    """Return a page of events, and how many there are in all, unless later dates were left unread."""
+    found, passed = [ARCHIVED.to_frame()], 0
+    for day in days:
+        if passed >= offset + limit:
+            return pl.concat(found), None
+        if behaviour is None and passed + len(day) <= offset:
+            passed += len(day)
+            continue
+        matching = day.index.filter(shows([behaviour])) if behaviour else day.index
+        found.append(day.load(matching[max(offset - passed, 0) : offset + limit - passed]))
+        passed += matching.height
+    return pl.concat(found), passed
+
+
+def describe(events: pl.DataFrame) -> list[dict[str, Any]]:
+    """Spell out events under `KEYS`, each without the fields that it lacks."""
+    columns = events.select("day", "second", "behaviours", *FIELDS)
     return [
-        {"time": time.strftime("%H:%M:%S", time.gmtime(second)), "behaviours": [BEHAVIOURS[n].name for n in shown]}
-        | {name: value for name, value in zip(FIELDS, fields, strict=True) if value}
-        for second, shown, *fields in events["second", "behaviours", *FIELDS].iter_rows()
+        {
+            "day": to_date(day).isoformat(),
+            "time": time.strftime("%H:%M:%S", time.gmtime(second)),
+            "behaviours": [BEHAVIOURS[number].name for number in shown],
+        }
+        | {name: value for name, value in zip(KEYS[3:], fields, strict=True) if value}
+        for day, second, shown, *fields in columns.with_columns(
+            failed=pl.when("failed").then(pl.lit("failure"))
+        ).iter_rows()
     ]

@@ -95,6 +95,8 @@ def test_nobody_sees_labels_or_approves_their_own(console, name, log_accounts):
         ("GET", f"findings/{finding}", None),
         ("GET", f"people/{person}", None),
         ("GET", f"people/{person}/days/2026-03-02", None),
+        ("GET", f"people/{person}/events", None),
+        ("GET", f"/people/{person}/events", None),
         ("PUT", f"people/{person}/days/2026-03-02/label", {"verdict": "benign", **WHY}),
         ("POST", f"incidents/{number}/close", {"resolution": "benign", **WHY}),
         ("POST", f"incidents/{number}/export", WHY),

@@ -21,6 +21,8 @@ def test_each_way_of_opening_a_case_is_audited_once(open_console, database):
         f"incidents/{number}": ["incident.viewed"],
         f"people/N{person[1:]}": ["person.viewed"],
         f"people/{person}/days/2026-03-02": ["day.viewed"],
+        f"people/{person}/events?since=2026-03-02": ["events.viewed"],
+        f"/people/{person}/events?behaviour=upload": ["events.viewed"],
         f"findings/{analyst.read('findings')[0]['id']}": ["finding.viewed"],
         f"findings?person={person}": ["person.viewed"],
         f"scores?person={person}": ["person.viewed"],

@@ -117,7 +117,7 @@ def test_a_whole_shift(server, sign_in):
     expect(page.locator("#reasons")).to_contain_text("Visited a leak or paste site at 23:50")
     expect(page.locator("#reasons figure").first).to_be_visible()
     expect(page.locator("#timeline .named").first).to_be_visible()
-    expect(page.locator("#events")).to_contain_text("wikileaks.org/…")
+    expect(page.locator("#reasons")).to_contain_text("wikileaks.org/…")
     assert "ana.silva" not in page.content()
     page.keyboard.press("n")
     page.keyboard.type(HOSTILE)
@@ -241,3 +241,24 @@ def test_an_administrator_adds_an_account_and_makes_a_token(server, sign_in):
     form.get_by_role("button", name="Create").click()
     expect(form.get_by_label("Copy it now")).to_have_value(re.compile("^feditd_"))
     photograph(page, "token")
+
+
+def test_every_download_of_a_theft_can_be_reached(server, sign_in):
+    times = (f"2026-03-02 22:{n // 60:02}:{n % 60:02}" for n in range(802))
+    theft = [event("ana.silva", time, "download", target="plans.xlsx", size=48_000) for time in times]
+    send(server, office_weeks("ana.silva"), backfill=True)
+    send(server, [*night_leak("ana.silva"), *theft])
+    page = sign_in("sam", "analyst")
+    expect(page.locator("[data-step]").first).to_be_visible()
+    press(page, "j", "Enter")
+    photograph(page, "theft")
+
+    follow(page, "All 802 events")
+    follow(page, "Next")
+    expect(page.locator("#events")).to_contain_text("101 to 200 of 802")
+    follow(page, "Last")
+    expect(page.locator("tbody .when:first-child")).to_have_text(["2026-03-02 22:13:20", "2026-03-02 22:13:21"])
+    page.get_by_label("From").fill("")
+    page.get_by_label("Behaviour").select_option("upload")
+    click(page, "Show")
+    expect(page.locator("tbody tr")).to_contain_text(["wikileaks.org/…"])

@@ -16,6 +16,7 @@ from feditd.service.web.api import (
     incidents,
     models,
     people,
+    person_events,
     privacy,
     tuning,
 )
@@ -28,6 +29,7 @@ def api_router(runtime: Runtime, sink: Sink) -> APIRouter:
     router = APIRouter(prefix=PREFIX)
     router.include_router(events.events_router(runtime, sink))
     router.include_router(flows.flow_router(runtime), tags=["intake"], dependencies=[needs("events:write")])
-    for part in (findings, incidents, people, approvals, exports, tuning, models, health, privacy, audit, accounts):
+    cases = findings, incidents, people, person_events, approvals, exports, tuning
+    for part in (*cases, models, health, privacy, audit, accounts):
         router.include_router(part.router)
     return router

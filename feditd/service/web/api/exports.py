@@ -8,17 +8,16 @@ import msgspec
 import polars as pl
 from fastapi import APIRouter, Response
 
+from feditd.alerts.incidents.exported_events import MAX_EXPORTED_EVENTS, exported_events
 from feditd.csv_output import write_csv
-from feditd.dates import to_day
 from feditd.service.web.api.fields import Number, Reasoned, Writer
 from feditd.service.web.api.incidents import read_incident
-from feditd.service.web.api.people import read_day, read_person
+from feditd.service.web.api.people import read_person
+from feditd.service.web.api.person_events import show_events
 from feditd.service.web.console.rendering import TEMPLATES
-from feditd.stream.days.evidence import FIELDS
+from feditd.stream.days.evidence import KEYS
 
 router = APIRouter(tags=["incidents"])
-
-_COLUMNS = ("day", "time", "behaviours", *FIELDS)
 
 
 @router.post("/incidents/{id}/export", response_class=Response, responses={200: {"content": {"application/zip": {}}}})
@@ -26,16 +25,14 @@ def export_incident(context: Writer, id: Number, given: Reasoned) -> Response:
     """It names the person only while they are revealed to the caller. The audit log keeps the file's SHA-256."""
     case = context.incident(id)
     account, file = context.reveal(case.row.person, "export"), read_incident(context, case)
-    events = [
-        {"day": str(finding.day), **event}
-        for finding in reversed(file.findings)
-        for event in read_day(context, case.row.person, case.seal, to_day(finding.day), revealed=bool(account)).events
-    ]
+    chosen, left_out = exported_events(context.runtime.events, case.row.person, file.findings)
+    events = show_events(context, case.row.person, chosen, revealed=bool(account))
     content = dict(file) | {"labels": read_person(context, case.subject).labels, "events": events}
     content |= {"account": account, "exported_by": context.caller.name, "reason": given.reason}
+    content |= {"events_limit": MAX_EXPORTED_EVENTS, "events_left_out": left_out}
     table = io.BytesIO()
-    rows = [[_cell(event.get(name)) for name in _COLUMNS] for event in events]
-    write_csv(pl.DataFrame(rows, dict.fromkeys(_COLUMNS, pl.String), orient="row"), table)
+    rows = [[_cell(event.get(name)) for name in KEYS] for event in events]
+    write_csv(pl.DataFrame(rows, dict.fromkeys(KEYS, pl.String), orient="row"), table)
     files = {
         "report.html": TEMPLATES.get_template("report.html")
         .render(content, zone=context.runtime.site.timezone)

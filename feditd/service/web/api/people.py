@@ -1,8 +1,10 @@
 """People: their risk over time, their days with the original events, and the labels on those."""
 
+from collections.abc import Callable
 from datetime import date
 from typing import Annotated, Any
 
+import polars as pl
 import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Path
 from pydantic import BaseModel
@@ -17,14 +19,13 @@ from feditd.alerts.incidents.queue import Incident
 from feditd.alerts.incidents.risk import points_on, to_risk
 from feditd.alerts.incidents.watchlists import watchlists_of
 from feditd.alerts.privacy.holds import is_held
-from feditd.alerts.privacy.masking import mask
 from feditd.alerts.subjects import normal_subject
 from feditd.dates import day_at, to_date, to_day
 from feditd.service.web.api.fields import Reader, Reasoned, Writer
 from feditd.service.web.api.findings import findings_of
+from feditd.service.web.api.person_events import show_events
 from feditd.service.web.auth import RequestContext
-from feditd.storage.encryption import Seal
-from feditd.stream.days.evidence import describe
+from feditd.stream.days.evidence import DayEvents, at_most, count_behaviours, shows
 from feditd.stream.identity.resolver import shard_of
 
 router = APIRouter(prefix="/people/{person}", tags=["people"])
@@ -32,6 +33,7 @@ router = APIRouter(prefix="/people/{person}", tags=["people"])
 Day = Annotated[date, Path(ge=date(1970, 1, 1))]
 
 _DAYS_CHARTED = 180
+MAX_DAY_EVENTS = 1000
 
 
 class Point(BaseModel):
@@ -53,7 +55,10 @@ class Person(BaseModel):
 
 
 class DayFile(DayView):
-    events: list[dict[str, Any]]  # the first few of each behaviour
+    events: list[dict[str, Any]]  # up to `MAX_DAY_EVENTS`, preferring those behind the finding's reasons
+    events_total: int  # how many are kept
+    evidence_total: int  # how many of those are behind the reasons
+    kept: dict[str, int]  # the same for each behaviour, which may be fewer than were counted
     masked: bool
 
 
@@ -116,9 +121,9 @@ def get_identity(context: Reader, person: str) -> Identity:
 @router.get("/days/{day}")
 def get_day(context: Reader, person: str, day: Day) -> DayFile:
     """Hosts, addresses, paths and mailboxes in the events are masked, unless the person is revealed to the caller."""
-    number, seal = context.person(person)
+    number = context.person(person)[0]
     context.audit_look("day.viewed", number, day=day)
-    return read_day(context, number, seal, to_day(day), revealed=context.reveal(number, "events") is not None)
+    return read_day(context, number, to_day(day), revealed=context.reveal(number, "events") is not None)
 
 
 @router.put("/days/{day}/label", status_code=204)
@@ -147,14 +152,27 @@ def identify(context: RequestContext, person: int, shown: str) -> Identity | Non
     return Identity(account=account, **{fact: getattr(entry, fact, None) for fact in ("name", "team", "manager")})
 
 
-def read_day(context: RequestContext, person: int, seal: Seal, day: int, *, revealed: bool) -> DayFile:
+def read_day(
+    context: RequestContext,
+    person: int,
+    day: int,
+    *,
+    revealed: bool,
+    choose: Callable[[pl.DataFrame, set[str]], pl.DataFrame] = lambda rows, first: at_most(rows, MAX_DAY_EVENTS, first),
+) -> DayFile:
+    """`choose` picks the events to show from the day's index, given the behaviours of the reasons about that day."""
     runtime = context.runtime
     shard = runtime.shards[shard_of(person, len(runtime.shards))]
     with runtime.database.read() as connection:
         reasons = connection.scalar(sa.select(findings.c.reasons).filter_by(id=finding_id(person, day))) or []
     view = view_day(shard, person, day, [reason["behaviour"] for reason in reasons])
-    events = describe(runtime.events.day(person, day))
-    if not revealed:
-        name, secret = runtime.people.name(person) or "", runtime.keys.secret("masks")
-        events = [mask(event, name, secret) for event in events]
-    return DayFile(**dict(view), events=events, masked=not revealed)
+    events = next(runtime.events.days_in_parts(person, day, day), DayEvents(day))
+    behaviours = {reason["behaviour"] for reason in reasons if reason["count"]}
+    return DayFile(
+        **dict(view),
+        events=show_events(context, person, events.load(choose(events.index, behaviours)), revealed=revealed),
+        events_total=len(events),
+        evidence_total=events.index.filter(shows(behaviours)).height,
+        kept=count_behaviours(events.index),
+        masked=not revealed,
+    )

@@ -3,23 +3,31 @@
 from datetime import date
 from typing import Annotated, Any
 
+import polars as pl
+import sqlalchemy as sa
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
+from feditd.alerts.incidents.incidents import incidents as incident_rows
 from feditd.alerts.incidents.queue import Filter
 from feditd.alerts.incidents.watchlists import factors
+from feditd.alerts.subjects import normal_subject
 from feditd.dates import to_day
 from feditd.service.web.api import accounts, approvals, audit, health, incidents, models, people, privacy, tuning
 from feditd.service.web.api.fields import Name, Number, Officer, Offset, Reader
+from feditd.service.web.api.person_events import EventFilter, read_events, show_events
 from feditd.service.web.auth import RequestContext, needs
 from feditd.service.web.auth.accounts import read_accounts
 from feditd.service.web.console.rendering import render
+from feditd.stream.days.evidence import shows
 
 router = APIRouter()
 
 ChosenDay = Annotated[date | None, Query(ge=date(1970, 1, 1))]
 
 _ROWS = 100
+_EVENTS_UNDER_A_REASON = 5
+_OTHER_EVENTS = 50
 
 
 @router.get("/")
@@ -52,6 +60,18 @@ def incident_page(request: Request, context: Reader, id: Number, day: ChosenDay 
 def person_page(request: Request, context: Reader, person: str, day: ChosenDay = None) -> Response:
     context.audit_look("person.viewed", context.person(person)[0], day=day)
     return render(request, "person.html", **_about(context, person, day), lists=factors(context.runtime.site))
+
+
+@router.get("/people/{person}/events")
+def events_page(request: Request, context: Reader, person: str, wanted: Annotated[EventFilter, Query()]) -> Response:
+    number = context.person(person)[0]
+    events, total = read_events(context, number, wanted)
+    identity = people.identify(context, number, "page")
+    with context.runtime.database.read() as connection:
+        incident = connection.scalar(sa.select(incident_rows.c.id).filter_by(person=number))
+    about: dict[str, Any] = {"person": normal_subject(person), "identity": identity, "incident": incident}
+    shown = show_events(context, number, events, revealed=identity is not None)
+    return render(request, "events.html", **about, wanted=wanted, events=shown, total=total)
 
 
 @router.get("/requests")
@@ -116,12 +136,19 @@ def profile_page(request: Request, context: accounts.Owner) -> Response:
 
 def _about(context: RequestContext, subject: str, day: date | None) -> dict[str, Any]:
     """What the pages of an incident and of a person share."""
-    (number, seal), person = context.person(subject), people.read_person(context, subject)
+    number, person = context.person(subject)[0], people.read_person(context, subject)
     identity = people.identify(context, number, "page")
     return {
         "person": person,
         "identity": identity,
-        "day": day and people.read_day(context, number, seal, to_day(day), revealed=identity is not None),
+        "day": day and people.read_day(context, number, to_day(day), revealed=bool(identity), choose=_preview),
+        "events_under_a_reason": _EVENTS_UNDER_A_REASON,
         "finding": next((finding for finding in person.findings if finding.day == day), None),
         "exceptions": tuning.list_exceptions(context, subject),
     }
+
+
+def _preview(events: pl.DataFrame, behaviours: set[str]) -> pl.DataFrame:
+    """Keep the first events of each of `behaviours`, and the first of the rest."""
+    groups = [(~shows(behaviours), _OTHER_EVENTS), *((shows([name]), _EVENTS_UNDER_A_REASON) for name in behaviours)]
+    return events.filter(pl.any_horizontal(test & (test.cum_sum() <= most) for test, most in groups))

@@ -1,5 +1,6 @@
 """Templates, all of which escape what they are given."""
 
+import operator
 from datetime import UTC, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -11,6 +12,7 @@ from fastapi.responses import HTMLResponse
 from feditd.alerts.incidents.assessment import words_for
 from feditd.alerts.subjects import KINDS
 from feditd.service.web.auth.sign_in import SESSION_COOKIE, csrf_token
+from feditd.stream.vocabulary.behaviours import NUMBER
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("feditd.service.web.console"),
@@ -43,7 +45,8 @@ def _moment(context: jinja2.runtime.Context, at: datetime | float) -> str:
     return at.astimezone(ZoneInfo(context["zone"])).strftime("%Y-%m-%d %H:%M")
 
 
-TEMPLATES.globals["subject_kinds"] = KINDS
+TEMPLATES.globals |= {"subject_kinds": KINDS, "behaviours": NUMBER}
+TEMPLATES.tests["containing"] = operator.contains
 TEMPLATES.filters |= {
     "moment": _moment,
     "words": words_for,
