@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from feditd.dates import to_date
@@ -17,13 +18,15 @@ FIELDS = (*_FIRST, *(name for name in LOGGED if name not in (*_FIRST, "time", "z
 KEYS = ("day", "time", "behaviours", *("outcome" if name == "failed" else name for name in FIELDS))
 LEAD_UP_DAYS = 55  # the dates before a day that a reason about "the weeks before" refers to
 
-# One number that sorts a day's events by second, action and a hash of the rest. It depends on the event alone, so the
-# order is the same however the events arrived or are stored.
-_ORDER = (
-    pl.col("second").cast(pl.UInt64) * (1 << 47)
-    + pl.col("action").to_physical().cast(pl.UInt64) * (1 << 39)
-    + pl.struct("behaviours", *FIELDS[1:]).hash() // (1 << 25)
-).alias("order")
+# A day's events are sorted by second, action, size, the start of their text and a hash of the rest. These depend on the
+# event alone, so the order is the same however events arrived or are stored. As integers they take little memory.
+_TEXT = pl.concat_str(pl.col("id", "host", "address", "target").fill_null(""), pl.lit("\0" * 8), separator="\0")
+_ORDER = {
+    "when": pl.col("second") * 1024 + pl.col("action").to_physical().cast(pl.Int32),
+    "size": pl.col("size").fill_null(-1),
+    "text": _TEXT.cast(pl.Binary).bin.head(8).bin.reinterpret(dtype=pl.UInt64, endianness="big"),
+    "hash": pl.struct("behaviours", *FIELDS[1:]).hash(),
+}
 
 
 class DayEvents:
@@ -43,8 +46,12 @@ class DayEvents:
     def index(self) -> pl.DataFrame:
         """A small row for each event, in time order, with its `behaviours`."""
         row = pl.int_range(pl.len(), dtype=pl.UInt32)
-        parts = (self._read(at).select(_ORDER, "behaviours", row=row, part=pl.lit(at, pl.UInt32)) for at in self._parts)
-        return pl.concat(parts).sort("order", maintain_order=True).drop("order")
+        parts = (
+            self._read(at).select("behaviours", **_ORDER, row=row, part=pl.lit(at, pl.UInt32)) for at in self._parts
+        )
+        keys = pl.concat(parts, rechunk=False)
+        # Polars' sort by several columns needs several times the memory.
+        return keys.drop(*_ORDER)[np.lexsort([keys[name].to_numpy() for name in reversed(_ORDER)])]
 
     def load(self, chosen: pl.DataFrame) -> pl.DataFrame:
         """Return the events for some rows of `index`, in the order of those rows."""
@@ -54,7 +61,7 @@ class DayEvents:
 
 
 def in_time_order(events: pl.DataFrame) -> pl.DataFrame:
-    return events.sort("day", _ORDER)
+    return events.sort("day", *_ORDER.values())
 
 
 def shows(behaviours: Iterable[str]) -> pl.Expr:

@@ -201,3 +201,15 @@ def test_scan_gives_the_earlier_events_of_a_reason_about_the_weeks_before(cli, t
 
     found = json.loads((tmp_path / "found.jsonl").read_text().splitlines()[0])
     assert ([one["day"] for one in found["earlier_evidence"]], found["earlier_evidence_total"]) == (["2026-02-20"], 1)
+
+
+def test_a_merged_persons_events_are_listed_under_the_pseudonym_that_remains(console):
+    console.send([*downloads(2, user="ana"), *downloads(3, user="ana@branch.example")])
+    old = console.pseudonym("ana@branch.example")
+
+    console.restart(console.site.model_copy(update={"internal_domains": ("branch.example",)}))
+    checkpoint(console)
+    analyst = console.hire("sam")
+
+    assert len(analyst.read(f"people/{console.pseudonym('ana')}/events")) == 5
+    assert [analyst.get(f"people/{old}/{path}").status_code for path in ("events", f"days/{DAY}")] == [404, 404]
