@@ -203,13 +203,15 @@ def test_scan_gives_the_earlier_events_of_a_reason_about_the_weeks_before(cli, t
     assert ([one["day"] for one in found["earlier_evidence"]], found["earlier_evidence_total"]) == (["2026-02-20"], 1)
 
 
-def test_a_merged_persons_events_are_listed_under_the_pseudonym_that_remains(console):
+def test_a_merged_persons_events_are_listed_under_the_pseudonym_that_remains(open_console):
+    console = open_console(internal_domains=["corp.example"])
     console.send([*downloads(2, user="ana"), *downloads(3, user="ana@branch.example")])
-    old = console.pseudonym("ana@branch.example")
+    before = {console.pseudonym("ana"), console.pseudonym("ana@branch.example")}
 
-    console.restart(console.site.model_copy(update={"internal_domains": ("branch.example",)}))
+    console.restart(console.site.model_copy(update={"internal_domains": ("corp.example", "branch.example")}))
     checkpoint(console)
     analyst = console.hire("sam")
 
+    (old,) = before - {console.pseudonym("ana")}
     assert len(analyst.read(f"people/{console.pseudonym('ana')}/events")) == 5
-    assert [analyst.get(f"people/{old}/{path}").status_code for path in ("events", f"days/{DAY}")] == [404, 404]
+    assert analyst.read(f"people/{old}/events") == analyst.read(f"people/{old}/days/{DAY}")["events"] == []
