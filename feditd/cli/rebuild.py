@@ -22,7 +22,14 @@ def rebuild(
     """
     from feditd.cli.terminal import err, progress
     from feditd.config import load_site
-    from feditd.service.admin.rebuild import begin_rebuild, counting, scoring, wait_for_service, work_here
+    from feditd.service.admin.rebuild import (
+        begin_rebuild,
+        counting,
+        require_success,
+        scoring,
+        wait_for_service,
+        work_here,
+    )
     from feditd.service.runtime import Runtime, Stores
 
     if any([kafka, redis, database]) and not (redis and database):
@@ -33,7 +40,7 @@ def rebuild(
         stores = replace(stores, create=is_stopped and site_file is not None)
         runtime = stack.enter_context(closing(Runtime(site, stores)))
         before, after = runtime.site_changes.before, runtime.site_changes.after
-        if is_stopped and site_file is None and before.has_site_file:
+        if (is_stopped or database) and site_file is None and before.has_site_file:
             raise InputError("the service last ran with a site file; pass it as --site")
         if not is_stopped and site_file and (before.digests, before.changed) != (after.digests, after.changed):
             raise InputError("the service was started with other settings; restart it with this file first", site_file)
@@ -41,11 +48,10 @@ def rebuild(
             err.print("The roles sequencer and scorer do the work, and must be running.")
         work = work_here(runtime) if is_stopped else wait_for_service
         begin_rebuild(runtime)
-        with progress("Per cent of people counted again") as show:
-            for share in counting(runtime, work):
-                show(int(share * 100), 100)
-        with progress("People scored again") as show:
-            most = 0
-            for waiting in scoring(runtime, work):
-                show((most := max(most, waiting)) - waiting, most)
+        for doing, stage in (("People counted again", counting), ("People scored again", scoring)):
+            with progress(doing) as show:
+                most = 0
+                for waiting in stage(runtime, work):
+                    show((most := max(most, waiting)) - waiting, most)
+        require_success(runtime)
     typer.echo("Rebuilt: days, baselines and scores now follow the archived events.")

@@ -109,7 +109,7 @@ class Runtime:
     def sequencer(self, shard: int) -> Sequencer:
         """Take a shard over."""
         grace_s = self.site.service.grace_hours * 3600
-        return Sequencer(self.shards[shard], self.events, self.intake.classifier, grace_s, self.clock)
+        return Sequencer(self.shards[shard], self.events, self.intake, grace_s, self.clock)
 
     def leases(self) -> Leases:
         """The embedded service is the only process, so after a restart it need not wait for its own leases to end."""

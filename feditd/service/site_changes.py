@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from feditd.alerts.incidents.incidents import SYSTEM, incidents
 from feditd.alerts.incidents.merged_people import transfer_to_merge_target
+from feditd.alerts.privacy.holds import copy_holds
 from feditd.config import Site
 from feditd.storage import audit
 from feditd.storage.database import Database
@@ -15,6 +16,7 @@ from feditd.stream.identity.people import People
 from feditd.stream.identity.pseudonyms import pseudonym
 from feditd.stream.identity.reconcile import reconcile
 from feditd.stream.identity.resolver import Identities
+from feditd.stream.state.rebuilds import request_rebuild
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +33,9 @@ class SiteChanges:
             seen, with_incident = people.accounts(connection), set(connection.scalars(sa.select(incidents.c.person)))
             self.before = CountingSettings.read(connection)
         accounts = {person: [one.account for one in theirs] for person, theirs in seen.items()}
+        self._accounts = accounts
         self._changes = reconcile(identities, accounts, self._erased_or_merged, with_incident)
-        identities.follow(self._changes.owners)
+        identities.follow(self._changes.owners, self._changes.kept)
         self.after = self.before.following(site, identities, seen, separates=bool(self._changes.leaving))
         former: dict[tuple[str, str], set[int]] = {}
         for account, site_zone, zone in (one for theirs in seen.values() for one in theirs):
@@ -46,10 +49,13 @@ class SiteChanges:
         people, changes = self._people, self._changes
         erased = {person for person, merge_target in self._erased_or_merged.items() if merge_target is None}
         seals = people.seals({person for pair in changes.merges for person in pair})
+        new_owners = {person: self._enrol_leaving(person, ids) for person, ids in changes.leaving.items()}
         with self._database.write() as connection:
             people.add_tombstones(connection, self._identities.listed_accounts(erased))
             for person, ids in changes.leaving.items():
+                copy_holds(connection, person, new_owners[person])
                 people.separate(connection, person, ids)
+                request_rebuild(connection, [person])  # which takes those accounts' events along
                 audit.record(connection, now, SYSTEM, "person.separated", pseudonym(person))
             for person, target in changes.merges:
                 # Another process that starts at the same time may have done it already.
@@ -60,6 +66,16 @@ class SiteChanges:
                 self.after.write(connection)
         if self.after.changed:
             log.warning("%s", rebuild_advice(self.after.changed))
+
+    def _enrol_leaving(self, person: int, ids: set[int]) -> set[int]:
+        """Record the accounts that leave a person as their new owners', and return those."""
+        theirs = (one for one in self._accounts if (self._erased_or_merged.get(one) or one) == person)
+        leaving = (
+            account for one in theirs for account in self._accounts[one] if self._identities.id_of(account) in ids
+        )
+        pairs = [(self._identities.person(account), account) for account in leaving]
+        self._people.enrol_accounts(pairs)
+        return {owner for owner, _ in pairs}
 
 
 def rebuild_advice(changed: tuple[str, ...]) -> str:

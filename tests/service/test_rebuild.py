@@ -2,6 +2,7 @@
 
 import re
 from contextlib import closing
+from datetime import date
 
 import polars as pl
 import pytest
@@ -9,11 +10,15 @@ import sqlalchemy as sa
 
 from feditd.alerts.feeds.outbox import outbox
 from feditd.alerts.findings.labels import labels
+from feditd.alerts.findings.scores import rescore_scored_by
 from feditd.alerts.incidents.incidents import incidents
 from feditd.config import Site, load_site
-from feditd.dates import DAY_S, to_date
-from feditd.service.admin.rebuild import begin_rebuild
+from feditd.dates import DAY_S, to_date, to_day
+from feditd.errors import FeditdError
+from feditd.service.admin.backups import back_up, restore
+from feditd.service.admin.rebuild import begin_rebuild, require_success
 from feditd.service.monitoring.status import read_status
+from feditd.service.runtime import Runtime, Stores
 from feditd.stream.archive.events import chunks
 from feditd.stream.events import as_json_lines
 from feditd.stream.sequencer import rebuild
@@ -26,6 +31,7 @@ from tests.service.web.site import WHY
 
 TOKYO = Site(timezone="Asia/Tokyo")
 ALIAS = Site(people={"ana": {"aliases": ["bo"]}})
+APART = Site(people={"ana": {}, "bo": {}})
 
 
 def in_utc(events):
@@ -37,7 +43,7 @@ STORY = in_utc([*office_weeks("ana"), *night_leak("ana"), *office_weeks("bo", 4)
 
 def finish(site):
     begin_rebuild(site.runtime)
-    while read_status(site.runtime).rebuild_left is not None:
+    while read_status(site.runtime).rebuild_left:
         site.wait(1)
     site.wait(1)
     return site.scores()
@@ -55,7 +61,7 @@ def small_steps(monkeypatch):
         (Site(), TOKYO, "the time zone"),
         (Site(), Site(people={"ana": {"timezone": "Pacific/Auckland"}}), "someone's time zone"),
         (Site(), Site(competitor_domains=["s5.example"], domains={"leak": ["s7.example"]}), "the domains"),
-        (ALIAS, Site(people={"ana": {}, "bo": {}}), "whose an account is"),
+        (ALIAS, APART, "whose an account is"),
     ],
 )
 def test_a_rebuild_equals_a_fresh_scan(site, starter, before, after, changed):
@@ -161,6 +167,115 @@ def test_a_rebuild_mends_a_damaged_day_and_passes_over_damaged_events(site, star
     finish(site)
 
     assert site.day("bo", "2026-01-05") == site.day("cy", "2026-01-05") == {"logon": 1, "logoff": 1, "web_visit": 5}
+    with pytest.raises(FeditdError, match="rebuilt all but 1, whose"):
+        require_success(site.runtime)
+    site.restart(Site(people={"ana": {"aliases": ["cy"]}}))
+    assert site.day("ana", "2026-01-05")["logon"] == 2, "a damaged chunk stopped a merge"
+
+
+def test_a_feed_still_hears_that_a_finding_fell_after_a_rebuild(site):
+    site.send([*office_weeks("ana"), *night_leak("ana")])
+    site.settle()
+    finish(site)
+    assert len(site.rows(outbox)) == 1
+    workdays = sorted({one["time"][:10] for one in office_weeks("ana")})
+    site.send((one for day in workdays for one in night_leak("ana", day)), live=False)
+    site.settle()
+
+    assert any(b'"cleared"' in row.body for row in site.rows(outbox))
+
+
+def test_events_that_move_into_a_live_day_or_to_a_colleague_notify_nobody_even_later(site):
+    site.restart(Site(people={"cy": {"aliases": ["shared"]}}))
+    site.send(in_utc([*office_weeks("ana"), *office_weeks("bo"), event("ana", "2026-03-03 09:00")]))
+    site.send(in_utc([event("bo", "2026-03-03 09:00"), event("cy", "2026-03-03 09:00")]))
+    site.wait(700)
+    with site.runtime.database.write() as connection:  # as for a day that 0.1.0 began
+        connection.execute(sa.delete(chunks).filter_by(person=site.person("ana"), day=to_day(date(2026, 3, 3))))
+    site.send(in_utc([*night_leak("ana"), *night_leak("shared")]))
+    site.settle()
+    site.hire("sam").do("POST", f"incidents/{site.incident_of('ana')}/close", resolution="benign", **WHY)
+    told = site.rows(outbox)
+    site.restart(Site(timezone="Asia/Tokyo", people={"bo": {"aliases": ["shared"]}}))
+    finish(site)
+    with site.runtime.database.write() as connection:
+        rescore_scored_by(connection, site.scorer.model.version)
+
+    raised = {row.person for row in site.findings() if (row.status, row.day) == ("raised", to_day(date(2026, 3, 3)))}
+    assert raised == {site.person("ana"), site.person("bo")}
+    assert site.rows(outbox) == told
+    assert [row.status for row in site.rows(incidents) if row.person == site.person("ana")] == ["closed"]
+
+
+def test_events_of_an_account_that_is_erased_before_it_is_rebuilt_go_and_do_not_return(site):
+    site.restart(ALIAS)
+    site.send([*office_weeks("ana", 1), *night_leak("bo")])
+    site.runtime.close()
+    with closing(Runtime(APART, site.stores, lambda: site.now)) as runtime, runtime.database.write() as connection:
+        runtime.people.erase(connection, runtime.identities.person("bo"))
+    site.restart(Site(people={"zed": {"aliases": ["bo"]}}))
+
+    assert {user for user, _ in finish(site)} == {"ana"}
+    assert (kept(site, "ana"), site.runtime.people.name(site.person("zed"))) == (
+        as_logged(office_weeks("ana", 1)),
+        None,
+    )
+
+
+def test_events_that_go_to_another_person_keep_their_hold_and_their_age_and_count_once(site):
+    events = [event("bo", f"2026-03-02 09:0{n}", id=str(n)) for n in range(5)]
+    site.restart(ALIAS)
+    site.send([*events, event("ana", "2026-03-02 09:00")])
+    site.wait(700)
+    site.hire("kim", "privacy_officer").do("POST", "holds", person="ana", **WHY)
+    ages = {row.stored_at for row in site.rows(archive.days)}
+    site.now += 100 * DAY_S
+    site.restart(APART)
+    site.send(events)
+    finish(site)
+    site.sweep(days=200)
+
+    assert (kept(site, "bo"), site.day("bo", "2026-03-02")) == (as_logged(events), {"logon": 5})
+    assert {row.stored_at for row in site.rows(archive.days) if row.person == site.person("ana")} == ages
+
+
+def test_a_merge_keeps_a_days_age(site):
+    site.send([event("ana", "2026-03-02 09:00"), event("bo", "2026-03-03 09:00")])
+    site.wait(700)
+    ages = {row.stored_at for row in site.rows(archive.days)}
+    site.now += 100 * DAY_S
+    site.restart(ALIAS)
+
+    assert ({row.stored_at for row in site.rows(archive.days)}, len(site.rows(archive.days))) == (ages, 2)
+
+
+def test_events_whose_ids_meet_on_a_new_date_stay_archived(site):
+    site.send(events := in_utc([event("ana", "2026-03-02 20:00", id="1"), event("ana", "2026-03-03 09:00", id="1")]))
+
+    for zone, counts in ((TOKYO, [{}, {"logon": 1}]), (Site(), [{"logon": 1}] * 2)):
+        site.restart(zone)
+        finish(site)
+        assert ([site.day("ana", f"2026-03-0{day}") for day in (2, 3)], kept(site, "ana")) == (
+            counts,
+            as_logged(events),
+        )
+
+
+def test_a_restore_keeps_events_and_leaves_a_rebuild_to_the_service(tmp_path, starter):
+    with closing(SteppedSite(tmp_path / "old", starter)) as old:
+        old.send(STORY[:100])
+        old.wait(700)
+        old.send(STORY[100:])
+        old.restart(TOKYO)
+        begin_rebuild(old.runtime)
+        back_up(old.stores, tmp_path / "backup", "a long passphrase")
+        erased = [old.person("cy")]
+    restore(tmp_path / "backup", Site(), Stores(tmp_path / "new"), "a long passphrase", erased)
+    others = [one for one in STORY if one["user"] != "cy"]
+
+    with closing(SteppedSite(tmp_path / "new", starter, TOKYO)) as new:
+        assert finish(new) == pytest.approx(scan_scores(parse(others), TOKYO, starter), abs=1e-6)
+        assert kept(new, "ana") + kept(new, "bo") + kept(new, "cy") == as_logged(others)
 
 
 def test_the_command_rebuilds_a_stopped_service_and_doctor_says_when(tmp_path, starter, cli):

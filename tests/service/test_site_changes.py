@@ -114,7 +114,7 @@ def test_accounts_that_are_listed_apart_become_two_people(console, first):
         console.wait()
     console.send([event("a.silva", "2026-03-03 09:00")])
 
-    assert [console.day(account, "2026-03-02") for account in ("ana", "a.silva")] == [{"logon": 2}, {}]
+    assert [console.day(account, "2026-03-02") for account in ("ana", "a.silva")] == [{"logon": 1}, {"logon": 1}]
     assert [console.day(account, "2026-03-03") for account in ("ana", "a.silva")] == [{}, {"logon": 1}]
     assert [console.runtime.people.name(console.person(account)) for account in ("ana", "a.silva")] == [
         "ana",
@@ -130,7 +130,8 @@ def test_a_shared_account_that_passes_to_a_colleague_merges_nobody(console, seen
     console.send([event("desk", "2026-03-03 09:00")])
 
     assert [console.day(account, "2026-03-03") for account in ("ana", "bo")] == [{}, {"logon": 1}]
-    assert console.day("ana", "2026-03-02") == {"logon": 2}
+    console.wait()
+    assert [console.day(account, "2026-03-02") for account in ("ana", "bo")] == [{"logon": 1}, {"logon": 1 + seen}]
 
 
 _ACCOUNTS = ["ana", "ana@corp.example", "ana@branch.example", "a.silva", "bo", "bo@branch.example"]
@@ -150,7 +151,7 @@ def test_after_any_change_nobody_stored_is_left_without_an_account(before, after
     for account in accounts:
         stored.setdefault(Identities(before).person(account), []).append(account)
     changes = reconcile(identities, stored, {}, ())
-    identities.follow(changes.owners)
+    identities.follow(changes.owners, changes.kept)
 
     assert stored.keys() - dict(changes.merges).keys() <= set(map(identities.person, accounts))
     assert before != after or not (changes.merges or changes.leaving)
@@ -250,3 +251,15 @@ def test_an_erasure_takes_waiting_messages_and_rejected_lines_with_it(console):
     assert console.rows(outbox) == []
     (kept,) = (seal.open(row.lines) for row in console.rows(rejects))
     assert (b"bo" in kept, b"ana" in kept) == (True, False)
+
+
+def test_a_stored_person_who_comes_to_share_a_name_with_someone_erased_is_still_watched(console):
+    console.restart(CORP)
+    console.send([*office_weeks("cy@branch.example"), event("cy@corp.example", "2026-01-05 09:00")])
+    erase(console, "cy@corp.example")
+    console.restart(BOTH)
+    console.send([*night_leak("cy@branch.example"), *night_leak("cy@corp.example"), *night_leak("CORP\\cy")])
+
+    assert [finding.seen["upload"] for finding in console.findings()] == [1]
+    console.session("kim").do("POST", "erasures", person="cy@branch.example", reference="4712")
+    assert not any(row.name for row in console.rows(people))

@@ -1,7 +1,7 @@
 """The alert policy: from scores and rules to findings, and from those to incidents and the feeds."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,7 @@ from feditd.detector.scoring.reasons import Reason, seen_today
 from feditd.storage.database import in_chunks, update_each
 from feditd.stream.baselines.features import Deviations
 from feditd.stream.days.days import KEY
+from feditd.stream.state.records import Pending
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS
 
 # So much of a behaviour is always a reason, though it may add nothing to a score that is already at its highest.
@@ -35,7 +36,7 @@ class _Update:
     row: Row
     is_new: bool  # it holds evidence that nobody has been shown
     overturns: bool  # and that came after a verdict
-    is_live: bool  # the day has events that were neither backfilled nor counted again by a rebuild
+    is_live: bool  # this change comes neither from a backfill nor from a rebuild
 
     @property
     def is_revision(self) -> bool:
@@ -56,11 +57,13 @@ class Policy:
         scored: pl.DataFrame,
         deviations: Deviations,
         reasons: list[list[Reason]],
+        pending: Mapping[int, Pending],
         now: float,
     ) -> int:
         """Raise, update or clear the findings of `scored` days, and return how many are new.
 
-        `deviations` holds those days, and `reasons` are those of the flagged ones, in order.
+        `deviations` holds those days, and `reasons` are those of the flagged ones, in order. `pending` says why each
+        person was scored: what a rebuild changes counts as backfill, until the day gets a new event.
         """
         stored, hits = _stored(connection, scored), self._rules.match(deviations)
         why = dict(zip(scored.filter("flagged").select(*KEY).iter_rows(), reasons, strict=True))
@@ -74,7 +77,9 @@ class Policy:
             key = day["person"], day["day"]
             row = {name: day[name] for name in (*KEY, "score", "threshold", "model", "learning")}
             shown = seen[inputs[key].pop("row")]
-            row |= {"kind": PERSON.name, "backfill": not day["live"]} | _counted(shown)
+            cause, was_backfill = pending[key[0]], key in stored and stored[key]["backfill"]
+            is_live = day["live"] and (cause.has_new_events(key[1]) or not (cause.rebuilt or was_backfill))
+            row |= {"kind": PERSON.name, "backfill": not is_live} | _counted(shown)
             if key in why or key in hits:
                 row |= _described(day, inputs[key], shown, why.get(key, []), hits.get(key, []))
             changes.append((stored.get(key), row))
@@ -84,7 +89,7 @@ class Policy:
         """Store findings, each given as it was and as it is now; one that comes without `reasons` is cleared.
 
         A change of status, of severity or of what is named is announced, and so is new evidence after a verdict,
-        unless the whole day was backfilled or rebuilt.
+        unless it comes as `backfill`.
         """
         exceptions = exceptions_of(connection, [change["person"] for _, change in changes])
         updates = [

@@ -26,6 +26,7 @@ rescores = sa.Table(
     sa.Column("person", sa.BigInteger, nullable=False),
     sa.Column("first", sa.Integer, nullable=False),
     sa.Column("last", sa.Integer, nullable=False),
+    sa.Column("rebuilt", sa.Boolean, nullable=False, default=False),  # caused by a rebuild, so it notifies nobody
 )
 
 
@@ -38,20 +39,23 @@ def request_rescore(connection: sa.Connection, person: int, first: int, last: in
     connection.execute(sa.insert(rescores).values(person=person, first=first, last=last))
 
 
-def rescore_outdated(connection: sa.Connection, snapshots: Mapping[int, str]) -> None:
+def rescore_outdated(connection: sa.Connection, snapshots: Mapping[int, str], *, rebuilt: bool) -> None:
     """Request every day among `snapshots` whose score used another snapshot than the one given for its date."""
     for dates in in_chunks(list(snapshots)):
         used = connection.execute(sa.select(scores.c.day, scores.c.snapshot).where(scores.c.day.in_(dates)).distinct())
         outdated = [(day, snapshot) for day, snapshot in used if snapshot != snapshots[day]]
         for some in in_chunks(outdated):
             days, digests = zip(*some, strict=True)
-            _rescore_where(connection, scores.c.day.in_(days), scores.c.snapshot.in_(digests))
+            _rescore_where(connection, scores.c.day.in_(days), scores.c.snapshot.in_(digests), rebuilt=rebuilt)
 
 
 def rescore_scored_by(connection: sa.Connection, version: str) -> None:
     _rescore_where(connection, scores.c.model == version)
 
 
-def _rescore_where(connection: sa.Connection, *tests: sa.ColumnElement[bool]) -> None:
-    spans = sa.select(scores.c.person, sa.func.min(scores.c.day), sa.func.max(scores.c.day)).where(*tests)
-    connection.execute(sa.insert(rescores).from_select(["person", "first", "last"], spans.group_by(scores.c.person)))
+def _rescore_where(connection: sa.Connection, *tests: sa.ColumnElement[bool], rebuilt: bool = False) -> None:
+    c = scores.c
+    spans = sa.select(c.person, sa.func.min(c.day), sa.func.max(c.day), sa.literal(rebuilt)).where(*tests)
+    connection.execute(
+        sa.insert(rescores).from_select(["person", "first", "last", "rebuilt"], spans.group_by(c.person))
+    )

@@ -47,3 +47,13 @@ def holds_on(ids: Collection[int]) -> sa.ColumnElement[bool]:
 def extend_holds(connection: sa.Connection, person: int, merge_target: int) -> None:
     """Have a merged person's holds also cover the merge target, who keeps their days even after a separation."""
     connection.execute(sa.update(holds).filter_by(person=person).values(merge_target=merge_target))
+
+
+def copy_holds(connection: sa.Connection, person: int, others: Collection[int]) -> None:
+    """Give the people who get some of a person's events the holds that cover those, unless they have them."""
+    c = holds.c
+    theirs = sa.select(c.reason, c.placed_by, c.placed_at).where(holds_on([person]))
+    for row in connection.execute(theirs).mappings().all():
+        for other in sorted(others):
+            if connection.scalar(sa.select(c.id).filter_by(person=other, reason=row["reason"])) is None:
+                connection.execute(sa.insert(holds).values(person=other, **row))

@@ -98,8 +98,8 @@ def restore(source: Path, site: Site, stores: Stores, passphrase: str, erased: C
                 audit.record(connection, runtime.clock(), "cli", "site.restored", backup_of=manifest.feditd)
                 count = erase_again(runtime, connection, erased)
             forget_erased_rejects(runtime)
-            if not manifest.cluster:
-                runtime.sequencer(0).tick()  # takes out the days of those erased
+            if count and not manifest.cluster:
+                runtime.sequencer(0).erase_and_merge()
         # The database comes last: a folder without it holds no site.
         for name in ("key", "token", STATE_FILE, DATABASE_FILE):
             if (folder / name).exists():

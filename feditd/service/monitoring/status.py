@@ -13,8 +13,8 @@ from feditd.service.monitoring.sources import Source, read_sources
 from feditd.service.runtime import Runtime
 from feditd.storage.database import read_setting
 from feditd.stream.archive.settings import CountingSettings
-from feditd.stream.sequencer.rebuild import rebuild_left
 from feditd.stream.state.archive import handovers
+from feditd.stream.state.rebuilds import rebuild_left, snapshots_changed_by_rebuild
 from feditd.stream.state.records import Progress
 from feditd.stream.state.shard import read_peers
 
@@ -31,13 +31,13 @@ class Status(BaseModel):
     messages_waiting: int  # for a feed
     sources: dict[str, Source]
     rebuild_due: list[str]  # what has changed since the days were counted
-    rebuild_left: float | None  # the share of people, while a rebuild is under way
+    rebuild_left: int  # people
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def settled(self) -> bool:
         """Whether every event received so far is reflected in the stored scores."""
-        waiting = self.records_waiting or self.frames_waiting or self.people_waiting or self.rebuild_left is not None
+        waiting = self.records_waiting or self.frames_waiting or self.people_waiting or self.rebuild_left
         return self.snapshots_checked and not waiting
 
 
@@ -56,7 +56,7 @@ def read_status(runtime: Runtime) -> Status:
             if deleted_topic(runtime, progress, topic_id):
                 stranded.append(shard.number)
     with runtime.database.read() as connection:
-        due, left = CountingSettings.read(connection).changed, rebuild_left(connection, len(runtime.shards))
+        due, left = CountingSettings.read(connection).changed, rebuild_left(connection)
         handed_over = connection.scalar(sa.select(sa.func.count(handovers.c.person.distinct()))) or 0
     pending = handed_over + sum(shard.people_pending() for shard in runtime.shards)
     checked = snapshots_checked(runtime)
@@ -84,7 +84,7 @@ def snapshots_checked(runtime: Runtime) -> bool:
     """Whether every score that used another snapshot of the peers than today's has been requested again."""
     digests = read_peers(runtime.shards).digests()
     with runtime.database.read() as connection:
-        return read_setting(connection, CHECKED) == digest_of(digests)
+        return read_setting(connection, CHECKED) == digest_of(digests) and not snapshots_changed_by_rebuild(connection)
 
 
 def digest_of(snapshots: dict[int, str]) -> bytes:

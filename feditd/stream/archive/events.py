@@ -1,5 +1,6 @@
 """Every counted event: in the database as sealed chunks, and since the last checkpoint in hot state as segments."""
 
+import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +10,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from feditd.storage.database import Database, Serial, in_chunks, insert_columns, metadata
-from feditd.storage.encryption import Seal
+from feditd.storage.encryption import BrokenSealError, Seal
 from feditd.stream.archive.chunks import MOST_EVENTS, Chunk, pack_chunks, unpack_chunks
 from feditd.stream.archive.segments import Segments
 from feditd.stream.days.classifier import ARCHIVED
@@ -18,6 +19,8 @@ from feditd.stream.identity.people import People
 from feditd.stream.identity.resolver import shard_of
 from feditd.stream.state.archive import shards
 from feditd.stream.state.shard import Shard
+
+log = logging.getLogger(__name__)
 
 chunks = sa.Table(
     "chunks",
@@ -93,7 +96,10 @@ class EventArchive:
         with self.database.read() as connection:
             query = sa.select(chunks).order_by("id")
             rows = [row for some in in_chunks(ids) for row in connection.execute(query.where(chunks.c.id.in_(some)))]
-        return unpack_chunks(_opened(rows, self.people.seals({row.person for row in rows})))
+        seals = self.people.seals({row.person for row in rows})
+        if len(opened := list(_opened(rows, seals))) < sum(row.person in seals for row in rows):
+            raise BrokenSealError("archived events are damaged")
+        return unpack_chunks(opened)
 
     def sealed(self, events: pl.DataFrame) -> list[Chunk]:
         """Return events, given with their `stored_at`, as chunks to store. Those of erased people are left out."""
@@ -135,6 +141,12 @@ def in_portions(heads: Iterable[sa.Row[Any]], size: int = EVENTS_AT_ONCE) -> Ite
 
 
 def _opened(rows: Iterable[sa.Row[Any]], seals: Mapping[int, Seal]) -> Iterator[Chunk]:
+    """Leave out a damaged chunk, so that it keeps no other from being read or moved."""
     for row in rows:
-        if seal := seals.get(row.person):
-            yield Chunk(row.person, row.day, row.events, row.behaviours, row.stored_at, row.format, seal.open(row.data))
+        try:
+            if seal := seals.get(row.person):
+                yield Chunk(
+                    row.person, row.day, row.events, row.behaviours, row.stored_at, row.format, seal.open(row.data)
+                )
+        except BrokenSealError:
+            log.error("%d archived events are damaged, and cannot be read", row.events)

@@ -173,7 +173,7 @@ class People:
         return True
 
     def separate(self, connection: sa.Connection, person: int, ids: Collection[int]) -> None:
-        """Take the accounts that have one of `ids` from a person, who keeps all days so far."""
+        """Take the accounts that have one of `ids` from a person. Their days and events are not touched."""
         merged = sa.update(people).filter_by(merged_into=person).where(people.c.id.in_(ids))
         connection.execute(merged.values(fate=None, merged_into=None))
         for row in connection.execute(sa.select(people).where(_with_merged(person), _HAS_KEY)).all():

@@ -6,6 +6,7 @@ everyone was seen with are resolved again:
 - An id that their accounts have now, and that nobody else's have, stands for them. Nothing stored changes.
 - If all their accounts have become someone else's, the two people are merged.
 - An account leaves them only if it now belongs to someone else, or is listed as a person of its own.
+- An account whose name is now that of someone erased stays theirs, since it was not erased itself.
 """
 
 from collections.abc import Collection, Mapping
@@ -17,6 +18,7 @@ from feditd.stream.identity.resolver import Identities
 @dataclass(frozen=True)
 class Changes:
     owners: dict[int, int] = field(default_factory=dict)  # the stored person that each id of the site file stands for
+    kept: dict[str, int] = field(default_factory=dict)  # the accounts whose id is a tombstone, with their person
     merges: list[tuple[int, int]] = field(default_factory=list)  # the first into the second, in this order
     leaving: dict[int, set[int]] = field(default_factory=dict)  # by person, the ids of the accounts that leave them
 
@@ -56,4 +58,10 @@ def reconcile(
                 changes.merges.append((gone, merge_target))
                 merge_targets[gone] = merge_target
     owners.update({id: present(person) for id, person in owners.items()})
+    erased = {id for id, merge_target in erased_or_merged.items() if merge_target is None}
+    for person, spellings in accounts.items() if erased else ():
+        now = present(erased_or_merged.get(person) or person)
+        changes.kept.update(
+            {account: now for account in spellings if not erased.isdisjoint(identities.every_id(account))}
+        )
     return changes

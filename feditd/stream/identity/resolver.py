@@ -42,9 +42,11 @@ class Identities:
         self._main_accounts = {self._listed[account]: account for account in reversed(owners.values())}
         self.listed_ids = frozenset(self._listed.values())
         self._owners: Mapping[int, int] = {}
+        self._kept: Mapping[str, int] = {}
 
-    def follow(self, owners: Mapping[int, int]) -> None:
-        """From now on, let each id in `owners` stand for a person who was stored under another. Call it once."""
+    def follow(self, owners: Mapping[int, int], kept: Mapping[str, int]) -> None:
+        """From now on, let each id in `owners`, and each account in `kept`, stand for a stored person. Call it once."""
+        self._kept = kept
         self._owners = {id: person for id, person in owners.items() if id != person}
         self._main_accounts = {self._owners.get(id, id): account for id, account in self._main_accounts.items()}
         self._resolved.cache_clear()
@@ -83,6 +85,8 @@ class Identities:
 
     def person(self, account: str) -> int:
         """Return a number below 2**63 that never changes for this site."""
+        if self._kept and (person := self._kept.get(spelling(account))):
+            return person
         id = self.id_of(account)
         return self._owners.get(id, id)
 
@@ -108,7 +112,9 @@ class Identities:
     def _every_id(self, account: str) -> tuple[int, ...]:
         """Return an account's person, its id, and the ids that it has where the site file lists nobody."""
         short = self._short(account)
-        names = {spelling(account), self.name(account), *({short} - self._shared_shorts)}
+        names = {spelling(account)}
+        if names.isdisjoint(self._kept):
+            names |= {self.name(account), *({short} - self._shared_shorts)}
         return self.person(account), *map(self.digest, sorted(names))
 
     def _hash(self, text: str, purpose: bytes) -> int:

@@ -8,8 +8,9 @@ import sqlalchemy as sa
 from feditd.stream.archive.events import EventArchive, delete_events
 from feditd.stream.days.days import Days
 from feditd.stream.identity.resolver import shard_of
-from feditd.stream.state.archive import Checkpoint, days, handovers
+from feditd.stream.state.archive import Checkpoint, Handover, days, handovers
 from feditd.stream.state.damage import unpack_readable
+from feditd.stream.state.rebuilds import rebuilds, request_rebuild
 from feditd.stream.state.records import (
     DayRecord,
     Pending,
@@ -47,16 +48,20 @@ class ErasuresAndMerges:
                 if (target := gone.get(person, person)) is None:
                     delete_events(connection, [person])
                     continue
+                rebuilt = connection.scalar(sa.select(rebuilds.c.person).filter_by(person=person)) is not None
                 for row in theirs:
-                    archive.hand_over(connection, self._shard_of(target), (person, row.day), row.record)
+                    handover = Handover(person, row.day, row.record, row.stored_at, rebuilt)
+                    archive.hand_over(connection, self._shard_of(target), handover)
             for row in connection.execute(sa.delete(handovers).filter_by(shard=number).returning(handovers)).all():
                 if (target := gone.get(row.person, row.person)) is None:
                     continue
+                handover = Handover(row.person, row.day, row.record, row.stored_at, row.rebuilt)
                 if self._shard_of(target) != number:  # they were merged once more since, or separated
-                    archive.hand_over(connection, self._shard_of(target), (row.person, row.day), row.record)
+                    archive.hand_over(connection, self._shard_of(target), handover)
                     continue
-                self._add_day(connection, row, target)
-                span = Pending(row.day, row.day, checkpoint.progress.revision)
+                self._add_day(connection, handover, target)
+                request_rebuild(connection, [target] if row.rebuilt else [])
+                span = Pending(row.day, row.day, checkpoint.progress.revision, rebuilt=row.rebuilt)
                 pending[str(target)] = encode(span | decode_pending(pending.get(str(target), encode(span))))
             progress = msgspec.structs.replace(checkpoint.progress, checkpoint=checkpoint.progress.checkpoint + 1)
             checkpoint = Checkpoint(progress, checkpoint.positions, pending)
@@ -69,11 +74,12 @@ class ErasuresAndMerges:
     def _erased_or_merged_here(self) -> list[int]:
         return [one for one in self.events.people.erased_or_merged() if self._shard_of(one) == self.shard.number]
 
-    def _add_day(self, connection: sa.Connection, row: sa.Row[tuple[object, ...]], target: int) -> None:
-        own = connection.scalar(sa.select(days.c.record).filter_by(person=target, day=row.day))
-        key, records = (target, row.day), [decode_day(row.record), decode_day(own) if own else DayRecord()]
+    def _add_day(self, connection: sa.Connection, row: Handover, target: int) -> None:
+        own = connection.execute(sa.select(days).filter_by(person=target, day=row.day)).first()
+        key, records = (target, row.day), [decode_day(row.record), decode_day(own.record) if own else DayRecord()]
         (merged,) = pack_days(key_frame([key]), Days.merge([unpack_readable({key: one})[0] for one in records]))
         merged.fingerprints = b"".join(record.fingerprints for record in records)
-        self.shard.archive.store(connection, self.shard.number, {key: encode(merged)})
+        stored_at = max(row.stored_at, own.stored_at if own else 0)
+        self.shard.archive.store(connection, self.shard.number, {key: encode(merged)}, {key: stored_at})
         if row.person != target:
             self.events.move(connection, row.person, row.day, target)

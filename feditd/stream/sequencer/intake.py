@@ -31,27 +31,25 @@ class Intake:
         """
         if events.is_empty():
             return {}
-        classified, accounts = self.classifier.classify(events, live=live)
-        if erased := self.people.erased_accounts(accounts["user"]):
-            # The sequencer drops them. Dropping them here would change the positions of the others in their line.
-            classified = classified.with_columns(
-                person=events["user"].replace_strict(erased, default=classified["person"])
-            )
-        self.people.enrol_accounts(pair for pair in accounts["person", "user"].iter_rows() if pair[1] not in erased)
-        classified = classified.with_columns(
-            position=pl.col("position") * _EVENTS_IN_A_LINE + pl.int_range(pl.len()).over("position")
-        )
-        merge_targets = {
-            person: merge_target
-            for person, merge_target in self.people.erased_or_merged().items()
-            if merge_target is not None
-        }
-        classified = classified.with_columns(pl.col("person").replace(merge_targets)).with_columns(
-            shard=pl.col("person") % self.shards
+        classified = self.classify(events, live=live).with_columns(
+            position=pl.col("position") * _EVENTS_IN_A_LINE + pl.int_range(pl.len()).over("position"),
+            shard=pl.col("person") % self.shards,
         )
         classified = classified.with_columns(former_days=self._former_days(events, classified))
         parts = classified.partition_by("shard", as_dict=True, include_key=False)
         return {int(shard): Frame(part, origin, temporary) for (shard,), part in parts.items()}
+
+    def classify(self, events: pl.DataFrame, *, live: bool | pl.Series) -> pl.DataFrame:
+        """Classify events and enrol their accounts. An erased account's get a tombstone as their person.
+
+        Those are left for the caller to drop, since dropping them would change the positions of others in their line.
+        """
+        classified, accounts = self.classifier.classify(events, live=live)
+        if erased := self.people.erased_accounts(accounts["user"]):
+            classified = classified.with_columns(person=pl.col("user").replace_strict(erased, default=pl.col("person")))
+        self.people.enrol_accounts(pair for pair in accounts["person", "user"].iter_rows() if pair[1] not in erased)
+        merged = {person: target for person, target in self.people.erased_or_merged().items() if target is not None}
+        return classified.with_columns(pl.col("person").replace(merged))
 
     def _former_days(self, events: pl.DataFrame, classified: pl.DataFrame) -> pl.Series:
         """An id is remembered by its local date, so a repeat must also be looked for where other zones had put it."""

@@ -20,13 +20,13 @@ from feditd.storage.encryption import Seal
 from feditd.stream.archive.events import EventArchive
 from feditd.stream.archive.segments import SegmentName, Segments
 from feditd.stream.archive.upgrade import archive_evidence_of_format_1
-from feditd.stream.days.classifier import Classifier
 from feditd.stream.days.wrong_clocks import Dated, latest_of, still_wrong
 from feditd.stream.sequencer.checkpoints import Draft, restore_hot_state
 from feditd.stream.sequencer.closing import in_parts, retire
 from feditd.stream.sequencer.erase_and_merge import ErasuresAndMerges
 from feditd.stream.sequencer.fold import fold
 from feditd.stream.sequencer.frames import Frame
+from feditd.stream.sequencer.intake import Intake
 from feditd.stream.sequencer.rebuild import Rebuild
 from feditd.stream.sequencer.unclosed import Unclosed
 from feditd.stream.sequencer.uncounted import Uncounted, fold_what_can_be
@@ -53,7 +53,7 @@ class Sequencer:
     """Not thread-safe. After any error, drop it and make a new one, which reads back how far the shard got."""
 
     def __init__(
-        self, shard: Shard, events: EventArchive, classifier: Classifier, grace_s: int, clock: Callable[[], float]
+        self, shard: Shard, events: EventArchive, intake: Intake, grace_s: int, clock: Callable[[], float]
     ) -> None:
         """Take the shard over from any other owner, restoring its hot state if that is lost or behind."""
         self._shard = shard
@@ -62,7 +62,7 @@ class Sequencer:
         self._grace_s = grace_s
         self._clock = clock
         self._erasures_and_merges = ErasuresAndMerges(shard, events)
-        self._rebuild = Rebuild(shard, events, classifier)
+        self._rebuild = Rebuild(shard, events, intake)
         self._segments: list[SegmentName] = []  # in hot state
         self._checkpointed_at = self._heard_at = clock()
         self._progress = Progress()
@@ -136,16 +136,20 @@ class Sequencer:
         closes = through > progress.closed_through and waited_s >= _CLOSE_AT_MOST_EVERY_S
         overdue = progress.revision > progress.checkpoint_revision and waited_s >= CHECKPOINT_EVERY_S
         if self._erasures_and_merges.waiting():
-            self.checkpoint(through)
-            self._token, checkpoint = self._shard.archive.claim(self._shard.number)
-            try:
-                self._erasures_and_merges.apply(self._token, checkpoint)
-            finally:
-                self._claim()
+            self.erase_and_merge(through)
         elif not self._storing and (self._fullness() >= 1 or ((closes or overdue) and not self._closed)):
             self._begin_checkpoint(through)
         if self._storing and self._storing.done():
             self._end_checkpoint()
+
+    def erase_and_merge(self, close_through: int = -1) -> None:
+        """Take out the days of people who were erased or merged, and add those that were handed to this shard."""
+        self.checkpoint(close_through)
+        self._token, checkpoint = self._shard.archive.claim(self._shard.number)
+        try:
+            self._erasures_and_merges.apply(self._token, checkpoint)
+        finally:
+            self._claim()
 
     def _fullness(self) -> float:
         """At 1, hot state holds enough events for a checkpoint."""
@@ -153,9 +157,9 @@ class Sequencer:
 
     def _rebuild_some(self) -> None:
         """If this fails, hot state may be behind the archive, so nothing else may run after it in the same tick."""
-        if (after := self._rebuild.done_through()) is None or self._erasures_and_merges.waiting():
+        if not (people := self._rebuild.waiting()) or self._erasures_and_merges.waiting():
             return
-        if stepped := self._rebuild.step(after, self._token, self.checkpoint()):
+        if stepped := self._rebuild.step(people, self._token, self.checkpoint()):
             checkpoint, writes = stepped
             self._commit(writes, self._progress.past(checkpoint.progress))
 

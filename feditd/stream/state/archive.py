@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import msgspec
 import sqlalchemy as sa
@@ -13,11 +14,12 @@ from feditd.stream.vocabulary.behaviours import VOCABULARY_VERSION
 from feditd.stream.vocabulary.upgrades import refuse_newer
 
 
-def _day_columns() -> list[sa.Column[int] | sa.Column[bytes]]:
+def _day_columns() -> list[sa.Column[Any]]:
     return [
         sa.Column("shard", sa.Integer, nullable=False),
         sa.Column("vocabulary", sa.Integer, nullable=False),  # of the release that wrote it; see `DayRecord`
         sa.Column("record", sa.LargeBinary, nullable=False),
+        sa.Column("stored_at", sa.Double, nullable=False),  # when it last got an event, from which retention counts
     ]
 
 
@@ -27,7 +29,6 @@ days = sa.Table(
     sa.Column("person", sa.BigInteger, primary_key=True),
     sa.Column("day", sa.Integer, primary_key=True),
     *_day_columns(),
-    sa.Column("stored_at", sa.Double, nullable=False),  # when it last changed, from which retention counts
     sa.Index(None, "shard", "day"),
     sa.Index(None, "day", "stored_at"),
 )
@@ -39,6 +40,7 @@ handovers = sa.Table(
     sa.Column("person", sa.BigInteger, nullable=False),
     sa.Column("day", sa.Integer, nullable=False),
     *_day_columns(),
+    sa.Column("rebuilt", sa.Boolean, nullable=False),
 )
 shards = sa.Table(
     "shards",
@@ -48,6 +50,14 @@ shards = sa.Table(
     sa.Column("checkpoint", sa.LargeBinary, nullable=False),
     sa.Column("revision", sa.BigInteger, nullable=False, default=0),  # the last that the checkpoint covers
 )
+
+
+class Handover(NamedTuple):
+    person: int
+    day: int
+    record: bytes
+    stored_at: float
+    rebuilt: bool  # whether it is part of a rebuild, which then counts the person who gets it again
 
 
 class Checkpoint(msgspec.Struct):
@@ -101,10 +111,11 @@ class Archive:
         for some in in_chunks(rows, 500):
             upsert_columns(connection, days, dict(zip(days.c.keys(), map(list, zip(*some, strict=True)), strict=True)))
 
-    def hand_over(self, connection: sa.Connection, shard: int, key: DayKey, record: bytes) -> None:
+    def hand_over(self, connection: sa.Connection, shard: int, handover: Handover) -> None:
         """Have the owner of `shard` add a day to that of its person, or of whomever they were merged into."""
-        row = {"person": key[0], "day": key[1], "shard": shard, "vocabulary": VOCABULARY_VERSION, "record": record}
-        connection.execute(sa.insert(handovers), row)
+        connection.execute(
+            sa.insert(handovers), handover._asdict() | {"shard": shard, "vocabulary": VOCABULARY_VERSION}
+        )
 
     def fetch(self, keys: Sequence[DayKey]) -> dict[DayKey, bytes]:
         """Return the records of those of the days that are archived."""

@@ -79,12 +79,23 @@ class Pending(msgspec.Struct, array_like=True, gc=False):
     revision: int = 0
     since: float = math.inf  # when intake took the oldest event of these changes
     urgency: int = 0  # how many of the changes are urgent
-    rebuilt: bool = False  # so some of those days may no longer exist
+    rebuilt: bool = False  # so some of those days may no longer exist, and only new events may notify
+    new_events: tuple[int, int] | None = (
+        None  # the first and last date that got any, if those are not `first` and `last`
+    )
 
     def __or__(self, other: "Pending") -> "Pending":
         days = min(self.first, other.first), max(self.last, other.last)
         revision, since = max(self.revision, other.revision), min(self.since, other.since)
-        return Pending(*days, revision, since, self.urgency + other.urgency, self.rebuilt or other.rebuilt)
+        dates = *self._new_events(), *other._new_events()
+        new_events = (min(dates), max(dates)) if dates else None
+        return Pending(*days, revision, since, self.urgency + other.urgency, self.rebuilt or other.rebuilt, new_events)
+
+    def has_new_events(self, day: int) -> bool:
+        return bool(dates := self._new_events()) and dates[0] <= day <= dates[1]
+
+    def _new_events(self) -> tuple[int, ...]:
+        return self.new_events or ((self.first, self.last) if self.since < math.inf else ())
 
 
 class Position(msgspec.Struct, array_like=True):

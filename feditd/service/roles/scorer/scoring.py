@@ -1,6 +1,6 @@
 """The steps of a round of scoring, from stored days to findings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from feditd.stream.baselines.baselines import Baselines
 from feditd.stream.baselines.features import Deviations, compare
 from feditd.stream.baselines.peers import Peers
 from feditd.stream.days.days import KEY, Days
-from feditd.stream.state.records import DayKey, key_frame
+from feditd.stream.state.records import DayKey, Pending, key_frame
 from feditd.stream.state.set_aside import days_set_aside
 from feditd.stream.state.shard import read_peers, require_state
 
@@ -71,15 +71,22 @@ class Scoring(NamedTuple):
         return explain(self.scorer, deviations.take(np.flatnonzero(scored["flagged"].to_numpy())))
 
     def record(
-        self, connection: sa.Connection, scored: pl.DataFrame, deviations: Deviations, reasons: list[list[Reason]]
+        self,
+        connection: sa.Connection,
+        scored: pl.DataFrame,
+        deviations: Deviations,
+        reasons: list[list[Reason]],
+        pending: Mapping[int, Pending],
     ) -> int:
         """Return how many findings are new."""
         record_scores(connection, scored)
-        return self.policy.record_days(connection, scored, deviations, reasons, self.runtime.clock())
+        return self.policy.record_days(connection, scored, deviations, reasons, pending, self.runtime.clock())
 
-    def forget_emptied_days(self, connection: sa.Connection, taken: Sequence[Work], scored: pl.DataFrame) -> None:
+    def forget_emptied_days(
+        self, connection: sa.Connection, pending: Mapping[int, Pending], scored: pl.DataFrame
+    ) -> None:
         """Delete the scores of days that a rebuild has left without events."""
-        spans = {person: span for work in taken for person, span in work.pending.items() if span.rebuilt}
+        spans = {person: span for person, span in pending.items() if span.rebuilt}
         for some in in_chunks(list(spans)):
             stored = connection.execute(sa.select(scores.c.person, scores.c.day).where(scores.c.person.in_(some)))
             emptied = {(person, day) for person, day in stored if spans[person].first <= day <= spans[person].last}

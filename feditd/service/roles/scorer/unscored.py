@@ -12,7 +12,7 @@ from feditd.service.roles.scorer.scoring import Inputs, Scoring
 from feditd.stream.baselines.peers import Peers, count_site
 from feditd.stream.days.days import Days
 from feditd.stream.sequencer.uncounted import plain_event
-from feditd.stream.state.records import LAST_DAY, DayKey, key_frame
+from feditd.stream.state.records import LAST_DAY, DayKey, Pending, key_frame
 from feditd.stream.state.set_aside import set_aside, set_days_aside
 
 
@@ -51,7 +51,7 @@ def _dry_run(scoring: Scoring, inputs: Inputs, keys: Sequence[DayKey], *, flag: 
     scored = scored.with_columns(flagged=True, score=1.0) if flag else scored
     reasons = scoring.explain(scored, deviations)
     with scoring.runtime.database.write() as connection, connection.begin_nested() as savepoint:
-        scoring.record(connection, scored, deviations, reasons)
+        scoring.record(connection, scored, deviations, reasons, {person: Pending(0, LAST_DAY) for person, _ in keys})
         savepoint.rollback()
 
 

@@ -25,7 +25,7 @@ from feditd.service.roles.scorer.unscored import begin_retries, end_retries, set
 from feditd.service.runtime import Runtime
 from feditd.service.supervisor import run_jobs
 from feditd.storage.database import in_chunks, read_setting, settings, upsert
-from feditd.stream.sequencer.rebuild import rebuild_left
+from feditd.stream.state.rebuilds import end_rebuild, rebuild_left, snapshots_changed_by_rebuild
 from feditd.stream.state.set_aside import RETRY_EVERY_S, forget_set_aside, set_aside, set_days_aside
 from feditd.stream.state.shard import read_peers
 
@@ -89,9 +89,10 @@ class ScorerWorker:
                 connection.execute(sa.delete(rescores).where(rescores.c.id.in_(list(work.requests))))
             set_days_aside(connection, "scoring", damaged, runtime.clock())
             end_retries(connection, {person for work in taken for person in work.requests.values()})
-            raised = scoring.record(connection, scored, deviations, reasons)
+            pending = {person: span for work in taken for person, span in work.pending.items()}
+            raised = scoring.record(connection, scored, deviations, reasons, pending)
             if not unreadable:
-                scoring.forget_emptied_days(connection, taken, scored)
+                scoring.forget_emptied_days(connection, pending, scored)
             snapshots = scored["day", "snapshot"].unique().iter_rows()
             if outdated := [day for day, snapshot in snapshots if self._checked.get(day) != snapshot]:
                 connection.execute(sa.delete(settings).filter_by(name=CHECKED))
@@ -104,7 +105,7 @@ class ScorerWorker:
         metrics.FINDINGS.inc(raised)
         metrics.SCORING_BATCH.observe(scored.height)
         now = time.time()
-        for person, span in (entry for work in taken for entry in work.pending.items() if entry[1].since <= now):
+        for person, span in (entry for entry in pending.items() if entry[1].since <= now):
             # An entry that changed during the last round keeps its old `since`, which that round has counted already.
             metrics.FINDING_DELAY.observe(now - max(span.since, self._scored_at.get(person, 0)))
             self._scored_at[person] = began
@@ -120,12 +121,16 @@ class ScorerWorker:
         runtime = self._runtime
         snapshots = read_peers(runtime.shards).digests()
         with runtime.database.read() as connection:
-            if rebuild_left(connection, len(runtime.shards)) is not None:
-                return  # snapshots keep changing, and people who are yet to be rebuilt would notify
-            if snapshots == self._checked and read_setting(connection, CHECKED) == digest_of(snapshots):
+            if rebuild_left(connection):
+                return  # the snapshots keep changing until it ends
+            rebuilt = snapshots_changed_by_rebuild(connection)
+            if not rebuilt and snapshots == self._checked and read_setting(connection, CHECKED) == digest_of(snapshots):
                 return
         with runtime.database.write() as connection:
-            rescore_outdated(connection, {day: s for day, s in snapshots.items() if self._checked.get(day) != s})
+            changed = {day: snapshot for day, snapshot in snapshots.items() if self._checked.get(day) != snapshot}
+            rescore_outdated(connection, changed, rebuilt=rebuilt)
+            if rebuilt:
+                end_rebuild(connection)
             upsert(connection, settings, [{"name": CHECKED, "value": digest_of(snapshots)}])
         self._checked = snapshots
 

@@ -23,10 +23,13 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_chunks")),
         sqlite_autoincrement=True,
     )
-    for table, stored_at in (("days", "stored_at"), ("handovers", str(time.time()))):
+    op.add_column("handovers", sa.Column("stored_at", sa.Double(), nullable=False, server_default=str(time.time())))
+    for table in ("handovers", "rescores"):
+        op.add_column(table, sa.Column("rebuilt", sa.Boolean(), nullable=False, server_default=sa.false()))
+    for table in ("days", "handovers"):
         op.execute(
             "INSERT INTO chunks (person, day, events, stored_at, format, data)"  # noqa: S608 - no text from outside
-            f" SELECT person, day, 1, {stored_at}, 1, evidence FROM {table} WHERE evidence IS NOT NULL"
+            f" SELECT person, day, 1, stored_at, 1, evidence FROM {table} WHERE evidence IS NOT NULL"
         )
         op.drop_column(table, "evidence")
     op.create_index(op.f("ix_chunks_person_day"), "chunks", ["person", "day"])
@@ -34,7 +37,7 @@ def upgrade() -> None:
     op.add_column("shards", sa.Column("revision", sa.BigInteger(), nullable=False, server_default="0"))
     op.create_table(
         "rebuilds",
-        sa.Column("shard", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("done_through", sa.BigInteger(), nullable=False),
-        sa.PrimaryKeyConstraint("shard", name=op.f("pk_rebuilds")),
+        sa.Column("person", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("failed", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("person", name=op.f("pk_rebuilds")),
     )
