@@ -22,6 +22,19 @@ from tests.servers import wait_for
 PATIENCE_S = 240
 
 
+def post(service, records):
+    """A request that is cut off or refused for now is sent again under its idempotency key."""
+    request = {"content": b"\n".join(records), "headers": {"Idempotency-Key": secrets.token_hex()}}
+
+    def acknowledged():
+        with suppress(httpx.TransportError):
+            response = service.api.post("/events", **request)
+            return response.status_code != 503 and response.raise_for_status()
+        return False
+
+    wait_for(acknowledged, PATIENCE_S, "the API to take a request")
+
+
 class LoadedCluster:
     """`processes` lists the roles of each process. `servers` has `kafka`, `redis` and `postgres`."""
 
@@ -59,7 +72,7 @@ class LoadedCluster:
         self.produce(records[::3])
         with self._followed.open("ab") as file:
             file.writelines(record + b"\n" for record in records[1::3])
-        self._posts.append(self._poster.submit(self._post, records[2::3]))
+        self._posts.append(self._poster.submit(post, self.api, records[2::3]))
 
     def produce(self, records):
         # One partition gets nearly nothing, and so is idle or far behind the other.
@@ -103,18 +116,6 @@ class LoadedCluster:
         published = {json.loads(record)["finding_info"]["uid"] for record in self.cluster.records("findings")}
         listed = self.api.api.get("/findings", params={"limit": 10_000}).json()
         return wrong | {"findings_not_published": len({one["id"] for one in listed} - published)}
-
-    def _post(self, records):
-        """A request that is cut off or refused for now is sent again under its idempotency key."""
-        request = {"content": b"\n".join(records), "headers": {"Idempotency-Key": secrets.token_hex()}}
-
-        def acknowledged():
-            with suppress(httpx.TransportError):
-                response = self.api.api.post("/events", **request)
-                return response.status_code != 503 and response.raise_for_status()
-            return False
-
-        wait_for(acknowledged, PATIENCE_S, "the API to take a request")
 
     def _is_done(self):
         if self._followed.exists() and self._followed_bytes() < self._followed.stat().st_size:

@@ -1,15 +1,20 @@
-"""The faults of the embedded service: kills, a full disk, a flood of bad lines and a corrupt model file."""
+"""The faults of the embedded service: kills, a full disk, a flood of bad lines, a rebuild and a corrupt model file."""
 
 import random
 import resource
 import secrets
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 
 import httpx
 
+from benchmarks.chaos import sabotage
+from benchmarks.chaos.cluster import post
 from benchmarks.chaos.data_faults import post_bad_lines
+from benchmarks.chaos.rebuilding import kill_in_rebuild
 from benchmarks.chaos.story import Story, open_runtime
 from feditd.detector.model.model import Model
 from tests.harness import Service
@@ -19,7 +24,7 @@ from tests.servers import wait_for
 def embedded_chaos(folder, seed, people, plan):
     """Return how the site differs from the events sent, and the seconds to recover from each fault of `plan`."""
     story, rng, recoveries = Story(seed, people, folder), random.Random(seed), []
-    with Service(folder, "--site", story.site_file) as service:
+    with Service(folder, "--site", story.site_file, module=sabotage.__name__) as service:
         service.wait_until_ready()
         for fault, records in zip(plan, story.parts(len(plan)), strict=True):
             request = {"content": b"\n".join(records), "headers": {"Idempotency-Key": secrets.token_hex()}}
@@ -67,8 +72,20 @@ def _flood(service, request):
     return True
 
 
+def _rebuild(service, request):
+    """Half the records go first, so that there is something to rebuild."""
+    records, posts = request["content"].split(b"\n"), []
+    half = len(records) // 2
+    post(service, records[:half])
+    with open_runtime(service, Path(service.arguments[1])) as runtime, ThreadPoolExecutor(1) as poster:
+        kill_in_rebuild(service, runtime, lambda some: posts.append(poster.submit(post, service, some)), records[half:])
+    for posted in posts:
+        posted.result()
+    return True
+
+
 # Each returns whether the request was acknowledged.
-EMBEDDED_FAULTS = {"full disk": _fill_the_disk, "flood": _flood}
+EMBEDDED_FAULTS = {"full disk": _fill_the_disk, "flood": _flood, "rebuild": _rebuild}
 
 
 def _start_on_a_corrupt_model(folder, site_file):

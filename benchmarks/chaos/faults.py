@@ -11,6 +11,7 @@ import redis
 import sqlalchemy as sa
 
 from benchmarks.chaos.outages import paused, stopped
+from benchmarks.chaos.rebuilding import kill_in_rebuild
 from benchmarks.chaos.sabotage import SLOW_FILE
 from feditd.detector.model.model import Model
 from feditd.learning.registry import Registry, Shadow, models
@@ -32,6 +33,15 @@ def kill(site, records, *roles):
         time.sleep(site.rng.random())
         site.roles[role].kill()
         site.roles[role].start()
+
+
+def rebuild(site, records):
+    """Half the records go first, so that there is something to rebuild."""
+    half = len(records) // 2
+    site.send(records[:half])
+    site.wait_until_done()
+    site.runtime.close()  # its connections may be to servers that have gone since; it opens new ones
+    kill_in_rebuild(site.roles["sequencer"], site.runtime, site.send, records[half:])
 
 
 def stop(site, records, role):

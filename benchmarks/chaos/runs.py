@@ -16,6 +16,7 @@ CLUSTER_FAULTS = {
         for name in ("kafka", "redis", "postgres")
     },
     "fill redis": faults.fill,
+    "rebuild": faults.rebuild,
     "corrupt": faults.corrupt,
     "slow": faults.slow,
     "recreate events": topic_faults.recreate_events,

@@ -1,5 +1,8 @@
-"""`feditd` with the faults that cannot be caused from outside: data that raises, a slow scorer, and old frames."""
+"""`feditd` with the faults that cannot be caused from outside: data that raises, a slow scorer, old frames, and a
+kill at an exact point of a rebuild.
+"""
 
+import signal
 import sys
 import time
 from contextlib import suppress
@@ -11,8 +14,10 @@ POISON = "a-record-that-raises"
 # These are in the data folder. A stage raises on the person whose id is in its file, and the scorer is slow while
 # that file exists.
 POISON_FILES, SLOW_FILE = {"sequencer": "poison-sequencer", "scorer": "poison-scorer"}, "slow-scorer"
+DIE_IN_REBUILD_FILE = "die-in-rebuild"  # deleted by the process that dies
 FRAME_AGE_MS = 7 * 86_400_000  # over twice the default of `kafka.retention_hours`
 _SLOW_ROUND_S = 10
+_REBUILT_AT_ONCE = 5  # people, so that even a small site takes several steps
 
 
 def _precede(owner, name, hook):
@@ -51,6 +56,19 @@ def _poison_the_sequencer(data):
     )
 
 
+def _die_in_rebuild(switch):
+    """The worst moment is when the database has some people's new days, and hot state still has their old ones."""
+    from feditd.stream.sequencer import rebuild
+
+    def die(_, people, __):
+        if people and switch.exists():
+            switch.unlink()
+            signal.raise_signal(signal.SIGKILL)
+
+    rebuild.PEOPLE_AT_ONCE = _REBUILT_AT_ONCE
+    _precede(rebuild.Rebuild, "_hot_state", die)
+
+
 def _poison_and_slow_the_scorer(data):
     from feditd.detector.scoring.scorer import Scorer
 
@@ -76,6 +94,7 @@ if __name__ == "__main__":
     data = Path(sys.argv[sys.argv.index("--data") + 1])
     _poison_intake()
     _poison_the_sequencer(data)
+    _die_in_rebuild(data / DIE_IN_REBUILD_FILE)
     _backdate_frames()
     if "--role=scorer" in sys.argv:
         _poison_and_slow_the_scorer(data)

@@ -11,6 +11,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from benchmarks import crowd
+from benchmarks.chaos.archive import compare_archive
 from benchmarks.chaos.counts import compare_counts
 from feditd.alerts.incidents.incidents import incidents
 from feditd.config import load_site
@@ -61,7 +62,7 @@ class Story:
         return self._add(logon.with_columns(user=pl.lit(user), time=pl.lit(time, pl.Int64)))
 
     def check(self, service, runtime):
-        """Return how the site differs from a count and a scan of the same events; all zeros if it does not."""
+        """Return how the site differs from the events, a count and a scan of them; all zeros if it does not."""
         scorer = Scorer(Model.load(), self.site.model)
         expected = scan_scores(self.events, self.site, scorer)
         stored = service.scores(self.events["user"].unique(), self.site, runtime.stores.database)
@@ -74,7 +75,9 @@ class Story:
             people = connection.scalars(sa.select(incidents.c.person)).all()
         assert flagged, "this story has no findings to compare"
         print(f"{self.events.height} events, {len(expected)} days, {flagged.total()} findings", flush=True)
-        return compare_counts(runtime, self.events) | {
+        return {
+            **compare_counts(runtime, self.events),
+            **compare_archive(runtime, self.events),
             "days_with_another_score": sum(
                 abs(stored.get(k, 2) - expected.get(k, 4)) > 1e-4 for k in stored | expected
             ),
