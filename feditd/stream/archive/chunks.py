@@ -1,5 +1,6 @@
 """Chunks: some events of one person's day as compressed bytes, column by column."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import cramjam
 import msgspec
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from feditd.dates import DAY_S
 from feditd.errors import InputError
@@ -20,6 +22,9 @@ MOST_EVENTS = 10_000  # in a chunk
 Columns = dict[str, list[Any]]
 
 _LOCAL_TIME = pl.col("day").cast(pl.Int64) * DAY_S + pl.col("second")
+_STORED = pl.Schema(ARCHIVED | {"stored_at": pl.Float64(), "uuid": pl.Binary()})
+_UUID_GROUPS = (0, 8), (8, 4), (12, 4), (16, 4), (20, 12)  # the start and length of each among the digits
+_UUID = "^" + "-".join(f"[0-9a-f]{{{length}}}" for _, length in _UUID_GROUPS) + "$"
 _decode = msgspec.msgpack.Decoder(Columns).decode
 
 
@@ -37,14 +42,13 @@ def pack_chunks(events: pl.DataFrame) -> Iterator[Chunk]:
     """`events` has the columns of `ARCHIVED`, and `stored_at`."""
     if events.is_empty():
         return
-    # What is stored of `time` is its difference from the local time, which hardly varies.
-    events = events.sort(*KEY, "second", maintain_order=True).with_columns(pl.col("time") - _LOCAL_TIME)
+    events = events.sort(*KEY, "second", maintain_order=True)
     days = Runs(events, KEY)
     starts = np.flatnonzero((np.arange(events.height) - np.repeat(days.starts, days.lengths)) % MOST_EVENTS == 0)
     shown = np.add.reduceat(events["behaviours"].bin.size().cast(pl.Int64).to_numpy(), starts).tolist()
     whole = np.logical_and.reduceat(events["user"].is_not_null().to_numpy(), starts).tolist()
     stored_at = np.maximum.reduceat(events["stored_at"].to_numpy(), starts).tolist()
-    filled = (events[name] for name in ARCHIVED if name not in KEY and events[name].null_count() < events.height)
+    filled = (column for column in _shortened(events, starts) if column.null_count() < events.height)
     columns = {column.name: column.to_list() for column in filled}
     ends = [*starts[1:].tolist(), events.height]
     for at, (start, end, key) in enumerate(zip(starts.tolist(), ends, events[KEY.names()][starts].rows(), strict=True)):
@@ -55,16 +59,36 @@ def pack_chunks(events: pl.DataFrame) -> Iterator[Chunk]:
 
 def unpack_chunks(chunks: Iterable[Chunk]) -> pl.DataFrame:
     """Undo `pack_chunks`. A field that is newer than a chunk is null."""
-    schema = pl.Schema(ARCHIVED | {"stored_at": pl.Float64()})
-    columns: Columns = {name: [] for name in schema}
+    columns: Columns = {name: [] for name in _STORED}
     for chunk in chunks:
         found = _columns_of(chunk)
+        if "step" in found:
+            found["second"] = list(itertools.accumulate(found["step"]))
         same = {"person": chunk.person, "day": chunk.day, "stored_at": chunk.stored_at}
         for name, values in columns.items():
             values += found.get(name) or [same.get(name)] * len(found["second"])
     filled = {name: values for name, values in columns.items() if values.count(None) < len(values)}
-    events = pl.DataFrame(filled, {name: schema[name] for name in filled})
-    return with_columns_of(schema, events).with_columns(pl.col("time") + _LOCAL_TIME)
+    events = with_columns_of(_STORED, pl.DataFrame(filled, {name: _STORED[name] for name in filled}))
+    digits = pl.col("uuid").bin.encode("hex")
+    uuid = pl.concat_str((digits.str.slice(*group) for group in _UUID_GROUPS), separator="-")
+    return events.with_columns(pl.col("time") + _LOCAL_TIME, pl.coalesce("id", uuid)).drop("uuid")
+
+
+def _shortened(events: pl.DataFrame, starts: NDArray[np.intp]) -> pl.DataFrame:
+    """Return the columns to store, in forms that compress better. `starts` are the first rows of the chunks.
+
+    `time` becomes its difference from the local time, which hardly varies. `second` becomes `step`, its difference
+    from the event before. An id that is a UUID in its usual spelling becomes `uuid`, its 16 bytes.
+    """
+    steps = events["second"].diff().scatter(starts, events["second"].gather(starts))
+    is_uuid = events["id"].str.contains(_UUID)
+    return events.select(
+        *(name for name in ARCHIVED if name not in (*KEY, "second", "time", "id")),
+        time=pl.col("time") - _LOCAL_TIME,
+        step=steps,
+        id=pl.when(~is_uuid).then("id"),
+        uuid=pl.when(is_uuid).then("id").str.replace_all("-", "", literal=True).str.decode("hex"),
+    )
 
 
 def _columns_of(chunk: Chunk) -> Columns:

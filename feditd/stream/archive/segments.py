@@ -7,13 +7,12 @@ in a segment exactly if it is in a day.
 import io
 import logging
 from collections.abc import Iterable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from feditd.narrowing import fault_of
+from feditd.narrowing import halves, narrow
 from feditd.storage.encryption import Seal
 from feditd.stream.days.classifier import ARCHIVED, with_columns_of
 from feditd.stream.state.base import Writes
@@ -65,11 +64,12 @@ class Segments(NamedTuple):
         """Return the events that pass `tests`. A damaged segment is left out, so that it stops no checkpoint."""
         parts = [ARCHIVED.to_frame()]
 
-        def add(sealed: bytes) -> None:
-            events = pl.scan_parquet(io.BytesIO(self.seal.open(sealed))).filter(True, *tests).collect()
-            parts.append(with_columns_of(ARCHIVED, events))
+        def add(some: list[bytes]) -> None:
+            """One scan of many is several times as fast. It raises if their columns differ, as after an upgrade."""
+            if some:
+                events = pl.scan_parquet([self.seal.open(sealed) for sealed in some]).filter(True, *tests).collect()
+                parts.append(with_columns_of(ARCHIVED, events))
 
-        for sealed in segments:
-            if fault := fault_of(partial(add, sealed)):
-                log.error("a batch of events in hot state is damaged, and cannot be archived: %s", fault)
+        for _, fault in narrow(list(segments), add, halves):
+            log.error("a batch of events in hot state is damaged, and cannot be archived: %s", fault)
         return pl.concat(parts)
