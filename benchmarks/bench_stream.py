@@ -217,6 +217,8 @@ def run(arguments, cluster, site, events, stack):
     found["largest_difference_from_scan"] = max(
         abs(s - stored.get(k, 2)) for k, s in scanned.items() if k[1] >= str(to_date(today))
     )
+    if arguments.first_stage:
+        return found
     print(json.dumps(found), flush=True)
 
     load, rate = arguments.load, arguments.load // 4
@@ -250,6 +252,7 @@ if __name__ == "__main__":
     parser.add_argument("--people", type=int, default=50_000)
     parser.add_argument("--load", type=int, default=40_000, help="events a second")
     parser.add_argument("--seconds", type=int, default=45, help="how long each steady stage lasts")
+    parser.add_argument("--first-stage", action="store_true", help="stop once the waiting events are scored")
     parser.add_argument("--seed", type=int, default=8401)
     options = parser.parse_args()
     simulated = crowd.company_of(Plan(options.seed, days=HISTORY_DAYS + 12, insiders=0.01))
