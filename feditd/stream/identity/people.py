@@ -50,6 +50,7 @@ class People:
         self._identities = identities
         self._wrap = keys.seal("people")
         self._enrolled: set[tuple[int, str]] = set()
+        self._recorded: set[tuple[int, SeenAccount]] = set()  # as read at the start, which saves writing them again
         self._seals: dict[int, Seal] = {}
 
     def enrol(self, names: Mapping[int, str]) -> None:
@@ -59,12 +60,17 @@ class People:
         """Record people's accounts, and give a key to each person who has none yet. An erased person stays erased."""
         if not (new := [pair for pair in accounts if pair not in self._enrolled]):
             return
-        names = dict(reversed(new))
+        seen = {
+            (person, account): SeenAccount(spelling(account), *self._identities.zones(account))
+            for person, account in new
+        }
+        unrecorded = [pair for pair in new if (pair[0], seen[pair]) not in self._recorded]
+        names = dict(reversed(unrecorded))
         self._insert(names, {person: secrets.token_bytes(32) for person in names})
         seals, rows = self.seals(names), {}
-        for person, account in new:
+        for person, account in unrecorded:
             if person in seals:
-                plain = msgspec.msgpack.encode((spelling(account), *self._identities.zones(account)))
+                plain = msgspec.msgpack.encode(seen[person, account])
                 rows[person, self._identities.digest(plain.hex())] = seals[person].seal(plain)
         self._insert_missing(seen_accounts, [(*key, sealed) for key, sealed in sorted(rows.items())])
         self._enrolled.update(new)
@@ -102,6 +108,7 @@ class People:
         for person, key, name, sealed in connection.execute(query.order_by(people.c.id, seen_accounts.c.id)):
             seal, theirs = Seal(self._wrap.open(key)), found.setdefault(person, [])
             seen = _decode_seen(seal.open(sealed))
+            self._recorded.add((person, seen))
             theirs.insert(0 if theirs and seen.account == spelling(seal.open(name).decode()) else len(theirs), seen)
         return found
 
