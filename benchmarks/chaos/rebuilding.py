@@ -7,7 +7,7 @@ import sys
 import time
 
 from benchmarks.chaos.sabotage import DIE_IN_REBUILD_FILE
-from feditd.stream.sequencer.rebuild import rebuild_left
+from feditd.stream.state.rebuilds import rebuild_left
 from tests.harness import KEY
 from tests.servers import wait_for
 
@@ -20,7 +20,7 @@ def kill_in_rebuild(sequencer, runtime, send, records):
 
     def under_way():
         with runtime.database.read() as connection:
-            return rebuild_left(connection, len(runtime.shards)) is not None
+            return rebuild_left(connection) > 0
 
     def trickle(records):
         for part in range(_PARTS):
