@@ -162,6 +162,7 @@ tests:
       - { series: 'feditd_wrong_clock_events{job="feditd", source="web", direction="ahead"}', values: 0x20 7x40 }
       - { series: 'feditd_set_aside{job="feditd", stage="scoring"}', values: 0x20 1x40 }
       - { series: 'feditd_frame_losses{job="feditd"}', values: 0x20 1x40 }
+      - { series: 'feditd_rebuild_due{job="feditd"}', values: 0x20 1x40 }
       - { series: 'feditd_frame_retention_fault{job="feditd"}', values: 1x60 }
       - { series: 'feditd_lines_total{job="feditd", instance="a", outcome="rejected"}', values: 0+60x60 }
       - { series: 'feditd_feed_delay_seconds{job="feditd", feed="siem"}', values: 0+60x60 }
@@ -175,6 +176,7 @@ tests:
         exp_samples:
           - { labels: '{alertname="FeditdSourceSilent"}', value: 1 }
           - { labels: '{alertname="FeditdWrongClock"}', value: 1 }
+          - { labels: '{alertname="FeditdRebuildDue"}', value: 1 }
           - { labels: '{alertname="FeditdFramesLost"}', value: 1 }
           - { labels: '{alertname="FeditdFrameRetention"}', value: 1 }
           - { labels: '{alertname="FeditdDataSetAside", stage="scoring"}', value: 1 }

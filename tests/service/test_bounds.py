@@ -12,11 +12,11 @@ BATCH = 200_000
 
 def test_hot_state_stays_bounded_for_one_person_with_a_million_events_in_a_day(tmp_path, starter):
     """Each event has an id of its own, and each batch brings new machines, sites and addresses."""
-    one, sizes = parse([event("ana", "2026-03-02 00:00")]), []
+    one, sizes, waiting = parse([event("ana", "2026-03-02 00:00")]), [], []
     with closing(SteppedSite(tmp_path, starter)) as site:
         for first in range(0, 1_000_000, BATCH):
             n = pl.col("line")
-            place = n % 500 + first
+            place = n % 5000 + first
             events = one.drop("line").join(pl.DataFrame({"line": range(first, first + BATCH)}), how="cross")
             events = events.with_columns(
                 time=pl.col("time") + n % 86_400,
@@ -27,9 +27,11 @@ def test_hot_state_stays_bounded_for_one_person_with_a_million_events_in_a_day(t
                 target=pl.format("https://s{}.example/a.zip", place),
             )
             site.send(events.select(EVENT.names()).cast(EVENT), origin="flood")
-            stored = (site.runtime.state.read_all(0, table) for table in TABLES)
-            sizes.append(sum(len(key) + len(value) for entries in stored for key, value in entries.items()))
+            stored = {table: site.runtime.state.read_all(0, table) for table in TABLES}
+            waiting.append(len(stored.pop("segments")))
+            sizes.append(sum(len(key) + len(value) for entries in stored.values() for key, value in entries.items()))
 
         assert site.day("ana", "2026-03-02")["logon"] == len(range(0, 1_000_000, len(ACTIONS)))
         assert list(site.scores()) == [("ana", "2026-03-02")]
-    assert sizes[-1] < 1.01 * sizes[0] < 1_000_000
+    assert sizes[-1] < 1.01 * sizes[0] < 1_500_000
+    assert waiting[0] > waiting[-1] == 0  # the events themselves have moved on to the archive

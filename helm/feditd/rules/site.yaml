@@ -85,6 +85,10 @@ groups:
         expr: max by (job, source, direction) (feditd_wrong_clock_events{job="feditd"}) > 0
         labels: { severity: warning }
         annotations: { summary: "A clock of the source {{ $labels.source }} is {{ $labels.direction }}." }
+      - alert: FeditdRebuildDue
+        expr: max by (job) (feditd_rebuild_due{job="feditd"}) > 0
+        labels: { severity: warning }
+        annotations: { summary: "Stored days were counted under other settings than today's." }
       - alert: FeditdLinesRejected
         expr: >-
           sum by (job) (rate(feditd_lines_total{job="feditd", outcome="rejected"}[15m]))
