@@ -104,7 +104,7 @@ def test_a_body_past_the_limit_is_refused_however_well_it_compresses(service):
 def test_a_second_service_on_the_same_folder_or_port_is_refused(service, cli, tmp_path):
     assert cli("serve", "--data", service.folder / "data", "--port", 0)[::2] == (
         2,
-        f"error: {service.folder / 'data'}: another feditd is serving from this folder\n",
+        f"error: {service.folder / 'data'}: another feditd is serving from this folder, or rebuilding it\n",
     )
     status, _, error = cli("serve", "--data", tmp_path, "--port", service.port)
     assert (status, "cannot listen" in error) == (2, True)
