@@ -99,9 +99,9 @@ class ArchivedSite:
         """Return the size of the archive's table with its indexes, and that of the whole database."""
         with self.runtime.database.read() as connection:
             if self.runtime.database.is_sqlite:
-                query = (
-                    "SELECT (SELECT sum(pgsize) FROM dbstat WHERE aggregate = TRUE"
-                    " AND name IN (SELECT name FROM sqlite_schema WHERE tbl_name = 'chunks')),"
+                query = (  # by page, since dbstat's own totals wrap at 2 GiB
+                    "SELECT (SELECT sum(pgsize) FROM dbstat"
+                    " WHERE name IN (SELECT name FROM sqlite_schema WHERE tbl_name = 'chunks')),"
                     " page_count * page_size FROM pragma_page_count, pragma_page_size"
                 )
             else:

@@ -108,6 +108,7 @@ def fill(site, events, copies, total):
 def measure_size(site):
     assert site.archived() == site.sent
     table, database = (site.bytes_on_disk() / site.sent).round(1).tolist()
+    assert 0 < table <= database
     return {"events": site.sent, "bytes_an_event": table, "database_bytes_an_event": database}
 
 

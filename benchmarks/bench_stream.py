@@ -189,7 +189,7 @@ def run(arguments, cluster, site, events, stack):
     )
     began = time.perf_counter()
     wait_for(lambda: all(service.readiness()["ready"] for service in (sequencer, scorer, api)), 900)
-    rebuild_s = round(time.perf_counter() - began)
+    restore_s = round(time.perf_counter() - began)
     api.api.get("/status")
     intake = stack.enter_context(cluster.service("intake"))
     wait_for(lambda: alive(intake))
@@ -204,7 +204,7 @@ def run(arguments, cluster, site, events, stack):
         "baseline_events_per_s": baseline,
         "days_scored_per_s": round(metric(scorer, "feditd_days_scored_total") / seconds),
         "cpu_s": {name: round(metric(s, "process_cpu_seconds_total")) for name, s in roles},
-        "rebuild_s": rebuild_s,
+        "restore_s": restore_s,
         "memory_mb": {name: round(metric(s, "process_resident_memory_bytes") / 1e6) for name, s in roles},
         "hot_kb_a_person": round(runtime.state._client.info()["used_memory"] / arguments.people / 1000, 1),
     }

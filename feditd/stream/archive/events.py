@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import polars as pl
@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from feditd.storage.database import Database, Serial, in_chunks, insert_columns, metadata
 from feditd.storage.encryption import BrokenSealError, Seal
 from feditd.stream.archive.chunks import MOST_EVENTS, Chunk, pack_chunks, unpack_chunks
-from feditd.stream.archive.segments import Segments
+from feditd.stream.archive.segments import SegmentName, Segments
 from feditd.stream.days.classifier import ARCHIVED
 from feditd.stream.days.evidence import DayEvents
 from feditd.stream.identity.people import People
@@ -67,7 +67,6 @@ class EventArchive:
         shard = self.shards[shard_of(person, len(self.shards))]
         hot = self.segments.read(shard, self.segments.names(shard, person))
         wanted = pl.col("person") == person, pl.col("day").is_between(first, last)
-        recent = [(name.revision, self.segments.open([sealed], *wanted)) for name, sealed in hot.items()]
         theirs = sa.select(chunks.c.day).filter_by(person=person).where(chunks.c.day.between(first, last))
         with self.database.read() as connection:
             dates = set(connection.scalars(theirs.distinct()))
@@ -77,11 +76,15 @@ class EventArchive:
         def unpack(rows: Sequence[sa.Row[Any]]) -> pl.DataFrame:
             return unpack_chunks(_opened(rows, seals))[ARCHIVED.names()]
 
-        for day in sorted(dates.union(*(events["day"].unique() for _, events in recent))):
+        @cache
+        def recent(*names: SegmentName) -> pl.DataFrame:
+            return self.segments.open((hot[name] for name in names), *wanted)
+
+        for day in sorted(dates.union(recent(*hot)["day"].unique())):
             with self.database.read() as connection:
                 rows = {row.id: row for row in connection.execute(query.where(chunks.c.day == day))}
             covered = max((row.revision or 0 for row in rows.values()), default=-1)
-            newer = pl.concat([ARCHIVED.to_frame(), *(events for at, events in recent if at > covered)]).filter(day=day)
+            newer = recent(*(name for name in hot if name.revision > covered)).filter(day=day)
             parts = [partial(unpack, [rows[id] for id in ids]) for ids in in_portions(rows.values(), MOST_EVENTS)]
             count = newer.height + sum(row.events for row in rows.values())
             is_exact = all(row.format > 1 for row in rows.values())  # format 1 did not count its events
