@@ -173,7 +173,7 @@ def run(options, stack):
         stages.append(measure_stage(site, events, copies, total, options.repeats))
         print(json.dumps(stages[-1]), flush=True)
     tenth, whole = stages
-    slowest_ms = max(times["p95"] for times in whole["read_ms"].values())
+    slowest_ms = max(times["worst"] for times in whole["read_ms"].values())
     return {
         "database": "postgresql" if servers else "sqlite",
         "people": copies * crowd.COMPANY_PEOPLE,
