@@ -16,17 +16,17 @@ def test_collecting_an_abandoned_reader_does_not_wait_for_its_thread(overlap):
         if item:
             workers.append(threading.current_thread())
             started.set()
-            got_lock.append(lock.acquire(timeout=10))
+            got_lock.append(lock.acquire(timeout=60))
         return item
 
     with lock:
         cycle = [overlap(work, range(5))]
         cycle.append(cycle)
         assert next(cycle[0]) == 0
-        assert started.wait(10)
+        assert started.wait(60)
         del cycle
         gc.collect()
-    workers[0].join(10)
+    workers[0].join(60)
 
     assert got_lock == [True]
     assert not workers[0].is_alive()

@@ -79,7 +79,7 @@ def test_every_panel_has_data_on_the_demo(tmp_path):
         demo = subprocess.Popen([sys.executable, "-m", "feditd", "demo", *options], stdout=log, stderr=log)
         try:
             wait_for(lambda: "stays up" in (tmp_path / "log").read_text(), 500, (tmp_path / "log").read_text)
-            wait_for(lambda: not without_data(), 60, without_data)
+            wait_for(lambda: not without_data(), what=without_data)
             exposed = httpx.get(f"http://{targets['feditd']}/metrics", timeout=60).text
         finally:
             demo.terminate()

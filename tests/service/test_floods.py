@@ -21,7 +21,7 @@ from tests.harness import Service
 from tests.logs import event, jsonl
 
 GOOD = jsonl([event("ana", "2026-03-02 09:00")])
-MOST_GROWTH_MB = 440  # an idle service holds 260
+MOST_GROWTH_MB = 400  # it grows by about half of this, and by 700 if a request is not read in pieces
 
 
 def peak_megabytes(service):
@@ -33,7 +33,11 @@ def peak_megabytes(service):
 
 
 @pytest.mark.skipif(not Path("/proc/self/clear_refs").exists(), reason="needs Linux")
-def test_floods_by_http_are_counted_in_bounded_memory(tmp_path):
+def test_floods_by_http_are_counted_in_bounded_memory(tmp_path, monkeypatch):
+    # Polars' allocator keeps freed pages for a second, in each thread. That would add 100 to 300 MB, by the machine.
+    monkeypatch.setenv("_RJEM_MALLOC_CONF", "dirty_decay_ms:0,muzzy_decay_ms:0")
+    monkeypatch.setenv("POLARS_MAX_THREADS", "4")
+
     def post(body):
         headers = {"Content-Encoding": "gzip", "Idempotency-Key": "flood"}
         return service.api.post("/events", content=gzip.compress(body, 1), headers=headers)
@@ -43,14 +47,15 @@ def test_floods_by_http_are_counted_in_bounded_memory(tmp_path):
         service.wait_until_ready()
         peak_megabytes(service)
         idle = peak_megabytes(service)
-        taken = post(GOOD + b"x\n" * 1_500_000).json()
+        taken = post(GOOD + b"x\n" * 2_000_000).json()
         refused = post(GOOD + b"x\n" * 5_000_000)
+        growth = peak_megabytes(service) - idle
         assert [post(shortest).json()["accepted"] for _ in range(2)] == [400_000] * 2
 
-        assert (taken["accepted"], taken["rejected"], refused.status_code) == (1, 1_500_000, 413)
-        assert service.metric('feditd_lines_total{outcome="rejected"}') == 6_500_001
+        assert (taken["accepted"], taken["rejected"], refused.status_code) == (1, 2_000_000, 413)
+        assert service.metric('feditd_lines_total{outcome="rejected"}') == 7_000_001
         assert service.metric("feditd_events_counted_total") == 400_001
-        assert peak_megabytes(service) - idle < MOST_GROWTH_MB
+        assert growth < MOST_GROWTH_MB
 
 
 @pytest.mark.parametrize(

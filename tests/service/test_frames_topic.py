@@ -113,8 +113,8 @@ def test_a_running_service_goes_on_when_the_topic_grows_is_made_anew_or_is_delet
             assert status in (200, 503)
             return status == 200
 
-        wait_for(taken, 60)
-        wait_for(lambda: client.get("/status").json().get("frames_waiting") == 0, 60, "the frames to be counted")
+        wait_for(taken)
+        wait_for(lambda: client.get("/status").json().get("frames_waiting") == 0, what="the frames to be counted")
         assert site.logons() == total
 
     with site.client("sequencer") as client:
@@ -180,7 +180,7 @@ def test_only_frames_that_are_both_archived_and_old_are_deleted(site, kafka):
 
     create_as_0_1_0_did(kafka, site.topic)
     site.send(2)
-    wait_for(lambda: configs(kafka, site.topic)["retention.ms"] == "-1", 10)
+    wait_for(lambda: configs(kafka, site.topic)["retention.ms"] == "-1")
     site.start_sequencer()
     assert starts_after(WEEK_S) == [0, 0]  # counted, but only in hot state
 

@@ -48,11 +48,15 @@ def pack_chunks(events: pl.DataFrame) -> Iterator[Chunk]:
     shown = np.add.reduceat(events["behaviours"].bin.size().cast(pl.Int64).to_numpy(), starts).tolist()
     whole = np.logical_and.reduceat(events["user"].is_not_null().to_numpy(), starts).tolist()
     stored_at = np.maximum.reduceat(events["stored_at"].to_numpy(), starts).tolist()
-    filled = (column for column in _shortened(events, starts) if column.null_count() < events.height)
-    columns = {column.name: column.to_list() for column in filled}
+    filled = [column for column in _shortened(events, starts) if column.null_count() < events.height]
+    columns: Columns = {}
+    first = past = 0  # the rows that `columns` holds: as Python's values they take several times the memory
     ends = [*starts[1:].tolist(), events.height]
     for at, (start, end, key) in enumerate(zip(starts.tolist(), ends, events[KEY.names()][starts].rows(), strict=True)):
-        plain = msgspec.msgpack.encode({name: values[start:end] for name, values in columns.items()})
+        if end > past:
+            first, past = start, start + 2 * MOST_EVENTS
+            columns = {column.name: column[first:past].to_list() for column in filled}
+        plain = msgspec.msgpack.encode({name: values[start - first : end - first] for name, values in columns.items()})
         data = bytes(cramjam.zstd.compress(plain, level=1))
         yield Chunk(key[0], key[1], end - start, shown[at] if whole[at] else None, stored_at[at], FORMAT_VERSION, data)
 

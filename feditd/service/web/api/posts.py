@@ -23,6 +23,7 @@ Read = TypeVar("Read")
 Answer = TypeVar("Answer")
 
 _SMALL_BYTES = 64 << 10
+_REFUSED_BLOCK_CHARS = 512 << 10
 _LONGEST_WAIT_S = 60
 _one_large_body = threading.Lock()  # each may take some hundred MB
 
@@ -86,6 +87,5 @@ def _require_within_limits(body: bytes) -> None:
 
 def _filled_lines(body: bytes) -> Iterator[pl.DataFrame]:
     text = pl.col("text")
-    return (
-        block.with_columns(text.str.head(MAX_LINE_CHARS)).filter(~is_blank(text)) for block in blocks(io.BytesIO(body))
-    )
+    for block in blocks(io.BytesIO(body), block_chars=_REFUSED_BLOCK_CHARS):
+        yield block.with_columns(text.str.head(MAX_LINE_CHARS)).filter(~is_blank(text))
