@@ -25,6 +25,10 @@ class SetupError(InputError):
     """The site's own files or stored data cannot be used. No request is at fault, so its sender should try again."""
 
 
+class ConflictError(InputError):
+    """A change that was asked for on a state that no longer holds."""
+
+
 class UnavailableError(FeditdError):
     """A server that the site configured does not answer. Trying again later may work."""
 

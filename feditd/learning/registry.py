@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from feditd.alerts.findings.scores import rescore_scored_by
 from feditd.detector.model.model import Model
-from feditd.errors import InputError
+from feditd.errors import ConflictError, InputError
 from feditd.learning.model_store import (
     Change,
     ModelRecord,
@@ -131,12 +131,15 @@ class Registry:
             connection.execute(older.values(state="refused", note=_SUPERSEDED))
             self._activate(connection, version, action="promoted", actor=actor)
 
-    def rollback(self, actor: str) -> str:
+    def rollback(self, actor: str, expected: str | None = None) -> str:
         """Go back to the model that the active one replaced, and return its version.
 
         The days that the active one scored are scored again, and candidates that were to follow it are refused.
+        Raises `ConflictError` if a model is `expected` and another one is active.
         """
         with self._changing() as (connection, active):
+            if expected not in (None, active):
+                raise ConflictError(f"the active model is now {active}, and no longer {expected}")
             earlier = model_row(connection, active).rival if active else None
             if active is None or earlier is None or model_row(connection, earlier).state != "retired":
                 raise InputError("there is no earlier model to go back to")

@@ -13,7 +13,14 @@ from feditd.alerts.findings.findings import findings
 from feditd.alerts.findings.ids import finding_id
 from feditd.alerts.findings.new_evidence import is_new, snapshot, with_expected
 from feditd.alerts.findings.rules import Rule, Rules, rule_reasons
-from feditd.alerts.findings.suppressions import exceptions_of, explained, rule_key, suppressed_at
+from feditd.alerts.findings.suppressions import (
+    exceptions_of,
+    explained,
+    findings_before,
+    repeated,
+    rule_key,
+    suppressed_at,
+)
 from feditd.alerts.incidents.assessment import Row, open_incidents, reassess, words_for
 from feditd.alerts.incidents.risk import SEVERITIES, model_severity, worst
 from feditd.alerts.subjects import KINDS, PERSON
@@ -92,8 +99,10 @@ class Policy:
         unless it comes as `backfill`.
         """
         exceptions = exceptions_of(connection, [change["person"] for _, change in changes])
+        earlier = findings_before(connection, list(exceptions))
         updates = [
-            self._update(before, change, exceptions.get(change["person"], []), now) for before, change in changes
+            self._update(before, change, exceptions.get(change["person"], []), earlier.get(change["person"], []), now)
+            for before, change in changes
         ]
         news = [update.row for update in updates if update.is_new]
         causes = [update.row | {"backfill": not update.is_live} for update in updates if update.is_new]
@@ -120,7 +129,9 @@ class Policy:
         changes = [(dict(row), {"person": row["person"], "backfill": True}) for row in gone.mappings()]
         self.record(connection, changes, now)
 
-    def _update(self, before: Row | None, change: Row, exceptions: Sequence[sa.Row[Any]], now: float) -> _Update:
+    def _update(
+        self, before: Row | None, change: Row, exceptions: Sequence[sa.Row[Any]], earlier: Sequence[Row], now: float
+    ) -> _Update:
         row = (before or _first(change, now)) | {k: v for k, v in change.items() if k != "raised_on"}
         is_live = not row["backfill"]
         row["backfill"] &= before is None or before["backfill"]
@@ -129,7 +140,11 @@ class Policy:
         in_force = suppressed_at(exceptions, now)
         lapsing = {name for name in covered - in_force if before and self._went_on(name, before, row)}
         row["lapsed"] = sorted({*row["lapsed"], *lapsing})
-        row |= _graded(row, covered - lapsing) if "reasons" in change else {"status": "cleared"}
+        row |= (
+            _graded(row, _with_repeats(row, covered - lapsing, earlier))
+            if "reasons" in change
+            else {"status": "cleared"}
+        )
         new, by_verdict = row["status"] == "raised", False
         if before and before["incident"]:
             known = before["known"] or snapshot(before, by_verdict=before["reviewed"] is not None)
@@ -187,6 +202,15 @@ def _described(day: Row, inputs: Row, seen: list[Row], reasons: list[Reason], ru
 
 def _by_name(seen: list[Row]) -> dict[str, Row]:
     return {BEHAVIOURS[row["behaviour"]].name: row for row in seen}
+
+
+def _with_repeats(row: Row, suppressed: set[str], earlier: Sequence[Row]) -> set[str]:
+    """Add what `row` repeats of each earlier finding that the `suppressed` behaviours explain.
+
+    Once such a day is in the baseline, the model gives other reasons for the next one like it.
+    """
+    accepted = (one for one in earlier if one["id"] != row["id"] and _graded(one, suppressed)["status"] == "excepted")
+    return suppressed.union(*(repeated(one, row) for one in accepted))
 
 
 def _graded(row: Row, suppressed: set[str]) -> Row:

@@ -3,11 +3,12 @@
 A suppressed behaviour is a behaviour's name, a rule's `rule_key`, or the name of the subject's `Total`.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
+from feditd.alerts.findings.findings import findings
 from feditd.alerts.subjects import SubjectKind
 from feditd.storage.database import Serial, in_chunks, metadata
 
@@ -25,6 +26,7 @@ exceptions = sa.Table(
 )
 
 _MINOR_WEIGHT = 0.2
+_TIMES_REPEATED = 1.5  # in events and in size, a repeat may exceed the day that it repeats by so much
 
 
 def exceptions_of(connection: sa.Connection, people: Sequence[int]) -> dict[int, list[sa.Row[Any]]]:
@@ -33,6 +35,44 @@ def exceptions_of(connection: sa.Connection, people: Sequence[int]) -> dict[int,
         for row in connection.execute(sa.select(exceptions).where(exceptions.c.person.in_(some))):
             found.setdefault(row.person, []).append(row)
     return found
+
+
+def findings_before(connection: sa.Connection, people: Sequence[int]) -> dict[int, list[dict[str, Any]]]:
+    """Return the findings that an analyst may have had before them when they made the subjects' exceptions."""
+    made = sa.select(sa.func.max(exceptions.c.created_at)).filter_by(person=findings.c.person).scalar_subquery()
+    query = sa.select(findings).where(findings.c.status == "raised", findings.c.raised_at <= made)
+    found: dict[int, list[dict[str, Any]]] = {}
+    for some in in_chunks(people):
+        for row in connection.execute(query.where(findings.c.person.in_(some))).mappings():
+            found.setdefault(row["person"], []).append(dict(row))
+    return found
+
+
+def repeated(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> set[str]:
+    """Return the behaviours of a finding that a later one shows little more of, or less."""
+
+    def measures(finding: Mapping[str, Any], name: str) -> dict[str, int]:
+        return {"count": finding["seen"].get(name, 0), **finding["details"].get(name, {})}
+
+    return {
+        name
+        for name in earlier["seen"]
+        if all(
+            measures(later, name).get(measure, 0) <= _TIMES_REPEATED * value
+            for measure, value in measures(earlier, name).items()
+        )
+    }
+
+
+def add_exceptions(connection: sa.Connection, signs: Collection[str], row: Mapping[str, Any]) -> None:
+    """Make an exception for each of `signs`. One that is in force already is extended, and never shortened."""
+    in_force = (exceptions.c.person == row["person"]) & (exceptions.c.expires_at > row["created_at"])
+    known = set(connection.scalars(sa.select(exceptions.c.sign).where(in_force)))
+    shorter = exceptions.c.sign.in_(signs) & (exceptions.c.expires_at < row["expires_at"])
+    extended = {name: row[name] for name in ("owner", "reason", "expires_at")}
+    connection.execute(sa.update(exceptions).where(in_force, shorter).values(extended))
+    if new := [{"sign": sign} for sign in signs if sign not in known]:
+        connection.execute(sa.insert(exceptions).values(dict(row)), new)
 
 
 def suppressed_at(theirs: Sequence[sa.Row[Any]], time: float) -> set[str]:

@@ -1,8 +1,10 @@
 """One day of a person set against their weeks before it, for an analyst to look at."""
 
+import math
 import statistics
-from collections.abc import Collection
+from collections.abc import Mapping, Sequence
 from datetime import date
+from typing import Any
 
 import polars as pl
 from pydantic import BaseModel
@@ -23,7 +25,7 @@ class Activity(BaseModel):
     count: int
     by_hour: list[int]
     by_day: list[int]  # from `DayView.since` up to and including this day
-    usual: float | None  # the median of the earlier days that had any
+    usual: float | None  # on the days that have any; where a reason describes it, the figure of that reason
 
 
 class DayView(BaseModel):
@@ -33,8 +35,10 @@ class DayView(BaseModel):
     activities: list[Activity]
 
 
-def view_day(shard: Shard, person: int, day: int, also: Collection[str] = ()) -> DayView:
-    """Describe each behaviour that the day shows, and those in `also`."""
+def view_day(shard: Shard, person: int, day: int, reasons: Sequence[Mapping[str, Any]] = ()) -> DayView:
+    """Describe each behaviour that the day shows, and those of its finding's `reasons`."""
+    named = {reason["behaviour"] for reason in reasons}
+    stated = {reason["behaviour"]: reason["usual"] for reason in reasons if reason["count"]}
     span = range(day - DAYS_SHOWN + 1, day + 1)
     # Hot state first: a day leaves it only once it is in the archive.
     hot = zip(span, shard.state.read(shard.number, "days", [hot_key((person, on)) for on in span]), strict=True)
@@ -61,9 +65,15 @@ def view_day(shard: Shard, person: int, day: int, also: Collection[str] = ()) ->
                 count=counts[-1],
                 by_hour=by_hour[number],
                 by_day=counts,
-                usual=statistics.median(filter(None, counts[:-1])) if any(counts[:-1]) else None,
+                usual=stated.get(BEHAVIOURS[number].name, _usual(counts[:-1])),
             )
             for number, counts in sorted(by_day.items())
-            if counts[-1] or BEHAVIOURS[number].name in also
+            if counts[-1] or BEHAVIOURS[number].name in named
         ],
     )
+
+
+def _usual(counts: Sequence[int]) -> float | None:
+    """Averaged over logarithms, as in a baseline."""
+    levels = [math.log1p(count) for count in counts if count]
+    return round(math.expm1(statistics.fmean(levels)), 1) if levels else None

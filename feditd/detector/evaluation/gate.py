@@ -20,7 +20,8 @@ class Check(BaseModel):
     name: str
     passed: bool | None  # None where there was too little to run it on
     current: float | None = None
-    candidate: float | None = None
+    candidate: float | None = None  # both are shares, from 0 to 1
+    lower_is_better: bool = False
     detail: str
 
 
@@ -70,6 +71,7 @@ def _flag_rate(*flags: pl.DataFrame) -> Check:
         passed=after <= max(before, _FLAG_RATE_ALWAYS_ALLOWED),
         current=before,
         candidate=after,
+        lower_is_better=True,
         detail=f"on {len(others[0]):,} days; may not rise, except up to {_FLAG_RATE_ALWAYS_ALLOWED:.1%}",
     )
 

@@ -45,23 +45,25 @@ def seen_today(seen: dict[str, Any], weight: float) -> Reason:
     # While a habit is growing, the recent days would make it look usual.
     settled = seen["rise_20"] > _CLEAR_RISE
     share, level = (seen["settled_share"], seen["settled_usual"]) if settled else (seen["share"], seen["usual"])
-    usual = math.expm1(level) if share > 0 and before and not learning else None
-    if learning:
+    usual = round(math.expm1(level), 1) if share > 0 and before and not learning else None
+    if seen["history"] < LEARNING_DAYS:
         against = "their habits are still being learned"
+    elif learning:
+        against = f"this kind of log covers {seen['known']:.0f} of their {seen['history']:.0f} days, too few to compare"
     elif not before:
         against = f"never before in {seen['known']:.0f} days"
     elif usual is None:
         against = f"they began this {seen['since_first']:.0f} active days ago"
     else:
         against = (
-            f"{'until lately' if settled else 'usually'} {usual:.0f} a day, on {max(share, 0.01):.0%} of their days"
+            f"{'until lately' if settled else 'usually'} {usual:,.0f} a day, on {max(share, 0.01):.0%} of their days"
         )
     return Reason(
         behaviour=behaviour.name,
         text=f"{observed}; {against}",
         weight=weight,
         count=count,
-        usual=usual and round(usual, 1),
+        usual=usual,
         technique=behaviour.technique,
     )
 

@@ -18,7 +18,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from feditd.alerts.incidents.incidents import history
-from feditd.errors import FeditdError, InputError, SetupError, using_setup
+from feditd.errors import ConflictError, FeditdError, InputError, SetupError, using_setup
 from feditd.service.kafka.frame_losses import remember_first_topic
 from feditd.service.runtime import Runtime
 from feditd.service.sinks import Sink
@@ -110,7 +110,7 @@ def _refuse(request: Request, error: Exception) -> Response:
         first = error.errors()[0]
         status, said = 422, f"{'.'.join(map(str, first['loc'][1:] or first['loc']))}: {first['msg']}"
     elif isinstance(error, InputError) and not isinstance(error, SetupError):
-        status, said = 400, str(error)
+        status, said = 409 if isinstance(error, ConflictError) else 400, str(error)
     else:
         status, said, headers = 503, str(error), {"Retry-After": "2"}
     path = request.url.path

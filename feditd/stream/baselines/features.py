@@ -156,6 +156,7 @@ def _habits(
     most_rise = latest.mean(most_distinct[:, -6:]) - settled.mean(distinct)
     return {
         "known": known.days,
+        "history": spans.depth.astype(np.float32),
         "share": own * share + (1 - own) * peer_share,
         "usual": own * usual + (1 - own) * peer_level,
         "spread": np.sqrt(done.mean(np.square(levels - usual[:, None]))),

@@ -13,7 +13,7 @@ from feditd.stream.baselines.peers import HORIZON_DAYS, Peers
 from feditd.stream.columnar.grouping import Numbers, Runs, find, ordered
 from feditd.stream.days.days import KEY
 from feditd.stream.identity.hashed_values import LARGEST_HASH
-from feditd.stream.vocabulary.behaviours import BEHAVIOURS, SINCE, SOURCE_OF
+from feditd.stream.vocabulary.behaviours import BEHAVIOURS, RARE, SINCE, SOURCE_OF
 
 WINDOW_DAYS = 90  # active days, within the horizon
 # Row n is true for the last n places of a window.
@@ -62,7 +62,9 @@ class Timeline:
 
         # -1 where the behaviour's source was silent, or the day's vocabulary lacked it: that is unknown, not zero.
         self._levels = np.full((len(BEHAVIOURS), WINDOW_DAYS + len(dates)), -1, np.float32)
-        self._levels[:, WINDOW_DAYS:] += np.ascontiguousarray(peers.reporting(dates).T)[SOURCE_OF] & counted
+        self._levels[:, WINDOW_DAYS:] += (
+            np.ascontiguousarray(peers.reporting(dates).T)[SOURCE_OF] | RARE[:, None]
+        ) & counted
         self._distinct = np.zeros(self._levels.shape, np.uint16)
         self._sizes = np.zeros(self._levels.shape, np.uint16)
         self._hours = np.zeros(self._levels.shape, np.uint8)

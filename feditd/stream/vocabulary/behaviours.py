@@ -51,6 +51,9 @@ class Behaviour:
     remembers: Literal["machine", "address", "subject"] | None = None
     technique: str | None = None  # in MITRE ATT&CK
     common: bool = False  # a few more rarely move a score, so they are not scored first
+    rare: bool = (
+        False  # a site may go weeks without one, so a day without it counts as zero even if its source is quiet
+    )
     ends: str | None = None  # the behaviour whose end it reports, and which says more as a reason or a title
     lead_up: LeadUp | None = None
     sites: WebCategory | None = None  # the category that its test asks for
@@ -96,11 +99,12 @@ BEHAVIOURS = (
               since=1, remembers="address", technique="T1621"),
     Behaviour(6, "privilege_use", "admin", "used privileges", _did("privilege_use"),
               since=1, remembers="machine", technique="T1548"),
-    Behaviour(7, "account_change", "admin", "changed an account", _did("account_change"), since=1, technique="T1098"),
+    Behaviour(7, "account_change", "admin", "changed an account", _did("account_change"),
+              since=1, technique="T1098", rare=True),
     Behaviour(8, "permission_change", "admin", "changed permissions", _did("permission_change"),
-              since=1, technique="T1098"),
+              since=1, technique="T1098", rare=True),
     Behaviour(9, "tampering", "admin", "changed a security tool or cleared a log", _did("tamper"),
-              since=1, technique="T1562"),
+              since=1, technique="T1562", rare=True),
     Behaviour(10, "process_start", "process", "started a program", _did("process_start"),
               since=1, remembers="subject", common=True),
     Behaviour(11, "removable_drive", "device", "used a removable drive", _did("drive_connect"),
@@ -143,7 +147,8 @@ BEHAVIOURS = (
               _did("mail_send") & (pl.col("recipients") >= MASS_MAIL_RECIPIENTS),
               since=1, technique="T1534"),
     Behaviour(32, "mail_read", "mail", "read mail", _did("mail_read"), since=1, common=True),
-    Behaviour(33, "mailbox_rule", "mail", "set a mailbox rule", _did("mailbox_rule"), since=1, technique="T1114.003"),
+    Behaviour(33, "mailbox_rule", "mail", "set a mailbox rule", _did("mailbox_rule"),
+              since=1, technique="T1114.003", rare=True),
     Behaviour(34, "web_visit", "web", "browsed the web", _did("web_visit"), since=1, common=True),
     Behaviour(35, "web_job_search", "web", "visited job sites", _visited("job_search"),
               since=1, remembers="subject", lead_up=LeadUp(0, new_objects=True),
@@ -193,6 +198,7 @@ VOCABULARY_VERSION = max(BEHAVIOURS[-1].since, ACTION_TYPES[-1].since, EVENT_FIE
 NUMBER = {behaviour.name: behaviour.number for behaviour in BEHAVIOURS}
 SOURCE_OF = np.array([SOURCES.index(behaviour.source) for behaviour in BEHAVIOURS])
 SINCE = np.array([behaviour.since for behaviour in BEHAVIOURS])
+RARE = np.array([behaviour.rare for behaviour in BEHAVIOURS])
 WEB_CATEGORIES = {behaviour.sites.name: behaviour.sites for behaviour in BEHAVIOURS if behaviour.sites}
 _LEAD_UPS = {behaviour.lead_up.position: behaviour for behaviour in BEHAVIOURS if behaviour.lead_up}
 WITH_LEAD_UP = tuple(_LEAD_UPS[position] for position in range(len(_LEAD_UPS)))

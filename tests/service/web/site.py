@@ -84,8 +84,11 @@ class ConsoleSite(SteppedSite):
         self.settle()
         return self.incident_of(account)
 
-    def flag(self, account, day="2026-03-02", severity="medium", *, live=True, **counts):
-        """Record a finding as the scorer would. Without a severity, the day's score has fallen."""
+    def flag(self, account, day="2026-03-02", severity="medium", *, live=True, beside=None, **counts):
+        """Record a finding as the scorer would. Without a severity, the day's score has fallen.
+
+        `counts` are its reasons, and `beside` the day's other behaviours.
+        """
         person, number, counts = self.person(account), to_day(date.fromisoformat(day)), counts or {"upload": 3}
         self.runtime.people.enrol({person: account})
         row = {"kind": "person", "person": person, "day": number, "learning": False, "backfill": not live}
@@ -96,7 +99,8 @@ class ConsoleSite(SteppedSite):
                 for name, count in counts.items()
             ]
             rules = [{"name": "night_copy", "title": "A rule", "severity": "high"}] * (severity == "critical")
-            row |= {"reasons": [r.model_dump() for r in reasons], "rules": rules, "seen": counts, "raised_on": {}}
+            row |= {"reasons": [r.model_dump() for r in reasons], "rules": rules, "raised_on": {}}
+            row["seen"] = counts | (beside or {})
         self.now += 1
         with self.runtime.database.write() as connection:
             before = connection.execute(sa.select(findings).filter_by(id=finding_id(person, number))).mappings().first()

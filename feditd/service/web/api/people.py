@@ -165,7 +165,7 @@ def read_day(
     shard = runtime.shards[shard_of(person, len(runtime.shards))]
     with runtime.database.read() as connection:
         reasons = connection.scalar(sa.select(findings.c.reasons).filter_by(id=finding_id(person, day))) or []
-    view = view_day(shard, person, day, [reason["behaviour"] for reason in reasons])
+    view = view_day(shard, person, day, reasons)
     events = next(runtime.events.days_in_parts(person, day, day), DayEvents(day))
     behaviours = {reason["behaviour"] for reason in reasons if reason["count"]}
     return DayFile(

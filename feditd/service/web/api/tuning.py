@@ -8,7 +8,7 @@ from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel, Field
 
 from feditd.alerts.findings.rules import RuleHit, Rules
-from feditd.alerts.findings.suppressions import exceptions, rule_key
+from feditd.alerts.findings.suppressions import add_exceptions, exceptions, rule_key
 from feditd.alerts.incidents.assessment import reassess
 from feditd.alerts.incidents.incidents import incidents, kind_of
 from feditd.alerts.incidents.watchlists import DIRECTORY, factors, watched
@@ -19,6 +19,7 @@ from feditd.flows.findings import check_exception
 from feditd.service.web.api.fields import Body, Limit, Name, Number, Offset, Reader, Reasoned, Writer
 from feditd.service.web.auth import RequestContext, needs
 from feditd.storage.database import upsert
+from feditd.stream.identity.people import people
 from feditd.stream.identity.pseudonyms import pseudonym
 from feditd.stream.vocabulary.behaviours import NUMBER
 
@@ -92,7 +93,7 @@ def list_exceptions(
 def add_exception(context: Writer, given: Excepting) -> None:
     """Later findings that the suppressed behaviours explain are kept, but open no incident.
 
-    `signs` names those behaviours. The caller owns the exception.
+    `signs` names those behaviours. The caller owns the exception. One that is in force already is extended.
     """
     (person, seal), site = context.person(given.person), context.runtime.site
     if given.days > site.incidents.longest_exception_days:
@@ -106,7 +107,8 @@ def add_exception(context: Writer, given: Excepting) -> None:
         known = {total.name} if total else {*NUMBER, *(rule_key(rule.name) for rule in list_rules(context))}
         if unknown := set(suppressed) - known:
             raise InputError(f"{min(unknown)!r} is not {repr(total.name) if total else 'a behaviour or a rule'}")
-        connection.execute(sa.insert(exceptions).values(row), [{"sign": name} for name in suppressed])
+        connection.execute(sa.select(people.c.id).filter_by(id=person).with_for_update())  # against a second save
+        add_exceptions(connection, suppressed, row)
         what = f"made an exception for {', '.join(suppressed)}, for {given.days} days"
         context.log_person(
             connection, person, seal, "exception.added", what, given.reason, signs=suppressed, days=given.days
