@@ -40,7 +40,7 @@ class FormatSettings(Section):
     action: str | None = None
     always: ActionName | None = None
     actions: dict[str, ActionName] = Field(default_factory=dict)
-    outcomes: dict[str, Literal["success", "failure"]] = Field(default_factory=dict)
+    outcomes: dict[str, Literal["success", "failure", "blocked"]] = Field(default_factory=dict)
     categories: dict[str, str] = Field(default_factory=dict)
     recognise_by: tuple[str, ...] = ()
     pattern: str | None = None

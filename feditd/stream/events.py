@@ -20,6 +20,7 @@ class EventField:
     kind: Literal["time", "action", "outcome", "text", "word", "count"]
     since: int  # the version of the vocabulary that added it
     max_chars: int = 1024  # of a text or a word
+    cut: bool = False  # a longer text is cut to `max_chars`, and does not cost its event
     expected: str = "a count"  # completes "... is not" for a count that cannot be read
 
     @property
@@ -30,7 +31,8 @@ class EventField:
                 # Seconds since 1970: in UTC if `zoned`, else as the site's wall clock showed them.
                 return {self.name: pl.Int64, "zoned": pl.Boolean}
             case "outcome":
-                return {"failed": pl.Boolean}
+                # What was blocked has also failed. `blocked` is true or null.
+                return {"failed": pl.Boolean, "blocked": pl.Boolean}
             case "action":
                 return {self.name: Action}
             case "count":
@@ -52,10 +54,23 @@ EVENT_FIELDS = (
     EventField(8, "attachments", "count", since=1),
     EventField(9, "outcome", "outcome", since=1),
     EventField(10, "category", "word", since=1),
+    EventField(11, "product", "text", since=2, cut=True),
+    EventField(12, "operation", "text", since=2, cut=True),
+    EventField(13, "actor_type", "word", since=2, cut=True),
+    EventField(14, "country", "text", since=2, cut=True),
+    EventField(15, "coordinates", "text", since=2, cut=True),
+    EventField(16, "network", "text", since=2, cut=True),
+    EventField(17, "device", "text", since=2, cut=True),
+    EventField(18, "client", "text", since=2, cut=True),
+    EventField(19, "risk", "word", since=2, cut=True),
+    EventField(20, "label", "text", since=2, cut=True),
+    EventField(21, "grantee", "text", since=2, cut=True),
+    EventField(22, "detail", "text", since=2, max_chars=2048, cut=True),
 )
 FIELDS = tuple(one.name for one in EVENT_FIELDS)
 EVENT = pl.Schema({"line": pl.Int64} | {name: dtype for one in EVENT_FIELDS for name, dtype in one.columns.items()})
-MAX_FIELD_CHARS = {one.name: one.max_chars for one in EVENT_FIELDS if one.kind in ("text", "word")}
+MAX_FIELD_CHARS = {one.name: one.max_chars for one in EVENT_FIELDS if one.kind in ("text", "word") and not one.cut}
+OUTCOME = pl.when("blocked").then(pl.lit("blocked")).when("failed").then(pl.lit("failure"))
 
 LINES = pl.Schema({"line": pl.Int64, "text": pl.String})
 REJECTED = pl.Schema({"line": pl.Int64, "text": pl.String, "reason": pl.String})
@@ -96,6 +111,13 @@ def _in_order(frames: tuple[pl.DataFrame, ...]) -> pl.DataFrame:
     return joined if joined["line"].is_sorted() else joined.sort("line", maintain_order=True)
 
 
+def without_null_columns(events: pl.DataFrame) -> pl.DataFrame:
+    """Leave out the text columns that hold nothing. Most sources give few of the fields, and each column costs time."""
+    return events.drop(
+        column.name for column in events if column.dtype == pl.String and 0 < column.null_count() == events.height
+    )
+
+
 def reject(lines: pl.DataFrame, reason: str) -> pl.DataFrame:
     """Give all of `lines` one reason for rejection."""
     return lines.select("line", "text", reason=pl.lit(reason, pl.String))
@@ -104,10 +126,10 @@ def reject(lines: pl.DataFrame, reason: str) -> pl.DataFrame:
 def as_json_lines(events: pl.DataFrame) -> pl.Series:
     """Write events in the documented JSON form, so that reading them again gives the same events."""
     wall = pl.from_epoch("time").dt.to_string("%Y-%m-%dT%H:%M:%S")
-    fields = events.select(
+    fields = without_null_columns(events).select(
         pl.when("zoned").then(wall + "Z").otherwise(wall).alias("time"),
-        pl.exclude("line", "time", "zoned", "failed"),
-        outcome=pl.when("failed").then(pl.lit("failure")),
+        pl.exclude("line", "time", "zoned", "failed", "blocked"),
+        outcome=OUTCOME,
     )
     text = fields.select(pl.struct(pl.all()).struct.json_encode()).to_series()
     # Inside a JSON string every quote is escaped, so this can only match a whole member.

@@ -54,12 +54,12 @@ def test_a_field_is_added_in_one_line(tmp_path):
 
 def test_an_action_is_added_in_one_line_and_changes_no_fingerprint(tmp_path):
     older = [event("ana", TIME, action, id="1") for action in ACTIONS]
-    records = [*older, event("ana", TIME, "print", id="1"), {"at": TIME, "who": "ana"}]
-    declaration = f'ActionType({len(ACTIONS)}, "print", since=99)'
-    events, rejected, fingerprints = read_extended(tmp_path, [declaration], 'always = "print"', records)
+    records = [*older, event("ana", TIME, "fax", id="1"), {"at": TIME, "who": "ana"}]
+    declaration = f'ActionType({len(ACTIONS)}, "fax", since=99)'
+    events, rejected, fingerprints = read_extended(tmp_path, [declaration], 'always = "fax"', records)
     before, _ = Classifier(Site(), Identities(Site())).classify(parse(older))
 
-    assert (events, rejected) == ([*records[:-1], event("ana", TIME, "print")], [])
+    assert (events, rejected) == ([*records[:-1], event("ana", TIME, "fax")], [])
     assert fingerprints[:-2] == before["fingerprint"].to_list()
     assert len(set(fingerprints)) == len(records)
 

@@ -4,27 +4,40 @@ import hmac
 import re
 from typing import Any
 
+from feditd.stream.identity.addresses import one_address
+from feditd.stream.vocabulary.behaviours import OWN_CATEGORY
+
 _SITE = re.compile(r"^[a-zA-Z]+://(?:[^/?#@]*@)?([^/?#:]+)")
 _MAIL_DOMAIN = re.compile(r"@([\w.-]+)")
 _EXTENSION = re.compile(r"\.([a-zA-Z][a-zA-Z0-9]{1,3}|7z)$")
 _HARMLESS = ("day", "time", "behaviours", "action", "size", "attachments", "outcome")
-# Any other category is free text from a log, which may name the person.
-_OWN_CATEGORIES = ("remote", "to_removable", "external", "anonymous")
+# These are shown only in their usual form: anything else is free text from a log, which may name the person.
+_USUAL = {
+    "category": re.compile(OWN_CATEGORY),
+    "country": re.compile("[A-Z]{2}"),
+    "risk": re.compile("low|medium|high"),
+    "actor_type": re.compile("service|agent"),
+}
+_WITHOUT_NAME = ("target", "product", "operation", "label")
 
 
 def mask(event: dict[str, Any], name: str, secret: bytes) -> dict[str, Any]:
     """Keep what was done and to what kind of thing. The same host or address always gets the same stand-in."""
     masked = {field: value for field, value in event.items() if field in _HARMLESS}
-    if event.get("category") in _OWN_CATEGORIES:
-        masked["category"] = event["category"]
-    for field in ("host", "address"):
+    masked |= {field: event[field] for field, usual in _USUAL.items() if usual.fullmatch(event.get(field, ""))}
+    masked |= {field: event[field] for field in _WITHOUT_NAME if field in event}
+    for field in ("host", "address", "network", "device", "client"):
         if field in event:
-            masked[field] = f"{field}-{hmac.digest(secret, event[field].lower().encode(), 'sha256').hex()[:6]}"
+            value = one_address(event[field].lower())
+            masked[field] = f"{field}-{hmac.digest(secret, value.encode(), 'sha256').hex()[:6]}"
     if "target" in event:
         masked["target"] = _kind_of(event["target"], event["action"])
-        # Someone's own domain, or a file named after them.
-        for part in re.findall(r"[^\W_]{3,}", name.partition("@")[0].rpartition("\\")[2]):
-            masked["target"] = re.sub(re.escape(part), "…", masked["target"], flags=re.IGNORECASE)
+    if "grantee" in event:
+        masked["grantee"] = _kind_of(event["grantee"], "mail_send")
+    # Someone's own domain, or a file named after them.
+    for part in re.findall(r"[^\W_]{3,}", name.partition("@")[0].rpartition("\\")[2]):
+        for field in masked.keys() & {*_WITHOUT_NAME, "grantee"}:
+            masked[field] = re.sub(re.escape(part), "…", masked[field], flags=re.IGNORECASE)
     return masked
 
 

@@ -14,8 +14,9 @@ from feditd.dates import DAY_S
 from feditd.stream.columnar.distinct import distinct, each_distinct, spread
 from feditd.stream.days.local_time import local_times
 from feditd.stream.events import ACTIONS, EVENT
+from feditd.stream.identity.addresses import one_address
 from feditd.stream.identity.resolver import Identities
-from feditd.stream.vocabulary.behaviours import BEHAVIOURS, VOCABULARY_VERSION
+from feditd.stream.vocabulary.behaviours import BEHAVIOURS, REMOTE_ACCESS_TOOL, VOCABULARY_VERSION
 from feditd.stream.vocabulary.domains import Categories, SiteKind, kind_by_proxy
 
 LOGGED = pl.Schema({name: kind for name, kind in EVENT.items() if name != "line"})
@@ -43,7 +44,7 @@ CLASSIFIED = pl.Schema(
     }
 )
 
-_WEB = ("web_visit", "upload", "download")
+_WEB = ("web_visit", "upload", "download", "paste")
 _FILES = ("file_read", "file_write", "file_copy", "upload", "download")
 _HOST = re.compile(r"(?:[^@?#]*@)?(?:www\.)?([^:?#\\\s]*[^:?#\\\s.])")
 _RECIPIENT_KINDS = ("competitor", "personal", "outside")  # the riskiest first
@@ -73,20 +74,23 @@ class Classifier:
         site, site_kind = self._web(events)
         mailbox, *mail = self._mail(events)
         program = _targets(events, "process_start").str.extract(r"[^/\\]+$", 0)
+        tool = each_distinct(program, lambda name: bool(re.match(REMOTE_ACCESS_TOOL, name)), pl.Boolean)
+        program_or_server = program.fill_null(_where(_targets(events, "logon"), events["category"] == "network"))
         host, address, program = (
             each_distinct(values, self.identities.hash_value, pl.Int64)
-            for values in (events["host"], events["address"], program)
+            for values in (events["host"], each_distinct(events["address"], one_address), program_or_server)
         )
+        tested = [site_kind, *mail, _extensions(events), tool.alias("remote_access_tool")]
         columns = {
             "position": events["line"],
             "person": accounts["person"].gather(places),
             "day": (local // DAY_S).cast(pl.Int32),
             "second": (local % DAY_S).cast(pl.Int32),
-            "behaviours": self._behaviours(events.hstack([site_kind, *mail, _extensions(events)])),
+            "behaviours": self._behaviours(events.hstack(tested)),
             "fingerprint": _fingerprints(events),
             "live": live if isinstance(live, pl.Series) else pl.repeat(live, events.height, eager=True),
             "vocabulary": pl.repeat(VOCABULARY_VERSION, events.height, dtype=pl.UInt8, eager=True),
-            "machine_mark": host.fill_null(address),
+            "machine_mark": host,
             "address_mark": address.fill_null(host),
             "subject_mark": site.fill_null(mailbox).fill_null(program),
         }
@@ -130,8 +134,11 @@ class Classifier:
         )
 
     def _mail(self, events: pl.DataFrame) -> list[pl.Series]:
-        """Return the hashed value of each mail's riskiest mailbox, `recipients`, and a flag for each kind of them."""
-        found = _targets(events, "mail_send").str.extract_all(r"[\w.+'-]*@[\w.-]+")
+        """Return the hashed value of each mail's riskiest mailbox, `recipients`, and a flag for each kind of them.
+
+        The grantees of a forwarding rule, a share or a permission are read as recipients.
+        """
+        found = _targets(events, "mail_send").fill_null(events["grantee"]).str.extract_all(r"[\w.+'-]*@[\w.-]+")
         counts = found.list.len()
         # Mail whose recipients are not logged is still mail.
         flags = np.zeros((len(_RECIPIENT_KINDS) + 1, events.height), bool)
@@ -176,8 +183,12 @@ def first_deliveries(classified: pl.DataFrame) -> pl.DataFrame:
 
 def _targets(events: pl.DataFrame, *actions: str) -> pl.Series:
     """The target of each event that is one of `actions`, else null."""
-    theirs, none = _did(events, actions), events["target"].clear(events.height)
-    return none if not theirs.any() else events["target"] if theirs.all() else events["target"].zip_with(theirs, none)
+    return _where(events["target"], _did(events, actions))
+
+
+def _where(values: pl.Series, kept: pl.Series) -> pl.Series:
+    kept, none = kept.fill_null(False), values.clear(len(values))
+    return none if not kept.any() else values if kept.all() else values.zip_with(kept, none)
 
 
 def _did(events: pl.DataFrame, actions: tuple[str, ...]) -> pl.Series:

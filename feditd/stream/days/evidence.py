@@ -10,12 +10,14 @@ import polars as pl
 
 from feditd.dates import to_date
 from feditd.stream.days.classifier import ARCHIVED, LOGGED
+from feditd.stream.events import OUTCOME
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS, NUMBER
 
 # The columns that are shown, in the order of an export. The account is never among them.
 _FIRST = ("action", "size", "id", "host", "address", "target")
 FIELDS = (*_FIRST, *(name for name in LOGGED if name not in (*_FIRST, "time", "zoned", "user")))
-KEYS = ("day", "time", "behaviours", *("outcome" if name == "failed" else name for name in FIELDS))
+_SHOWN = tuple("outcome" if name == "failed" else name for name in FIELDS if name != "blocked")
+KEYS = ("day", "time", "behaviours", *_SHOWN)
 LEAD_UP_DAYS = 55  # the dates before a day that a reason about "the weeks before" refers to
 
 # A day's events are sorted by second, action, size, the start of their text and a hash of the rest. These depend on the
@@ -113,15 +115,13 @@ def read_page(
 
 def describe(events: pl.DataFrame) -> list[dict[str, Any]]:
     """Spell out events under `KEYS`, each without the fields that it lacks."""
-    columns = events.select("day", "second", "behaviours", *FIELDS)
+    columns = events.with_columns(outcome=OUTCOME).select("day", "second", "behaviours", *_SHOWN)
     return [
         {
             "day": to_date(day).isoformat(),
             "time": time.strftime("%H:%M:%S", time.gmtime(second)),
             "behaviours": [BEHAVIOURS[number].name for number in shown],
         }
-        | {name: value for name, value in zip(KEYS[3:], fields, strict=True) if value}
-        for day, second, shown, *fields in columns.with_columns(
-            failed=pl.when("failed").then(pl.lit("failure"))
-        ).iter_rows()
+        | {name: value for name, value in zip(_SHOWN, fields, strict=True) if value}
+        for day, second, shown, *fields in columns.iter_rows()
     ]

@@ -15,6 +15,7 @@ from feditd.stream.parsing.timestamps import Times
 _COLUMNS = (*FIELDS, "ignored", "kind")
 _WORDS = [field.name for field in EVENT_FIELDS if field.kind == "word"]
 _COUNTS = {field.name: field.expected for field in EVENT_FIELDS if field.kind == "count"}
+_CUT = {field.name: field.max_chars for field in EVENT_FIELDS if field.cut}
 _KNOWN_ACTIONS = {action: action for action in ACTIONS}
 _FAILED = dict.fromkeys(("failure", "failed", "fail", "denied", "blocked"), True)
 _FAILED |= dict.fromkeys(("success", "succeeded", "ok", "allowed", "unknown"), False)
@@ -27,6 +28,7 @@ def to_events(format: Format, records: pl.DataFrame, times: Times, accounts: Acc
     users, places = distinct(raw["user"])
     raw = raw.hstack([spread([*map(_user_fault, users)], places).alias("user_fault")])
     reasons = [raw["ignored"], spread([*map(accounts.no_person, users)], places)]
+    reasons.append(each_distinct(raw["actor_type"], lambda _: "a service account"))
     if "kind" in format.columns:
         reasons += _vendor_reasons(raw, accounts)
     ignored = IGNORED.to_frame()
@@ -35,12 +37,18 @@ def to_events(format: Format, records: pl.DataFrame, times: Times, accounts: Acc
         ignored, raw = raw.select("line", reason=reason).drop_nulls(), raw.filter(reason.is_null())
 
     seconds, zoned, fault = times.read(raw["time"])
+    raw = raw.with_columns(
+        raw[name].str.head(limit)
+        for name, limit in _CUT.items()
+        if raw[name].null_count() < raw.height and (raw[name].str.len_bytes() > limit).any()
+    )
     read = raw.with_columns(
         fault,
         seconds=seconds,
         zoned=zoned | raw["utc"],
         known_action=each_distinct(raw["action"], lambda text: _KNOWN_ACTIONS.get(_word(text)), Action),
         failed=each_distinct(raw["outcome"], lambda text: _FAILED.get(_word(text)), pl.Boolean),
+        blocked=each_distinct(raw["outcome"], lambda text: _word(text) == "blocked" or None, pl.Boolean),
         **{name: each_distinct(raw[name], _word) for name in _WORDS},
         **{f"{name}_number": _whole_number(raw[name]) for name in _COUNTS},
     )
@@ -64,18 +72,20 @@ def _columns(format: Format, records: pl.DataFrame) -> pl.DataFrame:
     fields = pl.DataFrame([records[f".{name}"].alias(name) for name in format.fields]).lazy()
     for stage in _stages(format):
         fields = fields.with_columns(stage)
-    raw = fields.select(*_COLUMNS, "utc").collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
-    return without_empties(raw, _COLUMNS).hstack([records["line"], records["text"]])
+    given = [name for name in _COLUMNS if name in format.columns]
+    raw = fields.select(*given, "utc").collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
+    nothing = records["text"].clear(records.height)
+    lacking = [nothing.alias(name) for name in _COLUMNS if name not in given]
+    return without_empties(raw, given).hstack([*lacking, records["line"], records["text"]])
 
 
 @lru_cache(256)
 def _stages(format: Format) -> list[list[pl.Expr]]:
     given = {name: column.cast(pl.String) for name, column in format.columns.items() if name in _COLUMNS}
-    lacking = [pl.lit(None, pl.String).alias(name) for name in _COLUMNS if name not in given]
     utc = format.columns.get("utc", pl.lit(False)).alias("utc")
     return [
         *([step.alias(name)] for name, step in format.steps.items()),
-        [*(column.str.strip_chars().alias(name) for name, column in given.items()), *lacking, utc],
+        [*(column.str.strip_chars().alias(name) for name, column in given.items()), utc],
     ]
 
 

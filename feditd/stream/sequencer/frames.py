@@ -11,6 +11,7 @@ import polars as pl
 from feditd.errors import InputError
 from feditd.storage.encryption import Seal
 from feditd.stream.days.classifier import CLASSIFIED, with_columns_of
+from feditd.stream.events import without_null_columns
 from feditd.stream.vocabulary.behaviours import VOCABULARY_VERSION
 from feditd.stream.vocabulary.upgrades import refuse_newer, widen
 
@@ -37,7 +38,7 @@ class Frame:
     def to_bytes(self, seal: Seal) -> Iterator[bytes]:
         """Yield the frame sealed, in as many parts as it takes to keep each within the size limit."""
         buffer = io.BytesIO()
-        self.classified.write_parquet(buffer, compression="lz4", statistics=False)
+        without_null_columns(self.classified).write_parquet(buffer, compression="lz4", statistics=False)
         if buffer.tell() <= MAX_FRAME_BYTES:
             fields = FORMAT_VERSION, VOCABULARY_VERSION, self.origin, self.temporary, self.taken_at, buffer.getvalue()
             yield seal.seal(msgspec.msgpack.encode(fields))

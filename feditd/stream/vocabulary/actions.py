@@ -35,6 +35,12 @@ ACTION_TYPES = (
     ActionType(18, "mail_read", since=1),
     ActionType(19, "mailbox_rule", since=1),
     ActionType(20, "web_visit", since=1),
+    ActionType(21, "config_change", since=2),
+    ActionType(22, "label_change", since=2),
+    ActionType(23, "print", since=2),
+    ActionType(24, "paste", since=2),
+    ActionType(25, "sync", since=2),
+    ActionType(26, "search", since=2),
 )
 _NAMES = {action.number: action.name for action in ACTION_TYPES}
 # Indexed by number. A number that is skipped or used twice fails here, on import.

@@ -14,11 +14,23 @@ from feditd.stream.events import EVENT_FIELDS
 from feditd.stream.vocabulary.actions import ACTION_TYPES
 
 # The kinds of log that a site may or may not collect. A new one goes last.
-SOURCES = ("logon", "remote", "admin", "process", "device", "file", "transfer", "mail", "web")
+SOURCES = ("logon", "remote", "admin", "process", "device", "file", "transfer", "mail", "web", "print")
 
 MASS_MAIL_RECIPIENTS = 10
 _EXECUTABLE = "apk|bat|cmd|com|dll|dmg|exe|hta|jar|msi|pkg|ps1|scr|sh|vbs"
 _ARCHIVE = "7z|bz2|cab|gz|iso|pst|rar|tar|tgz|xz|zip|zst"
+# The names of programs that give someone elsewhere control of a machine, or a tunnel to it.
+REMOTE_ACCESS_TOOL = (
+    r"(?i)^(?:anydesk|teamviewer|rustdesk|screenconnect|connectwisecontrol|splashtop|srserver|strwinclt|logmein"
+    r"|ateraagent|ammyy|aa_v3|ultraviewer|supremo|remoting_(?:me2me_)?host|remote_assistance_host|dwagent|meshagent"
+    r"|rutserv|rfusclient|client32|quickassist|getscreen|parsecd|(?:win|tight|ultra|x11)vnc|tvnserver|vncserver|ngrok"
+    r"|cloudflared|chisel|frpc|zohoassist|za_connect|remotepc|tmate)(?:[^a-z]|desk|setup|portable|qs|$)"
+)
+# Microsoft's logs give a label's id, and these are the ids of its default labels below "Confidential".
+_OPEN_LABEL = (
+    r"(?i)^(?:public|general|personal|non-?business|internal|unclassified|unrestricted|none)\b"
+    r"|^defa4170-0d19-0005-000[0-4]-"
+)
 
 
 @dataclass(frozen=True)
@@ -63,16 +75,24 @@ def _did(*actions: str) -> pl.Expr:
     return pl.col("action").is_in(actions)
 
 
+def _carried_out(*actions: str) -> pl.Expr:
+    return _did(*actions) & ~_blocked
+
+
 def _category(*names: str) -> pl.Expr:
     return pl.col("category").is_in(names)
 
 
 def _visited(kind: str) -> pl.Expr:
-    return _did("web_visit", "upload", "download") & (pl.col("site_kind") == kind)
+    return _did("web_visit", "upload", "download", "paste") & (pl.col("site_kind") == kind)
+
+
+def _to(*kinds: str) -> pl.Expr:
+    return pl.any_horizontal(pl.col(f"to_{kind}") for kind in kinds)
 
 
 def _mailed(*kinds: str) -> pl.Expr:
-    return _did("mail_send") & pl.any_horizontal(pl.col(f"to_{kind}") for kind in kinds)
+    return _carried_out("mail_send") & _to(*kinds)
 
 
 def _file_of(extensions: str) -> pl.Expr:
@@ -80,13 +100,24 @@ def _file_of(extensions: str) -> pl.Expr:
 
 
 _logon = _did("logon") & ~pl.col("failed")
-_mailed_out = _mailed("outside", "personal", "competitor")
+_blocked = pl.col("blocked").is_not_null()
+_networked = _category("network").fill_null(False)
+_to_outsider = _to("outside", "personal", "competitor")
+_mailed_out = _carried_out("mail_send") & _to_outsider
+_forwarding = _did("mailbox_rule") & _category("forward", "forward_and_hide")
 _attached = pl.col("attachments") > 0
-_to_removable = _did("file_write", "file_copy") & _category("to_removable")
+_to_removable = _carried_out("file_write", "file_copy") & _category("to_removable")
+
+# What a `category` may say, other than a proxy's.
+OWN_CATEGORY = (
+    "remote|network|to_removable|from_removable|external|anonymous|public|forward|hide|forward_and_hide|delegation"
+    "|consent|privileged|credential|secret|export|mfa_added|mfa_removed|audit|dlp|lowered"
+)
 
 # fmt: off
 BEHAVIOURS = (
-    Behaviour(0, "logon", "logon", "logged on", _logon, since=1, remembers="machine", technique="T1078"),
+    Behaviour(0, "logon", "logon", "logged on", _logon & ~_networked,
+              since=1, remembers="machine", technique="T1078"),
     Behaviour(1, "logoff", "logon", "logged off", _did("logoff"),
               since=1, remembers="machine", common=True, ends="logon"),
     Behaviour(2, "failed_logon", "logon", "failed to log on", _did("logon") & pl.col("failed"),
@@ -114,7 +145,7 @@ BEHAVIOURS = (
     Behaviour(13, "file_read", "file", "read files", _did("file_read"),
               since=1, remembers="machine", technique="T1005", common=True),
     Behaviour(14, "file_write", "file", "wrote files",
-              _did("file_write", "file_copy") & ~_to_removable.fill_null(False),
+              _carried_out("file_write", "file_copy") & ~_to_removable.fill_null(False),
               since=1, common=True),
     Behaviour(15, "file_delete", "file", "deleted files", _did("file_delete"), since=1, technique="T1485"),
     Behaviour(16, "copy_to_removable", "file", "copied files to removable media", _to_removable,
@@ -122,16 +153,18 @@ BEHAVIOURS = (
     Behaviour(17, "executable", "file", "handled an executable file", _file_of(_EXECUTABLE),
               since=1, technique="T1105"),
     Behaviour(18, "archive", "file", "handled an archive", _file_of(_ARCHIVE), since=1, technique="T1560"),
-    Behaviour(19, "download", "transfer", "downloaded files", _did("download"),
+    Behaviour(19, "download", "transfer", "downloaded files", _carried_out("download"),
               since=1, technique="T1213", lead_up=LeadUp(7)),
-    Behaviour(20, "upload", "transfer", "uploaded files", _did("upload"),
+    Behaviour(20, "upload", "transfer", "uploaded files", _carried_out("upload"),
               since=1, remembers="subject", technique="T1567"),
-    Behaviour(21, "share", "transfer", "shared files", _did("share"), since=1),
-    Behaviour(22, "external_share", "transfer", "shared files outside", _did("share") & _category("external"),
+    Behaviour(21, "share", "transfer", "shared files", _carried_out("share"), since=1),
+    Behaviour(22, "external_share", "transfer", "shared files outside",
+              _carried_out("share") & (_category("external") | _to_outsider),
               since=1, technique="T1537"),
-    Behaviour(23, "anonymous_share", "transfer", "made a link for anyone", _did("share") & _category("anonymous"),
+    Behaviour(23, "anonymous_share", "transfer", "made a link for anyone",
+              _carried_out("share") & _category("anonymous", "public"),
               since=1, technique="T1537"),
-    Behaviour(24, "mail_internal", "mail", "sent mail inside", _did("mail_send") & ~_mailed_out,
+    Behaviour(24, "mail_internal", "mail", "sent mail inside", _carried_out("mail_send") & ~_mailed_out,
               since=1, remembers="machine", common=True),
     Behaviour(25, "mail_outside", "mail", "sent mail outside", _mailed_out, since=1, common=True),
     Behaviour(26, "mail_personal", "mail", "mailed a private mailbox", _mailed("personal"),
@@ -140,11 +173,12 @@ BEHAVIOURS = (
     Behaviour(28, "mail_competitor_alone", "mail", "mailed a competitor with nobody in copy",
               _mailed("competitor") & (pl.col("recipients") == 1),
               since=1, remembers="subject", technique="T1048", lead_up=LeadUp(2, new_objects=True)),
-    Behaviour(29, "mail_attachment", "mail", "mailed attachments", _did("mail_send") & _attached, since=1, common=True),
+    Behaviour(29, "mail_attachment", "mail", "mailed attachments", _carried_out("mail_send") & _attached,
+              since=1, common=True),
     Behaviour(30, "mail_attachment_out", "mail", "mailed attachments outside", _mailed_out & _attached,
               since=1, remembers="subject", technique="T1048", lead_up=LeadUp(6)),
     Behaviour(31, "mail_mass", "mail", "mailed many people at once",
-              _did("mail_send") & (pl.col("recipients") >= MASS_MAIL_RECIPIENTS),
+              _carried_out("mail_send") & (pl.col("recipients") >= MASS_MAIL_RECIPIENTS),
               since=1, technique="T1534"),
     Behaviour(32, "mail_read", "mail", "read mail", _did("mail_read"), since=1, common=True),
     Behaviour(33, "mailbox_rule", "mail", "set a mailbox rule", _did("mailbox_rule"),
@@ -191,6 +225,71 @@ BEHAVIOURS = (
                 kali.org keylogger.org metasploit.com nulled.to openwall.com packetstormsecurity.com refog.com
                 softactivity.com spyrix.com spytech-web.com
               """)),
+    Behaviour(41, "network_logon", "logon", "reached a machine over the network", _logon & _networked,
+              since=2, remembers="subject", technique="T1021", common=True),
+    Behaviour(42, "risky_logon", "remote", "signed in with a risk that the provider rated medium or high",
+              _did("logon", "mfa") & ~pl.col("failed") & pl.col("risk").is_in(["medium", "high"]),
+              since=2, remembers="address", technique="T1078.004"),
+    Behaviour(43, "blocked_transfer", "transfer", "was blocked from moving data",
+              _did("download", "upload", "share", "file_write", "file_copy", "mail_send", "print", "paste") & _blocked,
+              since=2, remembers="subject", technique="T1567"),
+    Behaviour(44, "sync", "transfer", "synced their own files", _did("sync"), since=2, common=True),
+    Behaviour(45, "search", "file", "searched files or mail", _did("search"), since=2, common=True),
+    Behaviour(46, "print", "print", "printed", _carried_out("print"), since=2, technique="T1052"),
+    Behaviour(47, "paste", "web", "pasted into a web page", _carried_out("paste"), since=2, common=True),
+    Behaviour(48, "web_ai", "web", "used generative AI", _visited("ai"),
+              since=2, remembers="subject", common=True,
+              sites=WebCategory("ai", r"gen(?:erative)?_?ai|artificial_intel|(?:^|[\W_])ai(?:$|[\W_])|chatbot", """
+                aistudio.google.com bard.google.com character.ai chat.mistral.ai chat.qwen.ai chatgpt.com claude.ai
+                copilot.microsoft.com deepseek.com gemini.google.com grok.com kimi.com meta.ai notebooklm.google.com
+                oaiusercontent.com openai.com openrouter.ai perplexity.ai phind.com poe.com you.com
+              """)),
+    Behaviour(49, "ai_upload", "web", "pasted or uploaded to generative AI",
+              _carried_out("paste", "upload") & _visited("ai"), since=2, remembers="subject", technique="T1567"),
+    Behaviour(50, "web_remote_access", "web", "visited a remote-access tool's site", _visited("remote_access"),
+              since=2, remembers="subject", technique="T1219",
+              sites=WebCategory("remote_access", "remote_(?:access|control|desktop)", """
+                ammyy.com anydesk.com dwservice.net getscreen.me gotomypc.com logmein.com ngrok-free.app ngrok.com
+                ngrok.io parsec.app remotedesktop.google.com remotepc.com remoteutilities.com rustdesk.com
+                screenconnect.com splashtop.com supremocontrol.com teamviewer.com trycloudflare.com ultraviewer.net
+              """)),
+    Behaviour(51, "remote_access_tool", "process", "started a remote-access tool", pl.col("remote_access_tool"),
+              since=2, remembers="subject", technique="T1219"),
+    Behaviour(52, "sensitive_read", "file", "read or took files with a sensitive label",
+              _carried_out("file_read", "file_copy", "download", "upload", "print")
+              & ~pl.col("label").str.contains(_OPEN_LABEL), since=2, technique="T1213"),
+    Behaviour(53, "label_change", "file", "changed a sensitivity label", _did("label_change"), since=2, common=True),
+    Behaviour(54, "label_removed", "file", "removed or lowered a sensitivity label",
+              _did("label_change") & _category("lowered"), since=2, technique="T1562"),
+    Behaviour(55, "forwarding_rule", "mail", "set mail to be forwarded", _forwarding,
+              since=2, remembers="subject", technique="T1114.003"),
+    Behaviour(56, "forwarding_outside", "mail", "set mail to be forwarded outside", _forwarding & _to_outsider,
+              since=2, remembers="subject", technique="T1114.003"),
+    Behaviour(57, "hiding_rule", "mail", "set a rule that hides or deletes mail",
+              _did("mailbox_rule") & _category("hide", "forward_and_hide"), since=2, technique="T1564.008"),
+    Behaviour(58, "mailbox_delegation", "admin", "gave access to a mailbox",
+              _did("permission_change") & _category("delegation"), since=2, technique="T1098.002"),
+    Behaviour(59, "oauth_consent", "admin", "gave an application access",
+              _did("permission_change") & _category("consent"), since=2, technique="T1528"),
+    Behaviour(60, "app_secret", "admin", "made an application's secret, a key or a token",
+              _did("account_change", "privilege_use") & _category("credential"), since=2, technique="T1098.001"),
+    Behaviour(61, "privileged_role", "admin", "granted a privileged role",
+              _did("permission_change") & _category("privileged"), since=2, technique="T1098.003"),
+    Behaviour(62, "mfa_added", "admin", "added a second factor",
+              _did("account_change") & _category("mfa_added"), since=2, technique="T1098.005"),
+    Behaviour(63, "mfa_removed", "admin", "removed a second factor",
+              _did("account_change", "tamper") & _category("mfa_removed"), since=2, technique="T1556.006"),
+    Behaviour(64, "audit_weakened", "admin", "turned off or cleared auditing",
+              _did("tamper") & _category("audit"), since=2, technique="T1562.008"),
+    Behaviour(65, "dlp_weakened", "admin", "weakened data loss prevention",
+              _did("tamper") & _category("dlp"), since=2, technique="T1562.001"),
+    Behaviour(66, "config_change", "admin", "changed a service's settings", _did("config_change"), since=2),
+    Behaviour(67, "secret_read", "admin", "read secrets",
+              _carried_out("privilege_use") & _category("secret"), since=2, technique="T1555.006"),
+    Behaviour(68, "made_public", "transfer", "made a repository, bucket or snapshot public",
+              _carried_out("share") & _category("public"), since=2, technique="T1537"),
+    Behaviour(69, "report_export", "transfer", "exported reports or mailboxes",
+              _carried_out("download", "privilege_use") & _category("export"), since=2, technique="T1213"),
 )
 # fmt: on
 

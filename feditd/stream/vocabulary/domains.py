@@ -38,11 +38,11 @@ class Categories:
         self._kinds |= {domain: kind for kind, domains in site.domains.items() for domain in domains}
         self._kinds |= dict.fromkeys(site.competitor_domains, "competitor")
         self._kinds |= dict.fromkeys(site.internal_domains, "internal")
-        self._firm = {*site.internal_domains, *site.competitor_domains, *WEB_CATEGORIES["leak"].domains.split()}
-        self._firm.update(*site.domains.values())
+        self._firm = {*site.internal_domains, *site.competitor_domains}
+        self._firm.update(*site.domains.values(), *(WEB_CATEGORIES[kind].domains.split() for kind in ("leak", "ai")))
 
     def is_firm(self, domain: str) -> bool:
-        """Whether the lists override a proxy's category: the site's own do, and no proxy has one for leaks."""
+        """Whether the lists override a proxy's category: the site's own do, and few proxies know leaks or AI."""
         return not self._firm.isdisjoint(_parents(domain))
 
     def of_site(self, domain: str) -> str | None:
