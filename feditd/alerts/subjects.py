@@ -3,14 +3,22 @@
 A subject of any kind has an id, a key and a sealed name in the table `people`. Other tables hold that id as `person`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Annotated, NamedTuple
 
 from pydantic import GetPydanticSchema
 from pydantic_core.core_schema import literal_schema
 
-from feditd.stream.identity.pseudonyms import PERSON_PREFIX, is_pseudonym, normal_pseudonym, parse_pseudonym, pseudonym
+from feditd.stream.identity.pseudonyms import (
+    PERSON_PREFIX,
+    SERVICE_PREFIX,
+    is_pseudonym,
+    is_service,
+    normal_pseudonym,
+    parse_pseudonym,
+    pseudonym,
+)
 
 _BETWEEN_PARTS = " > "
 
@@ -69,6 +77,31 @@ PERSON = declare(
         rule_notice="rule",
     )
 )
+SERVICE = declare(
+    replace(
+        PERSON,
+        name="service",
+        prefix=SERVICE_PREFIX,
+        title="Services",
+        threat="Service account misuse",
+        model_notice="service",
+        rule_notice="service_rule",
+    )
+)
+ADDRESS = declare(
+    SubjectKind(
+        name="address",
+        prefix="A",
+        title="Addresses",
+        name_parts=("source",),
+        needs_approval=False,
+        has_days=False,
+        temporary=True,
+        threat="Attack on many accounts",
+        model_notice="address",
+        rule_notice="address",  # only rules raise its findings
+    )
+)
 FLOWS = Total("flows", "All flows between these addresses")
 ADDRESS_PAIR = declare(
     SubjectKind(
@@ -85,6 +118,11 @@ ADDRESS_PAIR = declare(
         total=FLOWS,
     )
 )
+
+
+def account_kind(subject: int) -> SubjectKind:
+    """Return the kind of a subject that has days."""
+    return SERVICE if is_service(subject) else PERSON
 
 
 def kinds_by_notice() -> dict[str, SubjectKind]:

@@ -52,7 +52,8 @@ def _describe(found: Mapping[str, Any]) -> Iterator[str]:
             yield f"{sum(count for _, count in rest):>12,}  ignored for other reasons; --json lists them"
 
     span = f", from {found['first']} to {found['last']}" if found["first"] else ""
-    yield f"\n{found['events']:,} events of {_people(found['users'])}{span}"
+    services = {0: "", 1: " and 1 service"}.get(found["services"], f" and {found['services']:,} services")
+    yield f"\n{found['events']:,} events of {_people(found['users'])}{services}{span}"
     yield f"{found['ignored']:,} ignored, {found['duplicates']:,} duplicates, {found['rejected']:,} rejected"
     if unmatched := found["unmatched"]:
         more = ", …" if unmatched["count"] > len(unmatched["accounts"]) else ""

@@ -39,13 +39,13 @@ def test_accents_and_invisible_marks_make_no_other_person():
     assert Identities(CORP).name("\u200bJose\u0301\u00a0") == "jos\u00e9"
 
 
-def test_machines_and_services_are_no_people_unless_the_site_lists_them():
+def test_machines_and_their_systems_are_ignored_unless_the_site_lists_them():
     accounts = ["CORP\\PC-7$", "pc-7$@CORP.LOCAL", "NT AUTHORITY\\SYSTEM", "DWM-3", "CORP\\robot-1", "daemon", "sven"]
     site = Site(service_accounts=["Robot-*"], people={"daemon": {}})
     batch = read(jsonl(event(account, "2026-03-02 09:30") for account in accounts), site)
 
-    assert batch.events["user"].to_list() == ["daemon", "sven"]
-    assert batch.ignored["reason"].to_list() == ["a machine account"] * 2 + ["a service account"] * 3
+    assert batch.events["user"].to_list() == ["CORP\\robot-1", "daemon", "sven"]
+    assert batch.ignored["reason"].to_list() == ["a machine account"] * 2 + ["a service account"] * 2
 
 
 def test_the_directory_adds_aliases_zone_team_manager_and_leaving_date(tmp_path):

@@ -23,7 +23,7 @@ from feditd.alerts.findings.suppressions import (
 )
 from feditd.alerts.incidents.assessment import Row, open_incidents, reassess, words_for
 from feditd.alerts.incidents.risk import SEVERITIES, model_severity, worst
-from feditd.alerts.subjects import KINDS, PERSON
+from feditd.alerts.subjects import KINDS, account_kind
 from feditd.config import Site
 from feditd.dates import to_date
 from feditd.detector.scoring.reasons import Reason, seen_today
@@ -86,7 +86,7 @@ class Policy:
             shown = seen[inputs[key].pop("row")]
             cause, was_backfill = pending[key[0]], key in stored and stored[key]["backfill"]
             is_live = day["live"] and (cause.has_new_events(key[1]) or not (cause.rebuilt or was_backfill))
-            row |= {"kind": PERSON.name, "backfill": not is_live} | _counted(shown)
+            row |= {"kind": account_kind(key[0]).name, "backfill": not is_live} | _counted(shown)
             if key in why or key in hits:
                 row |= _described(day, inputs[key], shown, why.get(key, []), hits.get(key, []))
             changes.append((stored.get(key), row))

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from feditd.alerts.subjects import KINDS, PERSON, SubjectKind
+from feditd.alerts.subjects import KINDS, SubjectKind, account_kind
 from feditd.storage.database import Serial, metadata
 
 SYSTEM = "feditd"  # the actor of whatever no person did
@@ -47,7 +47,7 @@ _findings = sa.table("findings", *map(sa.column, ("person", "incident", "seen", 
 
 def kind_of(connection: sa.Connection, subject: int) -> SubjectKind:
     """Only its incident records a subject's kind, so one that has no incident counts as a person."""
-    return KINDS[connection.scalar(sa.select(incidents.c.kind).filter_by(person=subject)) or PERSON.name]
+    return KINDS[connection.scalar(sa.select(incidents.c.kind).filter_by(person=subject)) or account_kind(subject).name]
 
 
 def add_history(

@@ -13,6 +13,7 @@ from feditd.dates import DAY_S
 from feditd.stream.days.corpus import Corpus
 from feditd.stream.days.wrong_clocks import AHEAD_DAYS
 from feditd.stream.events import Batch
+from feditd.stream.identity.pseudonyms import is_service
 from feditd.stream.parsing.files import Logs
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS, SOURCES
 
@@ -59,20 +60,22 @@ class Summary:
         collected = {BEHAVIOURS[number].source for number in shown}
         unseen = [behaviour for number, behaviour in enumerate(BEHAVIOURS) if number not in shown]
         listed = corpus.identities.listed()
-        unmatched = sorted(name for person, name in corpus.accounts.items() if person not in (listed or ()))
+        people = {person: name for person, name in corpus.accounts.items() if not is_service(person)}
+        unmatched = sorted(name for person, name in people.items() if person not in (listed or ()))
         return {
             "events": corpus.actions.total(),
             "ignored": sum(report.ignored for report in logs.reports),
             "duplicates": corpus.duplicates,
             "rejected": sum(report.rejected for report in logs.reports),
-            "users": len(corpus.accounts),
+            "users": len(people),
+            "services": len(corpus.accounts) - len(people),
             "first": min(times).isoformat() if times else None,
             "last": max(times).isoformat() if times else None,
             "actions": _by_count(corpus.actions),
             "sources": {
                 name: {
                     "events": source.actions.total(),
-                    "users": len(set(map(corpus.identities.name, source.accounts))),
+                    "users": len(people.keys() & map(corpus.identities.person, source.accounts)),
                     "actions": _by_count(source.actions),
                     "ignored": _by_count(source.ignored),
                     "future": source.future,

@@ -11,10 +11,11 @@ from feditd.stream.vocabulary.domains import Categories
 _BUILT_IN = re.compile(
     r"(?:nt authority|nt service|nt-autorität|autorite nt|window manager|font driver host|iis apppool|sharepoint)\\.*"
     r"|system|local ?system|local service|network service|anonymous logon|(?:dwm|umfd)-\d+|s-1-5-(?:7|18|19|20)|krbtgt"
-    r"|msol_[0-9a-f]+|healthmailbox[0-9a-f]+(?:@.*)?|sync_.*_[0-9a-f]{12}@.*|serviceprincipal_.*|app@sharepoint"
-    r"|system@okta\.com|.*\.gserviceaccount\.com|urn:spo:anon.*|anonymous|not available|unknown"
+    r"|healthmailbox[0-9a-f]+(?:@.*)?|app@sharepoint|system@okta\.com|urn:spo:anon.*|anonymous|not available|unknown"
     r"|daemon|nobody|www-data|sshd|gdm|lightdm"
 )
+_KNOWN_SERVICE = re.compile(r"msol_[0-9a-f]+|sync_.*_[0-9a-f]{12}@.*|serviceprincipal_.*|.*\.gserviceaccount\.com")
+SERVICE = "service:"  # starts the account of an event whose log says that a program acted
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 _PRIVATE_REALM = re.compile(r"[^.]+|.*\.(?:local|lan|internal|corp)")
 
@@ -26,7 +27,7 @@ class Accounts:
         patterns = [fnmatch.translate(pattern.casefold()) for pattern in site.service_accounts]
         self._services = re.compile("|".join(patterns) or "(?!)")
         self._people = {spelling(name) for key, person in site.people.items() for name in (key, *person.aliases)}
-        self.no_person = lru_cache(1 << 16)(self._no_person)
+        self.why_ignored = lru_cache(1 << 16)(self._why_ignored)
 
     def short(self, account: str) -> str:
         """Return `ana` for `CORP\\ana`, `ana@corp.com` and `Ana`. An outsider keeps their domain."""
@@ -41,15 +42,22 @@ class Accounts:
     def is_outsider(self, account: str) -> bool:
         return "@" in self.short(account) and spelling(account) not in self._people
 
-    def _no_person(self, account: str) -> str | None:
-        """Return what kind of account this is if it is not a person's, else `None`."""
-        name, short = spelling(account), self.short(account)
-        if name in self._people or short in self._people:
+    def is_service(self, account: str) -> bool:
+        """Whether an account is a program's or an AI agent's. One that the site file lists as a person's is not."""
+        name = spelling(account)
+        own = name.removeprefix(SERVICE)
+        names = own, self.short(own)
+        is_named_so = any(_KNOWN_SERVICE.fullmatch(one) or self._services.match(one) for one in names)
+        return (own != name or is_named_so) and self._people.isdisjoint(names)
+
+    def _why_ignored(self, account: str) -> str | None:
+        """Return what kind of account this is if it belongs to a machine, its system or a vendor, else `None`."""
+        name = spelling(account)
+        if name in self._people or self.short(account) in self._people:
             return None
         if name.partition("@")[0].endswith("$"):
             return "a machine account"
-        is_service = _BUILT_IN.fullmatch(name) or self._services.match(name) or self._services.match(short)
-        return "a service account" if is_service else None
+        return "a service account" if _BUILT_IN.fullmatch(name) else None
 
 
 def spelling(account: str) -> str:

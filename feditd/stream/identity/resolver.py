@@ -9,9 +9,10 @@ from functools import lru_cache, partial
 import polars as pl
 
 from feditd.config import Site
-from feditd.stream.identity.accounts import Accounts, spelling
+from feditd.stream.identity.accounts import SERVICE, Accounts, spelling
 from feditd.stream.identity.directory import DirectoryEntry, load_directory
 from feditd.stream.identity.hashed_values import hash_value
+from feditd.stream.identity.pseudonyms import service_id
 
 _REMEMBERED = 1 << 16
 
@@ -28,7 +29,8 @@ class Identities:
         self._resolved = lru_cache(_REMEMBERED)(self._resolve)
         self.hash_value = lru_cache(_REMEMBERED)(partial(hash_value, secret))
         self.every_id = lru_cache(_REMEMBERED)(self._every_id)
-        self._short = Accounts(site).short
+        accounts = Accounts(site)
+        self._short, self._is_service = accounts.short, accounts.is_service
         self._directory = load_directory(site)
         owners = dict(self._directory.aliases) if self._directory else {}
         zones = dict(self._directory.zones) if self._directory else {}
@@ -65,9 +67,12 @@ class Identities:
 
     def name(self, account: str) -> str:
         """Return the one spelling that all of a person's accounts share."""
-        if name := self._names.get(spelling(account)):
+        own = spelling(account).removeprefix(SERVICE)
+        if self._is_service(account):
+            return SERVICE + self._short(own)
+        if name := self._names.get(own):
             return name
-        short = self._short(account)
+        short = self._short(own)
         return self._names.get(short, short)
 
     def listed(self) -> set[int] | None:
@@ -95,7 +100,8 @@ class Identities:
         return self.digest(self.name(account))
 
     def digest(self, name: str) -> int:
-        return self._hash(name, b"person") >> 1
+        digest = self._hash(name, b"person") >> 1
+        return service_id(digest) if name.startswith(SERVICE) else digest
 
     def zones(self, account: str) -> tuple[str, str]:
         """Return the site's time zone, and that of the account's person."""

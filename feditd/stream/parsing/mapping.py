@@ -8,7 +8,7 @@ import polars as pl
 from feditd.stream.columnar.distinct import distinct, each_distinct, spread
 from feditd.stream.events import ACTIONS, EVENT, EVENT_FIELDS, FIELDS, IGNORED, MAX_FIELD_CHARS, REJECTED, Action, Batch
 from feditd.stream.formats import Format
-from feditd.stream.identity.accounts import Accounts
+from feditd.stream.identity.accounts import SERVICE, Accounts
 from feditd.stream.parsing.csv import without_empties
 from feditd.stream.parsing.timestamps import Times
 
@@ -27,8 +27,7 @@ def to_events(format: Format, records: pl.DataFrame, times: Times, accounts: Acc
     raw = _columns(format, records)
     users, places = distinct(raw["user"])
     raw = raw.hstack([spread([*map(_user_fault, users)], places).alias("user_fault")])
-    reasons = [raw["ignored"], spread([*map(accounts.no_person, users)], places)]
-    reasons.append(each_distinct(raw["actor_type"], lambda _: "a service account"))
+    reasons = [raw["ignored"], spread([*map(accounts.why_ignored, users)], places)]
     if "kind" in format.columns:
         reasons += _vendor_reasons(raw, accounts)
     ignored = IGNORED.to_frame()
@@ -64,6 +63,10 @@ def to_events(format: Format, records: pl.DataFrame, times: Times, accounts: Acc
         failed=pl.col("failed").fill_null(False),
         **{name: f"{name}_number" for name in _COUNTS},
     )
+    if events["actor_type"].null_count() < events.height:
+        # The account alone decides whose an event is, so it must tell a program from a person of the same name.
+        named = pl.lit(SERVICE) + pl.col("user").str.strip_prefix(SERVICE)
+        events = events.with_columns(user=pl.when(pl.col("actor_type").is_null()).then("user").otherwise(named))
     return Batch(events[EVENT.names()], rejected, ignored)
 
 

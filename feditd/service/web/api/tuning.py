@@ -12,7 +12,7 @@ from feditd.alerts.findings.suppressions import add_exceptions, exceptions, rule
 from feditd.alerts.incidents.assessment import reassess
 from feditd.alerts.incidents.incidents import incidents, kind_of
 from feditd.alerts.incidents.watchlists import DIRECTORY, factors, watched
-from feditd.alerts.subjects import KINDS, PERSON
+from feditd.alerts.subjects import KINDS, account_kind
 from feditd.dates import DAY_S
 from feditd.errors import InputError
 from feditd.flows.findings import check_exception
@@ -78,7 +78,7 @@ def list_exceptions(
     return [
         Excepted(
             id=row.id,
-            person=KINDS[row.kind or PERSON.name].pseudonym(row.person),
+            person=KINDS.get(row.kind, account_kind(row.person)).pseudonym(row.person),
             sign=row.sign,
             owner=row.owner,
             reason=seals[row.person].open(row.reason).decode(),

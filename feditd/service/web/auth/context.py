@@ -8,7 +8,7 @@ from fastapi import HTTPException
 
 from feditd.alerts.incidents.incidents import add_history, incidents, kind_of
 from feditd.alerts.privacy.approvals import is_revealed
-from feditd.alerts.subjects import KINDS, PERSON, SubjectKind, is_subject, parse_subject
+from feditd.alerts.subjects import KINDS, SubjectKind, account_kind, is_subject, parse_subject
 from feditd.service.runtime import Runtime
 from feditd.service.web.auth.cancelling import cancel_invalid_requests
 from feditd.service.web.auth.permissions import Caller
@@ -122,7 +122,7 @@ class RequestContext:
         if row:
             sealed = seal.seal(text.encode()) if seal and text else None
             add_history(connection, row.id, self.now, self.caller.name, what, sealed)
-        self.audit(connection, action, (KINDS[row.kind] if row else PERSON).pseudonym(person), **detail)
+        self.audit(connection, action, (KINDS[row.kind] if row else account_kind(person)).pseudonym(person), **detail)
 
     def _seal(self, person: int, missing: str) -> Seal:
         seal = self.runtime.people.seals([person]).get(person)
