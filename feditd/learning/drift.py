@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Collection
 from datetime import date
 
 import msgspec
@@ -39,13 +40,13 @@ class Drift(BaseModel):
     edges: list[float]
 
 
-def measure_drift(connection: sa.Connection, today: int) -> Drift | None:
+def measure_drift(connection: sa.Connection, today: int, hidden: Collection[int] = ()) -> Drift | None:
     """Compare whole dates up to `today` that one model scored, or return `None` while there are too few of them."""
     today = min(today, max(_plausible_dates(connection), default=today))
     latest = connection.scalar(sa.select(sa.func.max(scores.c.day)).where(scores.c.day <= today))
     if latest is None:
         return None
-    counts = _counts(connection, latest - _RECENT_DATES - _REFERENCE_DATES, latest - 1)
+    counts = _counts(connection, latest - _RECENT_DATES - _REFERENCE_DATES, latest - 1, hidden)
     # A new model shifts the scores on purpose, and the few older days that it has rescored are no fair sample.
     counts = counts.filter(2 * pl.col("days").sum().over("day", "model") > pl.col("days").sum().over("day"))
     counts = counts.filter(pl.col("model") == pl.col("model").sort_by("day").last())
@@ -74,7 +75,7 @@ def _plausible_dates(connection: sa.Connection) -> list[int]:
     return [day for checkpoint in stored for day in (checkpoint.progress.last_heard or {}).values()]
 
 
-def _counts(connection: sa.Connection, first: int, last: int) -> pl.DataFrame:
+def _counts(connection: sa.Connection, first: int, last: int, hidden: Collection[int]) -> pl.DataFrame:
     """Person ids are hashes, so those below a bound are a fair sample of a large site."""
     c = scores.c
     bound = sa.select(c.person).where(c.day.between(first, last)).distinct().order_by(c.person).offset(_MOST_PEOPLE)
@@ -83,7 +84,7 @@ def _counts(connection: sa.Connection, first: int, last: int) -> pl.DataFrame:
         c.day, c.model, c.flagged, sa.case(*((c.score < e, n) for n, e in above), else_=len(EDGES)).label("bin")
     )
     bins = bins.where(c.day.between(first, last), c.person < (connection.scalar(bound.limit(1)) or 2**63 - 1))
-    binned = bins.subquery()
+    binned = bins.where(c.person.not_in(hidden)).subquery()
     rows = connection.execute(sa.select(binned, sa.func.count()).group_by(*binned.c))
     schema = {"day": pl.Int32, "model": pl.String, "flagged": pl.Boolean, "bin": pl.Int64, "days": pl.Int64}
     return pl.DataFrame(list(map(tuple, rows)), schema, orient="row")

@@ -15,6 +15,7 @@ from feditd.learning.registry import Registry
 from feditd.storage import audit
 from feditd.storage.database import read_setting, settings, upsert
 
+TRAINER_LEASE = "trainer"  # held while a job runs
 _LAST_TRAINING, _REQUESTED = "last training", "training requested"
 
 

@@ -115,9 +115,10 @@ class Registry:
         with self._changing() as (connection, _):
             _update_candidate(connection, version, state="refused", note=note)
 
-    def promote(self, version: str, actor: str) -> None:
+    def promote(self, version: str, actor: str, expected: str | None = None) -> None:
         """Raises `InputError` unless the model is undamaged and the gate passed it over the active one."""
         with self._changing() as (connection, active):
+            _require_active(expected, active)
             row = model_row(connection, version)
             if row.state != "shadow":
                 raise InputError(
@@ -138,8 +139,7 @@ class Registry:
         Raises `ConflictError` if a model is `expected` and another one is active.
         """
         with self._changing() as (connection, active):
-            if expected not in (None, active):
-                raise ConflictError(f"the active model is now {active}, and no longer {expected}")
+            _require_active(expected, active)
             earlier = model_row(connection, active).rival if active else None
             if active is None or earlier is None or model_row(connection, earlier).state != "retired":
                 raise InputError("there is no earlier model to go back to")
@@ -172,6 +172,11 @@ def active_version(connection: sa.Connection, *, hold: bool = False) -> str | No
     if hold:
         connection.execute(sa.select(settings.c.name).filter_by(name=_ACTIVE).with_for_update(read=True))
     return (read_setting(connection, _ACTIVE) or b"").decode() or None
+
+
+def _require_active(expected: str | None, active: str | None) -> None:
+    if expected not in (None, active):
+        raise ConflictError(f"the active model is now {active}; look again before you repeat this")
 
 
 def _update_candidate(connection: sa.Connection, version: str, **values: object) -> None:

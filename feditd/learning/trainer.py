@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import polars as pl
@@ -31,7 +31,9 @@ ACTOR = "trainer"
 class Trainer:
     """Keeps no state between jobs, so an interrupted job is simply done again."""
 
-    def __init__(self, shards: Sequence[Shard], registry: Registry, site: Site) -> None:
+    def __init__(self, shards: Sequence[Shard], registry: Registry, site: Site, left_out: Collection[int] = ()) -> None:
+        """No model, and no figure about one, rests on the days of the people `left_out`."""
+        self._left_out = list(left_out)
         self._shards = shards
         self._registry = registry
         self._site = site
@@ -81,7 +83,7 @@ class Trainer:
         return latest_date(self._shards, self._registry.clock())
 
     def gather(self) -> Examples:
-        return gather_site(self._shards, self._registry.clock())
+        return gather_site(self._shards, self._registry.clock()).where(~pl.col("person").is_in(self._left_out))
 
     def _current(self) -> Scorer:
         return Scorer(self._registry.load(self._registry.active_version() or ""), self._site.model)

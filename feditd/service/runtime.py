@@ -13,6 +13,7 @@ from feditd.config import Site, load_site
 from feditd.config.feeds import KAFKA_FEED
 from feditd.errors import InputError
 from feditd.learning.registry import Registry
+from feditd.service.monitoring.arrivals import Arrivals
 from feditd.service.site_changes import SiteChanges
 from feditd.storage.database import Database
 from feditd.storage.keys import Keys, create_secret, find_secret, has_key
@@ -87,6 +88,7 @@ class Runtime:
         self.identities = Identities(site, self.keys.secret("pseudonyms"))
         self.people = People(self.database, self.keys, self.identities)
         self.broker = _open_broker(stores.kafka, site) if stores.kafka else None
+        self.arrivals = Arrivals(self.database, clock)
         self.registry = Registry(self.database, clock)
         self.destinations = [*([KAFKA_FEED] if self.broker else []), *site.feeds]  # of the SOC's feed
         count = int(self.database.fixed("shards", b"%d" % (site.kafka.shards if self.broker else 1)))

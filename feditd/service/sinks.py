@@ -22,11 +22,22 @@ class Sink(Protocol):
 
 
 def receive(
-    runtime: Runtime, sink: Sink, batch: Batch, source: str, origin: str | None, *, live: bool | pl.Series
+    runtime: Runtime,
+    sink: Sink,
+    batch: Batch,
+    source: str,
+    origin: str | None,
+    *,
+    live: bool | pl.Series,
+    shipper: str = "",
 ) -> None:
-    """Make a batch durable. `source` is where it came from, and `origin` what its positions count in, if anything."""
+    """Make a batch durable. `source` is where it came from, and `origin` what its positions count in, if anything.
+
+    `shipper` tells apart the senders of one source.
+    """
     keep_rejected(runtime, source, batch.rejected)
     sink.put(runtime.intake.frames(batch.events, origin, temporary=source == "http", live=live))
+    runtime.arrivals.note(f"{source} {shipper}".strip(), batch.events)
     metrics.INTAKE_BATCH.observe(batch.events.height)
     for outcome, lines in (("event", batch.events), ("ignored", batch.ignored), ("rejected", batch.rejected)):
         metrics.LINES.labels(outcome).inc(lines.height)

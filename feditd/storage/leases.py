@@ -17,6 +17,10 @@ leases = sa.Table(
 )
 
 
+def is_leased(connection: sa.Connection, name: str, now: float) -> bool:
+    return connection.scalar(sa.select(leases.c.name).filter_by(name=name).where(leases.c.expires >= now)) is not None
+
+
 class Leases:
     def __init__(self, database: Database, clock: Callable[[], float], owner: str | None = None) -> None:
         """Processes that give the same `owner` take over each other's leases at once."""

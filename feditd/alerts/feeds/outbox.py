@@ -1,7 +1,7 @@
 """The outbox: messages are queued in the transaction that causes them, and stay until they are delivered."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -19,6 +19,7 @@ outbox = sa.Table(
     sa.Column("body", sa.LargeBinary, nullable=False),
     sa.Column("queued_at", sa.Double, default=time.time),
     sa.Column("fault", sa.String),  # why the last attempt failed
+    sa.Column("failed_at", sa.Double),
     sa.Column("refused", sa.Boolean, default=False),  # waits for an operator, and blocks no other message
 )
 
@@ -38,7 +39,9 @@ class Backlog(BaseModel):
     waiting: int
     refused: int
     oldest_at: float | None  # of those waiting
-    fault: str | None
+    fault: str | None  # the latest, of a waiting message if any has one
+    failed_at: float | None = None
+    failing: bool = False  # whether the receiver has failed on a message that still waits
 
 
 def enqueue(connection: sa.Connection, destinations: Sequence[str], messages: Sequence[Message]) -> None:
@@ -83,10 +86,10 @@ class Delivery:
         except UndeliverableError as error:
             if len(rows) > 1:
                 return sum(self._attempt([row]) for row in rows)
-            self._write(sa.update(outbox).where(these).values(fault=str(error), refused=True))
+            self._write(sa.update(outbox).where(these).values(fault=str(error), failed_at=time.time(), refused=True))
             return 0
         except FeditdError as error:
-            self._write(sa.update(outbox).where(these).values(fault=str(error)))
+            self._write(sa.update(outbox).where(these).values(fault=str(error), failed_at=time.time()))
             # A receiver that one message breaks looks like one that is down, until other messages are tried.
             self._failures += 1
             if self._failures >= _FAILURES_IN_ORDER and len(self._passed_over) < _MOST_PASSED_OVER:
@@ -101,19 +104,23 @@ class Delivery:
             connection.execute(statement)
 
 
-def backlog(connection: sa.Connection) -> list[Backlog]:
-    """Describe each destination that has messages, whether or not the site still names it."""
+def backlog(connection: sa.Connection, hidden: Collection[str] = ()) -> list[Backlog]:
+    """Describe each destination that has messages, whether or not the site still names it, but for `hidden` keys."""
     c = outbox.c
+    shown = c.key.not_in(hidden)
+    faults = sa.select(c.fault, c.failed_at, (~c.refused).label("failing")).where(shown, c.fault.is_not(None))
+    faults = faults.order_by(c.refused, c.failed_at.desc().nulls_last(), c.id.desc()).limit(1)
     counts = sa.select(
         c.destination,
         sa.func.count().filter(~c.refused).label("waiting"),
         sa.func.count().filter(c.refused).label("refused"),
         sa.func.min(c.queued_at).filter(~c.refused).label("oldest_at"),
-        sa.func.coalesce(sa.func.max(c.fault).filter(~c.refused), sa.func.max(c.fault)).label("fault"),
     )
-    return [
-        Backlog(**row._mapping) for row in connection.execute(counts.group_by("destination").order_by("destination"))
-    ]
+    found = []
+    for row in connection.execute(counts.where(shown).group_by("destination").order_by("destination")).all():
+        latest = connection.execute(faults.where(c.destination == row.destination)).mappings().first()
+        found.append(Backlog.model_validate({"fault": None, **row._mapping, **(latest or {})}))
+    return found
 
 
 def retry_refused(connection: sa.Connection, destination: str) -> int:

@@ -1,7 +1,7 @@
 """Labels: what analysts decided about a day. A day without one is unreviewed, which is not benign."""
 
 from datetime import UTC, date, datetime
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
 import sqlalchemy as sa
@@ -37,6 +37,7 @@ labels = sa.Table(
 
 
 class Label(BaseModel):
+    id: int
     day: date
     verdict: Verdict
     state: Literal["current", "replaced", "undone"]
@@ -70,6 +71,12 @@ def undo_label(connection: sa.Connection, person: int, day: int, author: str, no
     after = _move(connection, person, day, "replaced", state="current")
     _rescore_if_baseline_changed(connection, person, day, before, after)
     return after
+
+
+def lock_label(connection: sa.Connection, person: int, day: int) -> sa.Row[Any] | None:
+    """Return the label that a day has, which nobody else can change until this transaction ends."""
+    _lock_day(connection, person, day)
+    return connection.execute(sa.select(labels).filter_by(person=person, day=day, state="current")).first()
 
 
 def label_history(connection: sa.Connection, seal: Seal, person: int) -> list[Label]:
@@ -133,4 +140,4 @@ def _rescore_if_baseline_changed(
 ) -> None:
     if (before == "malicious") != (after == "malicious"):
         # The day's own score does not depend on its label, only those of the days after it.
-        request_rescore(connection, person, day + 1, day + 1)
+        request_rescore(connection, person, day + 1, day + 1, relabelled=True)

@@ -22,6 +22,7 @@ from feditd.alerts.findings.suppressions import (
     suppressed_at,
 )
 from feditd.alerts.incidents.assessment import Row, open_incidents, reassess, words_for
+from feditd.alerts.incidents.incidents import note_evidence
 from feditd.alerts.incidents.risk import SEVERITIES, model_severity, worst
 from feditd.alerts.subjects import KINDS, account_kind
 from feditd.config import Site
@@ -79,7 +80,7 @@ class Policy:
         places = deviations.days.with_row_index("row").join(wanted, on=[*KEY], how="semi")
         inputs = {(day.pop("person"), day["day"]): day for day in places.to_dicts()}
         seen = deviations.behaviours.join(places, on="row", how="semi").rows_by_key("row", named=True)
-        changes = []
+        changes, relabelled = [], set()
         for day in scored.join(wanted, on=[*KEY], how="semi").sort(*KEY).iter_rows(named=True):
             key = day["person"], day["day"]
             row = {name: day[name] for name in (*KEY, "score", "threshold", "model", "learning")}
@@ -90,13 +91,22 @@ class Policy:
             if key in why or key in hits:
                 row |= _described(day, inputs[key], shown, why.get(key, []), hits.get(key, []))
             changes.append((stored.get(key), row))
-        return self.record(connection, changes, now)
+            if cause.relabelled and not cause.has_new_events(key[1]):
+                relabelled.add(finding_id(*key))
+        return self.record(connection, changes, now, relabelled)
 
-    def record(self, connection: sa.Connection, changes: Sequence[tuple[Row | None, Row]], now: float) -> int:
+    def record(
+        self,
+        connection: sa.Connection,
+        changes: Sequence[tuple[Row | None, Row]],
+        now: float,
+        relabelled: Collection[str] = (),
+    ) -> int:
         """Store findings, each given as it was and as it is now; one that comes without `reasons` is cleared.
 
         A change of status, of severity or of what is named is announced, and so is new evidence after a verdict,
-        unless it comes as `backfill`.
+        unless it comes as `backfill`. The `relabelled` findings changed only because an analyst labelled an earlier
+        day, so they neither reopen the incident nor stand in the way of closing it.
         """
         exceptions = exceptions_of(connection, [change["person"] for _, change in changes])
         earlier = findings_before(connection, list(exceptions))
@@ -105,8 +115,13 @@ class Policy:
             for before, change in changes
         ]
         news = [update.row for update in updates if update.is_new]
-        causes = [update.row | {"backfill": not update.is_live} for update in updates if update.is_new]
+        causes = [
+            update.row | {"backfill": not update.is_live or update.row["id"] in relabelled}
+            for update in updates
+            if update.is_new
+        ]
         numbers = open_incidents(connection, causes, now)
+        note_evidence(connection, [row["person"] for row in news if row["id"] not in relabelled], now)
         for row in news:
             row |= {"incident": numbers[row["person"]], "dismissed": False, "updated_at": now}
         revised = [update.row for update in updates if update.is_revision]

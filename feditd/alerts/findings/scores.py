@@ -27,6 +27,7 @@ rescores = sa.Table(
     sa.Column("first", sa.Integer, nullable=False),
     sa.Column("last", sa.Integer, nullable=False),
     sa.Column("rebuilt", sa.Boolean, nullable=False, default=False),  # caused by a rebuild, so it notifies nobody
+    sa.Column("relabelled", sa.Boolean, nullable=False, server_default=sa.false()),  # by a label: it reopens nothing
 )
 
 
@@ -34,9 +35,9 @@ def record_scores(connection: sa.Connection, scored: pl.DataFrame) -> None:
     upsert_columns(connection, scores, scored.select(scores.c.keys()).to_dict(as_series=False))
 
 
-def request_rescore(connection: sa.Connection, person: int, first: int, last: int) -> None:
+def request_rescore(connection: sa.Connection, person: int, first: int, last: int, *, relabelled: bool = False) -> None:
     """Have a person's days from `first` to `last`, and the later ones that they affect, scored again."""
-    connection.execute(sa.insert(rescores).values(person=person, first=first, last=last))
+    connection.execute(sa.insert(rescores).values(person=person, first=first, last=last, relabelled=relabelled))
 
 
 def rescore_outdated(connection: sa.Connection, snapshots: Mapping[int, str], *, rebuilt: bool) -> None:

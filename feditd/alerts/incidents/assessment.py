@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from feditd.alerts.findings.findings import COUNTED, findings
-from feditd.alerts.incidents.incidents import SYSTEM, history, incidents
+from feditd.alerts.incidents.incidents import SYSTEM, history, incidents, reopen
 from feditd.alerts.incidents.risk import POINTS, points_on, to_rank, worst
 from feditd.alerts.incidents.watchlists import watchlists_of
 from feditd.config import Site
@@ -18,6 +18,8 @@ from feditd.stream.days.wrong_clocks import AHEAD_DAYS, BEHIND_DAYS
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS, NUMBER
 
 Row = dict[str, Any]
+
+_WHILE_CLOSED = ("rank", "watchlists", "updated_at")
 
 
 def open_incidents(connection: sa.Connection, new: Sequence[Row], now: float) -> dict[int, int]:
@@ -36,8 +38,7 @@ def open_incidents(connection: sa.Connection, new: Sequence[Row], now: float) ->
             if people := [person for person in people if person not in numbers]:
                 statement = insert(connection, incidents).on_conflict_do_nothing().returning(incidents.c.person)
                 opened += connection.scalars(statement, [_incident(firsts[person], now) for person in people])
-    again = {"status": "open", "resolution": None, "closed_at": None}
-    update_each(connection, incidents.c.person, dict.fromkeys(reopened, again))
+    reopen(connection, reopened, now)
     entries = [
         {"incident": numbers[person], "what": f"{verb} the incident for a finding on {to_date(causes[person]['day'])}"}
         for verb, people, causes in (("opened", opened, firsts), ("reopened", reopened, live))
@@ -55,7 +56,10 @@ def _incident(finding: Row, now: float) -> Row:
 
 
 def reassess(connection: sa.Connection, site: Site, people: Collection[int], now: float) -> None:
-    """Work out the severity and risk of people's incidents anew, from their findings and watchlists."""
+    """Work out the severity and risk of people's incidents anew, from their findings and watchlists.
+
+    A closed incident keeps what its verdict was about. Only its risk moves on.
+    """
     c = findings.c
     query = sa.select(c.person, c.day, c.severity, c.title, c.reasons, c.rules, c.backfill, c.raised_at, c.updated_at)
     for some in in_chunks(sorted(people)):
@@ -63,11 +67,11 @@ def reassess(connection: sa.Connection, site: Site, people: Collection[int], now
         for finding in connection.execute(query.where(c.person.in_(some), COUNTED).order_by(c.day)):
             counted[finding.person].append(finding)
         lists = watchlists_of(connection, site, some, now)
-        reviews = sa.select(incidents.c.person, incidents.c.reviewed_at).where(incidents.c.person.in_(some))
-        assessed = {
-            person: _assessed(counted[person], lists[person], reviewed_at or 0) | {"updated_at": now}
-            for person, reviewed_at in connection.execute(reviews.order_by("person"))
-        }
+        theirs = sa.select(*incidents.c["person", "status", "reviewed_at"]).where(incidents.c.person.in_(some))
+        assessed = {}
+        for person, status, reviewed_at in connection.execute(theirs.order_by("person").with_for_update()):
+            values = _assessed(counted[person], lists[person], reviewed_at or 0) | {"updated_at": now}
+            assessed[person] = values if status == "open" else {name: values[name] for name in _WHILE_CLOSED}
         update_each(connection, incidents.c.person, assessed)
 
 

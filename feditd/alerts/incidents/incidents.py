@@ -1,9 +1,11 @@
 """Incidents: one for each subject, with everything that was done about it."""
 
+from collections.abc import Sequence
+
 import sqlalchemy as sa
 
 from feditd.alerts.subjects import KINDS, SubjectKind, account_kind
-from feditd.storage.database import Serial, metadata
+from feditd.storage.database import Serial, in_chunks, metadata
 
 SYSTEM = "feditd"  # the actor of whatever no person did
 
@@ -27,6 +29,8 @@ incidents = sa.Table(
     sa.Column("updated_at", sa.Double, nullable=False),
     sa.Column("closed_at", sa.Double, index=True),
     sa.Column("reviewed_at", sa.Double),  # when it was last closed
+    sa.Column("reopened_at", sa.Double),
+    sa.Column("evidence_at", sa.Double, nullable=False, server_default="0"),  # a verdict must have seen it since then
     sa.Index(None, "status", "rank"),
     sa.Index(None, "status", "severity", "rank"),
     sa.Index(None, "status", "assignee", "rank"),
@@ -40,6 +44,18 @@ history = sa.Table(
     sa.Column("actor", sa.String, nullable=False),
     sa.Column("what", sa.String, nullable=False),
     sa.Column("text", sa.LargeBinary),  # whatever someone typed, sealed with the person's key
+)
+# Each time that an incident was closed. Reopening it changes nothing here.
+closings = sa.Table(
+    "closings",
+    metadata,
+    sa.Column("id", Serial, primary_key=True),
+    sa.Column("incident", sa.BigInteger, nullable=False),
+    sa.Column("person", sa.BigInteger, nullable=False, index=True),
+    sa.Column("resolution", sa.String, nullable=False),
+    sa.Column("severity", sa.String, nullable=False),
+    sa.Column("opened_at", sa.Double, nullable=False),  # or last reopened
+    sa.Column("closed_at", sa.Double, nullable=False, index=True),
 )
 # The module with the whole table imports this one.
 _findings = sa.table("findings", *map(sa.column, ("person", "incident", "seen", "known", "reviewed")))
@@ -60,6 +76,22 @@ def close(connection: sa.Connection, incident: int, resolution: str, now: float)
     """The verdict covers the findings as they stand, and later evidence is compared with that."""
     closed = {"status": "closed", "resolution": resolution, "closed_at": now, "reviewed_at": now}
     connection.execute(sa.update(incidents).filter_by(id=incident).values(closed))
+    c = incidents.c
+    opened_at = sa.func.coalesce(c.reopened_at, c.opened_at)
+    record = sa.select(c.id, c.person, c.resolution, c.severity, opened_at, c.closed_at).filter_by(id=incident)
+    connection.execute(sa.insert(closings).from_select(closings.c.keys()[1:], record))
     theirs = _findings.c.person == sa.select(incidents.c.person).filter_by(id=incident).scalar_subquery()
     reviewed = sa.update(_findings).where(theirs, _findings.c.incident == incident)
     connection.execute(reviewed.values(known=sa.null(), reviewed=_findings.c.seen))
+
+
+def reopen(connection: sa.Connection, people: Sequence[int], now: float) -> None:
+    again = {"status": "open", "resolution": None, "closed_at": None, "reopened_at": now, "evidence_at": now}
+    for some in in_chunks(people):
+        connection.execute(sa.update(incidents).where(incidents.c.person.in_(some)).values(again))
+
+
+def note_evidence(connection: sa.Connection, people: Sequence[int], now: float) -> None:
+    """From now on, refuse a verdict on these people's incidents that was reached on what they held before."""
+    for some in in_chunks(people):
+        connection.execute(sa.update(incidents).where(incidents.c.person.in_(some)).values(evidence_at=now))

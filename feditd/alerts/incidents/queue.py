@@ -3,11 +3,11 @@
 import re
 from collections.abc import Collection
 from datetime import UTC, date, datetime, time
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 import sqlalchemy as sa
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from feditd.alerts.incidents.incidents import incidents
 from feditd.alerts.incidents.risk import SEVERITIES, risk_at
@@ -17,7 +17,10 @@ from feditd.config.feeds import Severity
 from feditd.dates import to_date
 from feditd.stream.identity.pseudonyms import ids_starting_with
 
+Resolution = Literal["confirmed", "benign", "inconclusive", "faded", "merged"]
+
 _c = incidents.c
+_NUMBER = re.compile(r"(?:inc-?|#)?([0-9]{8})")
 _DECIDED = ("confirmed", "benign", "inconclusive")
 
 
@@ -48,13 +51,23 @@ class Incident(BaseModel):
 _TIMES = ("opened_at", "closed_at")
 
 
+_DateOrBlank = Annotated[date | None, BeforeValidator(lambda given: given or None)]
+
+
 class Filter(BaseModel):
     view: Literal["queue", "mine", "open", "closed", "all"] = "queue"
     severity: Severity | Literal[""] = ""
     kind: KindName | Literal[""] = ""
     q: str = Field(default="", max_length=200, pattern=r"^[^\x00]*$", description="Words, a pseudonym or a number.")
+    resolution: Resolution | Literal[""] = ""
+    closed_since: _DateOrBlank = Field(default=None, description="In the site's time zone. Both dates are inclusive.")
+    closed_until: _DateOrBlank = None
     limit: int = Field(default=50, ge=1, le=1000)
     offset: int = Field(default=0, ge=0, le=1 << 30)
+
+    @property
+    def names_a_number(self) -> bool:
+        return any(map(_NUMBER.fullmatch, self.q.lower().split()))
 
 
 class Queue(BaseModel):
@@ -76,7 +89,7 @@ def read_queue(
     done = sa.select(sa.func.count()).where(_c.closed_at >= midnight, _c.resolution.in_(_DECIDED), visible)
     left = max(site.incidents.daily_budget - (connection.scalar(done.where(_c.severity != "critical")) or 0), 0)
 
-    query = sa.select(incidents).where(visible, *_conditions(wanted))
+    query = sa.select(incidents).where(visible, *_conditions(wanted, zone))
     if wanted.view == "queue":
         best = sa.select(_c.id).where(waiting, _c.severity != "critical").order_by(_c.rank.desc()).limit(left)
         critical = sa.select(_c.id).where(waiting, _c.severity == "critical")
@@ -99,12 +112,16 @@ def read_queue(
     )
 
 
-def _conditions(wanted: Filter) -> list[sa.ColumnElement[bool]]:
-    conditions = [_c[name] == value for name in ("severity", "kind") if (value := getattr(wanted, name))]
+def _conditions(wanted: Filter, zone: ZoneInfo) -> list[sa.ColumnElement[bool]]:
+    conditions = [_c[name] == value for name in ("severity", "kind", "resolution") if (value := getattr(wanted, name))]
+    if wanted.closed_since:
+        conditions.append(_c.closed_at >= datetime.combine(wanted.closed_since, time.min, zone).timestamp())
+    if wanted.closed_until:
+        conditions.append(_c.closed_at <= datetime.combine(wanted.closed_until, time.max, zone).timestamp())
     for word in wanted.q.lower().split()[:8]:
         if ids := ids_starting_with(word, prefixes()):
             conditions.append(_c.person.between(*ids))
-        elif found := re.fullmatch(r"(?:inc-|#)?([0-9]{8})", word):
+        elif found := _NUMBER.fullmatch(word):
             conditions.append(_c.id == int(found[1]))
         else:
             conditions.append(_c.words.contains(word, autoescape=True) | (_c.assignee == word))

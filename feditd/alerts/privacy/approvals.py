@@ -41,7 +41,11 @@ def live_at(now: float) -> sa.ColumnElement[bool]:
 def purpose(site: Site, response: str | None) -> str:
     if response is None:
         return "for a reveal"
-    return f"for the response “{site.responses[response].title if response in site.responses else response}”"
+    return f"for the response “{response_title(site, response)}”"
+
+
+def response_title(site: Site, response: str) -> str:
+    return site.responses[response].title if response in site.responses else response
 
 
 def end_requests(

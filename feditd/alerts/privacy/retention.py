@@ -9,7 +9,7 @@ from feditd.alerts.findings.findings import findings
 from feditd.alerts.findings.labels import labels
 from feditd.alerts.findings.scores import scores
 from feditd.alerts.findings.suppressions import exceptions
-from feditd.alerts.incidents.incidents import SYSTEM, add_history, close, history, incidents
+from feditd.alerts.incidents.incidents import SYSTEM, add_history, close, closings, history, incidents
 from feditd.alerts.incidents.watchlists import watched
 from feditd.alerts.privacy.approvals import requests
 from feditd.alerts.privacy.holds import HELD, holds
@@ -33,7 +33,7 @@ def forget_incidents(connection: sa.Connection, people: Sequence[int]) -> None:
     """Delete people's incidents with their history, findings and requests."""
     theirs = sa.select(incidents.c.id).where(incidents.c.person.in_(people))
     connection.execute(sa.delete(history).where(history.c.incident.in_(theirs)))
-    for table in (incidents, findings, requests):
+    for table in (incidents, closings, findings, requests):
         connection.execute(sa.delete(table).where(table.c.person.in_(people)))
 
 

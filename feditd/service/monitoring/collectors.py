@@ -15,7 +15,7 @@ from prometheus_client import REGISTRY, CollectorRegistry, start_http_server
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from feditd.alerts.incidents.incidents import incidents
+from feditd.alerts.incidents.incidents import closings, incidents
 from feditd.alerts.incidents.risk import SEVERITIES
 from feditd.dates import DAY_S, to_day
 from feditd.errors import FeditdError, InputError
@@ -108,10 +108,11 @@ def _pipeline(runtime: Runtime) -> Readings:
 def _database(runtime: Runtime) -> Readings:
     c = incidents.c
     waiting = sa.select(c.severity, sa.func.count()).where(c.status == "open", c.rank > 0).group_by(c.severity)
-    lately = sa.select(c.resolution, sa.func.count()).where(c.closed_at >= runtime.clock() - _CLOSED_WITHIN_S)
+    lately = sa.select(closings.c.resolution, sa.func.count()).group_by("resolution")
+    lately = lately.where(closings.c.closed_at >= runtime.clock() - _CLOSED_WITHIN_S)
     with runtime.database.read() as connection:
         severities = Counter(dict(connection.execute(waiting).all()))
-        closed = Counter(dict(connection.execute(lately.group_by(c.resolution)).all()))
+        closed = Counter(dict(connection.execute(lately).all()))
         spent = {joined.task: joined.epsilon or 0 for joined in read_overviews(connection, 0)}
     states = Counter(entry.state for entry in runtime.registry.entries())
     decided = closed["confirmed"] + closed["benign"]

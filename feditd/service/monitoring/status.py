@@ -1,5 +1,7 @@
 """How much work is waiting anywhere in the site, whichever process is asked."""
 
+from collections.abc import Collection
+
 import sqlalchemy as sa
 from pydantic import BaseModel, computed_field
 from xxhash import xxh3_64_digest
@@ -42,8 +44,11 @@ class Status(BaseModel):
 
 
 @using_setup()
-def read_status(runtime: Runtime) -> Status:
-    """Looks at each stage in the order that events pass through them, so that none slips between two looks."""
+def read_status(runtime: Runtime, hidden: Collection[str] = ()) -> Status:
+    """Looks at each stage in the order that events pass through them, so that none slips between two looks.
+
+    Messages about the `hidden` findings are not counted.
+    """
     records = frames = 0
     stranded = []  # shards whose sequencer has yet to learn that their topic was deleted
     if broker := runtime.broker:
@@ -64,7 +69,7 @@ def read_status(runtime: Runtime) -> Status:
         lost, retention_fault = read_losses(connection, stranded, runtime.clock()), read_retention_fault(connection)
         requests, messages = (
             connection.scalar(sa.select(sa.func.count()).select_from(t)) or 0
-            for t in (rescores, outbox.select().filter_by(refused=False).subquery())
+            for t in (rescores, outbox.select().where(~outbox.c.refused, outbox.c.key.not_in(hidden)).subquery())
         )
     return Status(
         records_waiting=records,

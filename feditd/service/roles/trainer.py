@@ -11,7 +11,7 @@ from functools import partial
 from feditd.config import Site
 from feditd.errors import FeditdError, UnavailableError
 from feditd.learning.drift import measure_drift
-from feditd.learning.jobs import next_job
+from feditd.learning.jobs import TRAINER_LEASE, next_job
 from feditd.retry import Backoff
 from feditd.service.monitoring import metrics
 from feditd.service.runtime import Runtime, Stores
@@ -20,7 +20,7 @@ from feditd.stream.state.shard import latest_date
 
 log = logging.getLogger(__name__)
 
-_LEASE, _LEASE_S = "trainer", 60
+_LEASE_S = 60
 _POLL_EVERY_S, _RENEW_EVERY_S, _DRIFT_EVERY_S = 2, 15, 600
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 30, 3600
 
@@ -50,7 +50,7 @@ class _TrainerLoop:
     def _do_next_job(self, heartbeat: Heartbeat, today: int) -> None:
         runtime = self._runtime
         job = next_job(runtime.registry, runtime.site.learning, today)
-        if job is None or time.monotonic() < self._retry_at or not self._leases.acquire(_LEASE, _LEASE_S):
+        if job is None or time.monotonic() < self._retry_at or not self._leases.acquire(TRAINER_LEASE, _LEASE_S):
             return
         status = self._run_child(heartbeat)
         if status == 0:
@@ -72,7 +72,7 @@ class _TrainerLoop:
                 heartbeat.beat()
                 child.join(0.5)
                 if time.monotonic() - renewed > _RENEW_EVERY_S:
-                    if not self._leases.acquire(_LEASE, _LEASE_S):
+                    if not self._leases.acquire(TRAINER_LEASE, _LEASE_S):
                         break
                     renewed = time.monotonic()
         finally:
@@ -100,12 +100,14 @@ def _work(site: Site, stores: Stores, log_level: int) -> None:
 
     from feditd.learning.trainer import Trainer
     from feditd.service.monitoring.logging import configure_logging
+    from feditd.service.web.auth.credentials import hidden_from_anyone
 
     configure_logging(log_level)
     torch.set_num_threads(1)
     try:
         runtime = Runtime(site, stores)
-        Trainer(runtime.shards, runtime.registry, site).work()
+        # Otherwise the counts of flags and labels on the Models page would tell an analyst of their own case.
+        Trainer(runtime.shards, runtime.registry, site, hidden_from_anyone(runtime)).work()
     except FeditdError as error:
         log.error("the trainer failed: %s", error)
         raise SystemExit(1) from None

@@ -26,9 +26,10 @@ from feditd.service.supervisor import Supervisor
 from feditd.service.web.api import PREFIX, api_router
 from feditd.service.web.auth import PUBLIC, route_permissions
 from feditd.service.web.auth.accounts import accounts
-from feditd.service.web.console import pages, sign_in
+from feditd.service.web.console import pages, sign_in, stamps
 from feditd.service.web.console.rendering import render
 from feditd.service.web.limits import SmallBodies
+from feditd.service.web.validation import describe
 from feditd.storage.audit import audit, forbid
 from feditd.stream.sequencer.frames import Frame
 
@@ -95,7 +96,7 @@ def _add_console(app: FastAPI, runtime: Runtime, sink: Sink) -> None:
             log.info("the console has no accounts yet; add one with: feditd accounts add NAME --role analyst")
     app.state.token = runtime.token()
     app.include_router(api_router(runtime, _SiteSink(sink)))
-    for router in (pages.router, sign_in.sign_in_router(runtime)):
+    for router in (pages.router, stamps.router, sign_in.sign_in_router(runtime)):
         app.include_router(router, include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[("feditd.service.web.console", "static")]))
 
@@ -106,9 +107,7 @@ def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         status, said, headers = error.status_code, error.detail, error.headers
     elif isinstance(error, RequestValidationError):
-        # The default answer repeats the input, which may be a password.
-        first = error.errors()[0]
-        status, said = 422, f"{'.'.join(map(str, first['loc'][1:] or first['loc']))}: {first['msg']}"
+        status, said = 422, describe(error.errors()[0])
     elif isinstance(error, InputError) and not isinstance(error, SetupError):
         status, said = 409 if isinstance(error, ConflictError) else 400, str(error)
     else:

@@ -83,13 +83,15 @@ class Pending(msgspec.Struct, array_like=True, gc=False):
     new_events: tuple[int, int] | None = (
         None  # the first and last date that got any, if those are not `first` and `last`
     )
+    relabelled: bool = False  # a label changed their baseline, which is no news to the analyst
 
     def __or__(self, other: "Pending") -> "Pending":
         days = min(self.first, other.first), max(self.last, other.last)
         revision, since = max(self.revision, other.revision), min(self.since, other.since)
         dates = *self._new_events(), *other._new_events()
         new_events = (min(dates), max(dates)) if dates else None
-        return Pending(*days, revision, since, self.urgency + other.urgency, self.rebuilt or other.rebuilt, new_events)
+        rebuilt, relabelled = self.rebuilt or other.rebuilt, self.relabelled or other.relabelled
+        return Pending(*days, revision, since, self.urgency + other.urgency, rebuilt, new_events, relabelled)
 
     def has_new_events(self, day: int) -> bool:
         return bool(dates := self._new_events()) and dates[0] <= day <= dates[1]

@@ -1,104 +1,15 @@
-"""A whole shift in Chromium, against the service with all its roles running. FEDITD_SCREENSHOTS names a folder."""
+"""A whole shift in Chromium, against the service with all its roles running."""
 
 import json
-import os
 import re
-import shutil
-import threading
 import zipfile
-from pathlib import Path
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from feditd.config import Site
 from feditd.detector.model.model import Model
-from feditd.service.admin.replay import connect
-from feditd.service.app import Server
-from feditd.service.monitoring.status import read_status
-from feditd.service.runtime import Stores
-from feditd.service.web.auth.accounts import add_account
-from tests.logs import event, night_leak, office_weeks, parse
-from tests.servers import wait_for
+from tests.logs import event, night_leak, office_weeks
+from tests.service.web.browser import HOSTILE, PATIENCE_MS, click, follow, give_reason, photograph, press, send
 from tests.service.web.site import PASSWORD
-
-HOSTILE = '"><img src=x onerror=alert(1)><script>alert(2)</script>'
-PATIENCE_MS = 60_000
-
-
-@pytest.fixture
-def server(tmp_path):
-    site = Site(learning={"promote": "manual"})
-    with Server(site, Stores(tmp_path / "data"), Model.load(), "127.0.0.1", 0) as server:
-        serving = threading.Thread(target=server.run)
-        serving.start()
-        yield server
-        server.stop()
-        serving.join()
-
-
-@pytest.fixture
-def sign_in(server):
-    """Yield a function that gives a new account a browser. Any script error, alert or outside request fails."""
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
-    troubles = []
-    expect.set_options(timeout=PATIENCE_MS)
-
-    def signed_in(name, role):
-        add_account(server.runtime, "test", name, [role], password=PASSWORD)
-        page = browser.new_context(viewport={"width": 1440, "height": 900}).new_page()
-        page.set_default_timeout(PATIENCE_MS)
-        page.on("console", lambda message: message.type == "error" and troubles.append(message.text))
-        page.on("pageerror", troubles.append)
-        page.on("dialog", lambda dialog: troubles.append(dialog.message) or dialog.dismiss())
-        page.on("request", lambda request: server.url in request.url or troubles.append(request.url))
-        page.goto(server.url)
-        page.get_by_label("Name").fill(name)
-        page.get_by_label("Password").fill(PASSWORD)
-        with page.expect_navigation():
-            page.keyboard.press("Enter")
-        return page
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        yield signed_in
-    assert troubles == []
-
-
-def send(server, events, backfill=False):
-    with connect(server.url, server.runtime.token(), server.runtime.site.kafka, backfill=backfill) as post:
-        post(parse(events))
-    wait_for(lambda: read_status(server.runtime).settled, 120)
-
-
-def photograph(page, name):
-    if folder := os.environ.get("FEDITD_SCREENSHOTS"):
-        page.screenshot(path=Path(folder, f"{name}.png"), full_page=True)
-
-
-def press(page, *keys):
-    """Press keys, the last of which leads to a new page."""
-    with page.expect_navigation():
-        for key in keys:
-            page.keyboard.press(key)
-
-
-def click(page, button):
-    with page.expect_navigation():
-        page.get_by_role("button", name=button).click()
-
-
-def follow(page, link):
-    """Wait until the next page has run its scripts, without which its buttons do nothing."""
-    with page.expect_navigation():
-        page.get_by_role("link", name=link).click()
-
-
-def give_reason(page, key, reason):
-    page.keyboard.press(key)
-    page.locator("dialog[open]").get_by_label("Reason").fill(reason)
 
 
 def test_a_whole_shift(server, sign_in):
@@ -258,7 +169,7 @@ def test_every_download_of_a_theft_can_be_reached(server, sign_in):
     expect(page.locator("#events")).to_contain_text("101 to 200 of 802")
     follow(page, "Last")
     expect(page.locator("tbody .when:first-child")).to_have_text(["2026-03-02 22:13:20", "2026-03-02 22:13:21"])
-    page.get_by_label("From").fill("")
+    page.get_by_label("From", exact=True).fill("")
     page.get_by_label("Behaviour").select_option("upload")
     click(page, "Show")
     expect(page.locator("tbody tr")).to_contain_text(["wikileaks.org/…"])

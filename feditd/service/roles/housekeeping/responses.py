@@ -9,7 +9,7 @@ from feditd.alerts.feeds.http import Webhook
 from feditd.alerts.feeds.outbox import UndeliverableError
 from feditd.alerts.findings.findings import COUNTED, findings
 from feditd.alerts.incidents.incidents import SYSTEM, add_history, incidents
-from feditd.alerts.privacy.approvals import requests
+from feditd.alerts.privacy.approvals import requests, response_title
 from feditd.alerts.subjects import KINDS
 from feditd.config.alerts import ResponseSettings
 from feditd.errors import FeditdError, InputError
@@ -41,9 +41,8 @@ def send_responses(runtime: Runtime) -> int:
     outcome = this.where(c.state != "delivered") if state == "delivered" else this.filter_by(state="approved")
     with runtime.database.write() as connection:
         if connection.execute(outcome.values(state=state, fault=fault, ended_by=None)).rowcount and state != "approved":
-            what = (
-                f"could not send the response {row.response}: {fault}" if fault else f"sent the response {row.response}"
-            )
+            named = f"the response “{response_title(runtime.site, row.response)}”"
+            what = f"could not send {named}: {fault}" if fault else f"sent {named}"
             add_history(connection, row.incident, now, SYSTEM, what)
             subject = KINDS[row.kind].pseudonym(row.person)
             audit.record(connection, now, SYSTEM, f"response.{state}", subject, request=row.id, response=row.response)

@@ -13,6 +13,7 @@ from feditd.alerts.incidents.watchlists import DIRECTORY, watched
 from feditd.alerts.privacy.retention import apply_retention, forget_people
 from feditd.flows.intake import forget_flow_positions
 from feditd.service.admin.rejects import forget_erased_rejects, forget_rejected
+from feditd.service.monitoring.arrivals import forget_arrivals
 from feditd.service.roles.housekeeping.leavers import leavers
 from feditd.service.roles.housekeeping.responses import send_responses
 from feditd.service.runtime import Runtime
@@ -63,6 +64,7 @@ class Housekeeper:
         with self._runtime.database.write() as connection:
             connection.execute(sa.delete(credentials).where(credentials.c.expires_at <= now))
             forget_rejected(connection, self._runtime)
+            forget_arrivals(connection, now)
             forget_flow_positions(connection, self._runtime.site, now)
 
     def _forget_erased_or_merged(self, now: float) -> None:

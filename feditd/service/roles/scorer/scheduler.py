@@ -137,7 +137,8 @@ class Scheduler:
             for request in connection.execute(self._requests(work.shard).order_by("id").limit(room)).all():
                 if work.days >= most_days:
                     break
-                work.add(request.person, Pending(request.first, request.last, rebuilt=request.rebuilt))
+                span = Pending(request.first, request.last, rebuilt=request.rebuilt, relabelled=request.relabelled)
+                work.add(request.person, span)
                 work.requests[request.id] = request.person
 
     def _requests(self, shard: Shard) -> sa.Select[Any]:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, StringConstraints
 from feditd.config.access import RoleName
 from feditd.dates import DAY_S
 from feditd.errors import InputError
-from feditd.service.web.api.fields import Body, Name, Number
+from feditd.service.web.api.fields import Body, Expected, Name, Number
 from feditd.service.web.auth import Anyone, RequestContext, needs
 from feditd.service.web.auth.accounts import (
     Account,
@@ -155,11 +155,14 @@ def create_account(context: Administrator, given: NewAccount) -> None:
 
 
 @router.patch("/accounts/{name}", status_code=204)
-def update_account(context: Administrator, name: Name, given: AccountChange) -> None:
-    """Anything but disabling the account or taking a role away needs a second person's confirmation."""
+def update_account(context: Administrator, name: Name, given: AccountChange, expected: Expected = None) -> None:
+    """Anything but disabling the account or taking a role away needs a second person's confirmation.
+
+    `expected` is the account's `state`.
+    """
     if normal_name(name) == context.caller.name:
         raise HTTPException(403, "another administrator must change your account")
-    change_account(context.runtime, context.caller.name, name, trusted=False, **dict(given))
+    change_account(context.runtime, context.caller.name, name, trusted=False, expected=expected, **dict(given))
     cancel_invalid_requests(context.runtime)
 
 

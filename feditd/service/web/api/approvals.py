@@ -8,7 +8,15 @@ from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel
 
 from feditd.alerts.incidents.incidents import incidents
-from feditd.alerts.privacy.approvals import CLOSED_AS_BENIGN, Ending, end_requests, live_at, purpose, requests
+from feditd.alerts.privacy.approvals import (
+    CLOSED_AS_BENIGN,
+    Ending,
+    end_requests,
+    live_at,
+    purpose,
+    requests,
+    response_title,
+)
 from feditd.alerts.subjects import KINDS
 from feditd.config.feeds import Severity
 from feditd.dates import DAY_S
@@ -31,6 +39,7 @@ class Request(BaseModel):
     title: str
     severity: Severity
     response: str | None  # none for a reveal
+    response_title: str | None
     requester: str
     reason: str
     requested_at: datetime
@@ -177,6 +186,7 @@ def _read(context: RequestContext, which: sa.ColumnElement[bool], limit: int = 1
     return [
         Request.model_validate(
             {**row._mapping, "subject": KINDS[row.kind].pseudonym(row.person)}
+            | {"response_title": row.response and response_title(context.runtime.site, row.response)}
             | {"reason": seals[row.person].open(row.reason)}
             | {name: datetime.fromtimestamp(row._mapping[name], UTC) for name in ("requested_at", "expires_at")}
             | ({"state": "expired"} if row.state in ("pending", "approved") and row.expires_at <= context.now else {})

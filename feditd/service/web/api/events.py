@@ -30,11 +30,12 @@ def events_router(runtime: Runtime, sink: Sink) -> APIRouter:
         idempotency_key: Annotated[str | None, Header()] = None,
     ) -> Receipt:
         """Take JSON Lines, a JSON array, or CSV with its header. The answer comes once the events are durable."""
+        shipper = request.client.host if request.client else ""
 
         def take(batch: Batch, body: bytes) -> Receipt:
             origin = origin_of(body, idempotency_key)
             for part in _parts(batch):
-                receive(runtime, sink, part, "http", origin, live=not backfill)
+                receive(runtime, sink, part, "http", origin, live=not backfill, shipper=shipper)
             return receipt(batch.events.height, batch.ignored.height, batch.rejected)
 
         return await posts.take(request, lambda body: Parser(runtime.site, format).read_body(body), take)

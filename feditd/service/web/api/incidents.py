@@ -1,20 +1,20 @@
 """Working on incidents."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import sqlalchemy as sa
-from fastapi import APIRouter, HTTPException, Query
+from fastapi import APIRouter, Query
 from pydantic import AwareDatetime, BaseModel, Field
 
 from feditd.alerts.findings.findings import COUNTED, Finding, findings
 from feditd.alerts.incidents.assessment import reassess
-from feditd.alerts.incidents.incidents import SYSTEM, close, history, incidents
+from feditd.alerts.incidents.incidents import SYSTEM, close, history, incidents, reopen
 from feditd.alerts.incidents.queue import Filter, Incident, Queue, read_queue
 from feditd.alerts.privacy.approvals import CLOSED_AS_BENIGN, end_requests, requests
 from feditd.alerts.subjects import KINDS, parse_subject
-from feditd.errors import InputError
-from feditd.service.web.api.fields import Body, Name, Number, Reader, Reasoned, Why, Writer
+from feditd.errors import ConflictError, InputError
+from feditd.service.web.api.fields import Body, Expected, Name, Number, Reader, Reasoned, Why, Writer, require_expected
 from feditd.service.web.api.findings import findings_of
 from feditd.service.web.auth import RequestContext
 from feditd.service.web.auth.accounts import normal_name, read_accounts
@@ -47,7 +47,11 @@ class Note(Body):
 
 class Closing(Reasoned):
     resolution: Literal["confirmed", "benign", "inconclusive"]
-    as_of: AwareDatetime | None = Field(default=None, description="Refuse with 409 if a finding has changed since.")
+    as_of: AwareDatetime | None = Field(default=None, description="Refuse with 409 if it has new evidence since.")
+
+
+class Reopening(Reasoned):
+    as_of: AwareDatetime | None = Field(default=None, description="Refuse with 409 if it has been closed since.")
 
 
 @router.get("")
@@ -93,12 +97,15 @@ def read_incident(context: RequestContext, opened: OpenedIncident) -> IncidentFi
 
 
 @router.put("/{id}/assignee", status_code=204)
-def assign(context: Writer, id: Number, given: Assignment) -> None:
+def assign(context: Writer, id: Number, given: Assignment, expected: Expected = None) -> None:
+    """`expected` is the present assignee."""
     opened, name = context.incident(id), normal_name(given.assignee)
     with context.runtime.database.write() as connection:
         found = read_accounts(connection, context.runtime, name=name, disabled=False)
         if name and not (found and "analyst" in found[0].roles):
             raise InputError(f"{name!r} is no analyst's account")
+        before = _lock(connection, id).assignee
+        require_expected(expected, before, f"it is now assigned to {before or 'nobody'}")
         # Even if it is their own, which they will not see: refusing would tell who is behind the pseudonym.
         connection.execute(sa.update(incidents).filter_by(id=id).values(assignee=name or None))
         what = f"assigned it to {name}" if name else "unassigned it"
@@ -119,10 +126,11 @@ def close_incident(context: Writer, id: Number, closing: Closing) -> None:
     opened = context.incident(id)
     theirs = (findings.c.person == opened.row.person) & COUNTED
     with context.runtime.database.write() as connection:
-        _require_status(connection, id, "open")
-        changed = connection.scalar(sa.select(sa.func.max(findings.c.updated_at)).where(theirs))
-        if closing.as_of and changed and datetime.fromtimestamp(changed, UTC) > closing.as_of:
-            raise HTTPException(409, "a finding has changed since you read the incident; read it again")
+        row = _lock(connection, id)
+        if row.status != "open":
+            raise ConflictError(f"the incident is not open: it has been closed as {row.resolution}")
+        if _is_after(row.evidence_at, closing.as_of):
+            raise ConflictError("the incident has new evidence, or was reopened, since you read it; read it again")
         close(connection, id, closing.resolution, context.now)
         if closing.resolution == "benign":
             connection.execute(sa.update(findings).where(theirs).values(dismissed=True))
@@ -134,13 +142,17 @@ def close_incident(context: Writer, id: Number, closing: Closing) -> None:
 
 
 @router.post("/{id}/reopen", status_code=204)
-def reopen_incident(context: Writer, id: Number, given: Reasoned) -> None:
+def reopen_incident(context: Writer, id: Number, given: Reopening) -> None:
     """All its findings count again."""
     opened = context.incident(id)
     with context.runtime.database.write() as connection:
-        _require_status(connection, id, "closed")
-        reopened = {"status": "open", "resolution": None, "closed_at": None, "reviewed_at": None}
-        connection.execute(sa.update(incidents).filter_by(id=id).values(reopened))
+        row = _lock(connection, id)
+        if row.status != "closed":
+            raise ConflictError("the incident is not closed")
+        if _is_after(row.closed_at, given.as_of):
+            raise ConflictError(f"the incident has been closed as {row.resolution} since you read it; read it again")
+        reopen(connection, [row.person], context.now)
+        connection.execute(sa.update(incidents).filter_by(id=id).values(reviewed_at=None))
         connection.execute(sa.update(findings).filter_by(person=opened.row.person).values(dismissed=False))
         reassess(connection, context.runtime.site, [opened.row.person], context.now)
         context.log(connection, opened, "incident.reopened", "reopened it", given.reason)
@@ -152,6 +164,11 @@ def _add_addresses(context: RequestContext, found: list[Incident]) -> None:
             shown[subject].addresses = name
 
 
-def _require_status(connection: sa.Connection, id: int, status: str) -> None:
-    if connection.scalar(sa.select(incidents.c.status).filter_by(id=id).with_for_update()) != status:
-        raise HTTPException(409, f"the incident is not {status}")
+def _lock(connection: sa.Connection, id: int) -> sa.Row[Any]:
+    if (row := connection.execute(sa.select(incidents).filter_by(id=id).with_for_update()).first()) is None:
+        raise ConflictError("the incident has been deleted")
+    return row
+
+
+def _is_after(at: float, as_of: datetime | None) -> bool:
+    return as_of is not None and datetime.fromtimestamp(at, UTC) > as_of

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from feditd.alerts.findings.findings import COUNTED, Finding, findings
 from feditd.alerts.findings.ids import finding_id
-from feditd.alerts.findings.labels import Label, Verdict, label_history, set_label, undo_label
+from feditd.alerts.findings.labels import Label, Verdict, label_history, lock_label, set_label, undo_label
 from feditd.alerts.findings.scores import scores
 from feditd.alerts.incidents.day_view import DayView, view_day
 from feditd.alerts.incidents.incidents import incidents
@@ -21,7 +21,7 @@ from feditd.alerts.incidents.watchlists import watchlists_of
 from feditd.alerts.privacy.holds import is_held
 from feditd.alerts.subjects import normal_subject
 from feditd.dates import day_at, to_date, to_day
-from feditd.service.web.api.fields import Reader, Reasoned, Writer
+from feditd.service.web.api.fields import Expected, Reader, Reasoned, Writer, require_expected
 from feditd.service.web.api.findings import findings_of
 from feditd.service.web.api.person_events import show_events
 from feditd.service.web.auth import RequestContext
@@ -127,22 +127,30 @@ def get_day(context: Reader, person: str, day: Day) -> DayFile:
 
 
 @router.put("/days/{day}/label", status_code=204)
-def label_day(context: Writer, person: str, day: Day, given: Labelling) -> None:
-    """The trainer learns from labels, and a malicious day leaves the person's baseline."""
+def label_day(context: Writer, person: str, day: Day, given: Labelling, expected: Expected = None) -> None:
+    """The trainer learns from labels, and a malicious day leaves the person's baseline. `expected` is a label's id."""
     number, seal = context.person(person)
     with context.runtime.database.write() as connection:
+        _require_label(connection, number, day, expected)
         set_label(connection, seal, number, to_day(day), given.verdict, given.reason, context.caller.name, context.now)
         what = f"labelled {day} {given.verdict}"
         context.log_person(connection, number, seal, "label.set", what, given.reason, day=day, verdict=given.verdict)
 
 
 @router.delete("/days/{day}/label", status_code=204)
-def undo_day_label(context: Writer, person: str, day: Day) -> None:
-    """The label before it, if there was one, holds again."""
+def undo_day_label(context: Writer, person: str, day: Day, expected: Expected = None) -> None:
+    """The label before it, if there was one, holds again. `expected` is the id of the one to undo."""
     number, seal = context.person(person)
     with context.runtime.database.write() as connection:
+        _require_label(connection, number, day, expected)
         undo_label(connection, number, to_day(day), context.caller.name, context.now)
         context.log_person(connection, number, seal, "label.undone", f"undid the label of {day}", day=day)
+
+
+def _require_label(connection: sa.Connection, person: int, day: date, expected: str | None) -> None:
+    label = lock_label(connection, person, to_day(day))
+    change = f"the day now has {label.author}'s label, {label.verdict}" if label else "the day's label has been undone"
+    require_expected(expected, label.id if label else None, change)
 
 
 def identify(context: RequestContext, person: int, shown: str) -> Identity | None:

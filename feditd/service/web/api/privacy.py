@@ -12,7 +12,7 @@ from feditd.alerts.privacy.retention import BASELINE_DAYS
 from feditd.config.alerts import PrivacySettings
 from feditd.service.admin.erasures import erase_person
 from feditd.service.admin.rejects import forget_erased_rejects
-from feditd.service.web.api.fields import Body, Name, Number, Officer, Reasoned
+from feditd.service.web.api.fields import Body, Expected, Name, Number, Officer, Reasoned, require_expected
 from feditd.service.web.auth import RequestContext
 from feditd.stream.identity.people import people
 from feditd.stream.identity.pseudonyms import pseudonym
@@ -55,7 +55,7 @@ def get_privacy(context: Officer) -> Privacy:
     site, seal = context.runtime.site, context.runtime.keys.seal("holds")
     with context.runtime.database.read() as connection:
         rows = connection.execute(sa.select(holds).where(~holds_on(context.caller.own)).order_by("id")).all()
-        allowance = read_allowance(connection)
+        allowed = _allowed_destination(connection, context)
     return Privacy(
         settings=site.privacy,
         counts_days=site.privacy.history_days + BASELINE_DAYS,
@@ -71,7 +71,7 @@ def get_privacy(context: Officer) -> Privacy:
             for row in rows
         ],
         destinations=context.runtime.destinations,
-        identities_go_to=allowance.destination if allowance and allowance.holds(site) else None,
+        identities_go_to=allowed,
     )
 
 
@@ -114,10 +114,11 @@ def erase(context: Officer, given: Erasure) -> None:
 
 
 @router.put("/identity-destination", status_code=204)
-def allow_destination(context: Officer, given: Allowing) -> None:
-    """Let one of the SOC's feeds receive accounts, in place of any other."""
+def allow_destination(context: Officer, given: Allowing, expected: Expected = None) -> None:
+    """Let one of the SOC's feeds receive accounts, in place of any other, which is `expected`."""
     context.caller.require_names()
     with context.runtime.database.write() as connection:
+        _require_destination(connection, context, expected)
         allow_identities(
             connection, context.runtime.site, given.destination, context.caller.name, given.reason, context.now
         )
@@ -125,10 +126,21 @@ def allow_destination(context: Officer, given: Allowing) -> None:
 
 
 @router.delete("/identity-destination", status_code=204)
-def withdraw_destination(context: Officer) -> None:
+def withdraw_destination(context: Officer, expected: Expected = None) -> None:
     with context.runtime.database.write() as connection:
+        _require_destination(connection, context, expected)
         withdraw_identities(connection)
         context.audit(connection, "identities.withdrawn")
+
+
+def _allowed_destination(connection: sa.Connection, context: RequestContext) -> str | None:
+    allowance = read_allowance(connection)
+    return allowance.destination if allowance and allowance.holds(context.runtime.site) else None
+
+
+def _require_destination(connection: sa.Connection, context: RequestContext, expected: str | None) -> None:
+    allowed = _allowed_destination(connection, context)
+    require_expected(expected, allowed, f"identities now go to {allowed or 'no feed'}")
 
 
 def _may_read(context: RequestContext, author: str) -> bool:

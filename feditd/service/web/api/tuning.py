@@ -16,7 +16,18 @@ from feditd.alerts.subjects import KINDS, account_kind
 from feditd.dates import DAY_S
 from feditd.errors import InputError
 from feditd.flows.findings import check_exception
-from feditd.service.web.api.fields import Body, Limit, Name, Number, Offset, Reader, Reasoned, Writer
+from feditd.service.web.api.fields import (
+    Body,
+    Expected,
+    Limit,
+    Name,
+    Number,
+    Offset,
+    Reader,
+    Reasoned,
+    Writer,
+    require_expected,
+)
 from feditd.service.web.auth import RequestContext, needs
 from feditd.storage.database import upsert
 from feditd.stream.identity.people import people
@@ -116,7 +127,8 @@ def add_exception(context: Writer, given: Excepting) -> None:
 
 
 @router.delete("/exceptions/{id}", status_code=204)
-def end_exception(context: Writer, id: Number) -> None:
+def end_exception(context: Writer, id: Number, expected: Expected = None) -> None:
+    """`expected` is its owner, who changes when someone else extends it."""
     mine = (
         (exceptions.c.id == id)
         & (exceptions.c.expires_at > context.now)
@@ -124,8 +136,9 @@ def end_exception(context: Writer, id: Number) -> None:
     )
     with context.runtime.database.write() as connection:
         ending = sa.update(exceptions).where(mine).values(expires_at=context.now)
-        if (row := connection.execute(ending.returning(exceptions.c.person, exceptions.c.sign)).first()) is None:
+        if (row := connection.execute(ending.returning(exceptions)).first()) is None:
             raise HTTPException(404, "no such exception is in force")
+        require_expected(expected, row.owner, f"{row.owner} has extended it")  # raising undoes the ending
         context.log_person(connection, row.person, None, "exception.ended", f"ended the exception for {row.sign}")
 
 
@@ -149,7 +162,8 @@ def list_watched(context: Keeper, limit: Limit = 1000, offset: Offset = 0) -> li
 
 
 @router.post("/watchlists", status_code=204)
-def watch(context: Keeper, given: Watching) -> None:
+def watch(context: Keeper, given: Watching, expected: Expected = None) -> None:
+    """It replaces any entry of theirs on that list. `expected` is who else added that one."""
     if given.watchlist not in factors(context.runtime.site):
         raise InputError(f"there is no watchlist {given.watchlist!r}")
     person, _ = context.named(given.person)
@@ -159,6 +173,9 @@ def watch(context: Keeper, given: Watching) -> None:
         "expires_at": context.now + given.days * DAY_S,
     }
     with context.runtime.database.write() as connection:
+        other = _added_by(connection, context, person, given.watchlist)
+        if other != context.caller.name:
+            require_expected(expected, other, _on_list(other))
         upsert(connection, watched, [{"person": person, **row}])
         reassess(connection, context.runtime.site, [person], context.now)
         what = f"put them on the watchlist {given.watchlist}"
@@ -168,18 +185,28 @@ def watch(context: Keeper, given: Watching) -> None:
 
 
 @router.delete("/watchlists/{watchlist}/{person}", status_code=204)
-def stop_watching(context: Keeper, watchlist: Name, person: str) -> None:
+def stop_watching(context: Keeper, watchlist: Name, person: str, expected: Expected = None) -> None:
+    """`expected` is who added them."""
     number, _ = context.person(person)
     with context.runtime.database.write() as connection:
+        if (added_by := _added_by(connection, context, number, watchlist)) is None:
+            raise HTTPException(404, _on_list(None))
+        require_expected(expected, added_by, _on_list(added_by))
         # The row stays, or the directory would put a leaver back.
-        ending = (
-            sa.update(watched).filter_by(person=number, watchlist=watchlist).where(watched.c.expires_at > context.now)
-        )
-        if not connection.execute(ending.values(expires_at=context.now, added_by=context.caller.name)).rowcount:
-            raise HTTPException(404, "they are not on that watchlist")
+        ending = sa.update(watched).filter_by(person=number, watchlist=watchlist)
+        connection.execute(ending.values(expires_at=context.now, added_by=context.caller.name))
         reassess(connection, context.runtime.site, [number], context.now)
         what = f"took them off the watchlist {watchlist}"
         context.log_person(connection, number, None, "watchlist.removed", what, watchlist=watchlist)
+
+
+def _added_by(connection: sa.Connection, context: RequestContext, person: int, watchlist: str) -> str | None:
+    entry = sa.select(watched.c.added_by).filter_by(person=person, watchlist=watchlist).with_for_update()
+    return connection.scalar(entry.where(watched.c.expires_at > context.now))
+
+
+def _on_list(added_by: str | None) -> str:
+    return f"{added_by} has put them on that watchlist" if added_by else "they are not on that watchlist"
 
 
 @router.get("/rules")

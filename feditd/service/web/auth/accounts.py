@@ -1,5 +1,6 @@
 """The accounts of those who use the console. There is none, and no password, until someone adds one."""
 
+import hashlib
 import re
 import threading
 import unicodedata
@@ -9,12 +10,13 @@ from typing import Any
 import argon2
 import msgspec
 import sqlalchemy as sa
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, computed_field
 
 from feditd.alerts.incidents.incidents import SYSTEM
 from feditd.config.access import RoleName
-from feditd.errors import InputError
+from feditd.errors import ConflictError, InputError
 from feditd.service.runtime import Runtime
+from feditd.service.web.auth.attempts import forget_attempts
 from feditd.storage import audit
 from feditd.storage.database import Serial, insert, metadata
 
@@ -62,6 +64,12 @@ class Account(BaseModel):
     temporary_password: bool
     analyst_since: int | None = Field(exclude=True)
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def state(self) -> str:
+        """Differs whenever the roles, the names in the logs or `disabled` do."""
+        return hashlib.sha256(msgspec.json.encode([self.roles, self.log_accounts, self.disabled])).hexdigest()[:16]
+
 
 def normal_name(name: str) -> str:
     return name.strip().lower()
@@ -107,21 +115,27 @@ def add_account(
         audit.record(connection, runtime.clock(), actor, "account.added", name, roles=row["roles"])
 
 
-def change_account(runtime: Runtime, actor: str, name: str, *, trusted: bool = True, **changes: Any) -> None:
-    """A new password, or disabling the account, ends its sessions and tokens.
+def change_account(
+    runtime: Runtime, actor: str, name: str, *, trusted: bool = True, expected: str | None = None, **changes: Any
+) -> None:
+    """A new password, or disabling the account, ends its sessions and tokens. A new password also lifts its lockout.
 
+    Raises `ConflictError` if a state is `expected` and the account has another.
     Unless the actor is `trusted`, a change that could lead someone to a name needs a second person's confirmation.
     """
     row = _columns(runtime, changes)
     shown = {key: value if key in ("roles", "disabled") else "changed" for key, value in row.items()}
     with runtime.database.write() as connection:
         before = lock_account(connection, runtime, name)
+        if expected not in (None, before.state):
+            raise ConflictError(f"someone has changed {before.name}'s account; look again before you repeat this")
         if not row:
             return
         if "password" in row:
             if before.single_sign_on:
                 raise InputError(f"{before.name} signs in through the provider, and has no password here")
             row["temporary_password"] = not trusted
+            forget_attempts(connection, runtime.keys, before.name)
         if before.analyst_since is None and "analyst" in row.get("roles", ()):
             row["analyst_since"] = audit.last_entry(connection)[0]
         this = sa.update(accounts).filter_by(name=before.name)

@@ -52,6 +52,13 @@ def holder(runtime: Runtime, kind: Kind, secret: str) -> Caller | None:
     )
 
 
+def hidden_from_anyone(runtime: Runtime) -> frozenset[int]:
+    """Return the people whose case some account may not know of."""
+    with runtime.database.read() as connection:
+        found = read_accounts(connection, runtime)
+    return frozenset(person for account in found for person in _hidden_from(runtime, account))
+
+
 def _hidden_from(runtime: Runtime, account: Account) -> frozenset[int]:
     # Logs may know ana@corp.example as ana.
     names = {spelling for name in (account.name, *account.log_accounts) for spelling in (name, name.partition("@")[0])}

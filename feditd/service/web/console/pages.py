@@ -19,6 +19,7 @@ from feditd.service.web.api.person_events import EventFilter, read_events, show_
 from feditd.service.web.auth import RequestContext, needs
 from feditd.service.web.auth.accounts import read_accounts
 from feditd.service.web.console.rendering import render
+from feditd.service.web.console.stamps import incident_stamp
 from feditd.stream.days.evidence import shows
 
 router = APIRouter()
@@ -38,13 +39,16 @@ def home(context: accounts.Owner) -> Response:
 
 @router.get("/incidents")
 def queue_page(request: Request, context: Reader, wanted: Annotated[Filter, Query()]) -> Response:
+    if wanted.names_a_number:
+        wanted = Filter(view="all", q=wanted.q)
     return render(request, "queue.html", wanted=wanted, queue=incidents.list_incidents(context, wanted))
 
 
 @router.get("/incidents/{id}")
 def incident_page(request: Request, context: Reader, id: Number, day: ChosenDay = None) -> Response:
     opened = context.incident(id)
-    requests = approvals.list_requests(context, id)  # first, since it may add a cancellation to the history
+    stamp = incident_stamp(context, opened)
+    requests = approvals.list_requests(context, id)
     file = incidents.read_incident(context, opened)
     # The day that gave the incident its title.
     leading = (f.day for f in file.findings if (f.title, f.severity) == (file.incident.title, file.incident.severity))
@@ -53,7 +57,7 @@ def incident_page(request: Request, context: Reader, id: Number, day: ChosenDay 
     with context.runtime.database.read() as connection:
         analysts = [a.name for a in read_accounts(connection, context.runtime, disabled=False) if "analyst" in a.roles]
     about = _about(context, opened.subject, day) | dict(file)
-    return render(request, "incident.html", **about, requests=requests, analysts=analysts)
+    return render(request, "incident.html", **about, requests=requests, analysts=analysts, stamp=stamp)
 
 
 @router.get("/people/{person}")
@@ -97,7 +101,7 @@ def rules_page(request: Request, context: Reader, offset: Offset = 0) -> Respons
 
 @router.get("/models")
 def models_page(request: Request, context: models.Viewer) -> Response:
-    return render(request, "models.html", **dict(models.list_models(context)))
+    return render(request, "models.html", **dict(models.list_models(context)), compare_checks=_compare_checks)
 
 
 @router.get("/federation")
@@ -132,6 +136,16 @@ def accounts_page(request: Request, context: accounts.Administrator) -> Response
 @router.get("/profile")
 def profile_page(request: Request, context: accounts.Owner) -> Response:
     return render(request, "profile.html", tokens=accounts.list_tokens(context))
+
+
+def _compare_checks(checks: list[dict[str, Any]]) -> tuple[list[str], list[str]]:
+    """Return the names of the gate's checks on which a candidate did better, and of those on which it did worse."""
+    gains = {
+        check["name"]: (check["candidate"] - check["current"]) * (-1 if check.get("lower_is_better") else 1)
+        for check in checks
+        if None not in (check.get("candidate"), check.get("current"))
+    }
+    return [name for name, gain in gains.items() if gain > 0], [name for name, gain in gains.items() if gain < 0]
 
 
 def _about(context: RequestContext, subject: str, day: date | None) -> dict[str, Any]:

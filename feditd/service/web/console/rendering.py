@@ -3,6 +3,7 @@
 import operator
 from datetime import UTC, datetime
 from typing import Any
+from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
 
 import jinja2
@@ -45,11 +46,28 @@ def _moment(context: jinja2.runtime.Context, at: datetime | float) -> str:
     return at.astimezone(ZoneInfo(context["zone"])).strftime("%Y-%m-%d %H:%M")
 
 
+def _short(count: int) -> str:
+    """At most three characters, rounded down: 999, 1k, 99k, .1M, 1M."""
+    for least, unit in ((10**9, "G"), (10**6, "M"), (10**3, "k")):
+        if count >= least:
+            return f"{count // least}{unit}"
+        if count >= least // 10 > 100:
+            return f".{count * 10 // least}{unit}"
+    return str(count)
+
+
+def _expecting(api: str, state: object) -> str:
+    """Add to a form's route the state that the page shows."""
+    return f"{api}?{urlencode({'expected': '' if state is None else state})}"
+
+
 TEMPLATES.globals |= {"subject_kinds": KINDS, "behaviours": NUMBER}
 TEMPLATES.tests["containing"] = operator.contains
 TEMPLATES.filters |= {
     "moment": _moment,
     "words": words_for,
+    "expecting": _expecting,
     "number": lambda value: f"{value:,.0f}",
     "percent": lambda share: f"{share:.2%}",
+    "short": _short,
 }

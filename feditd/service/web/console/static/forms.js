@@ -1,7 +1,17 @@
 // A form with data-api="METHOD /path" is sent to the API as JSON, so the console can do nothing that the API cannot.
 
-const csrf = document.querySelector("meta[name=csrf]").content;
+import { dropDrafts } from "./drafts.js";
+import { refresh } from "./live.js";
+
+const TOAST_MS = 4000;
 const toast = document.getElementById("toast");
+let toastTimer;
+
+function announce(text, tone = "") {
+  Object.assign(toast, { className: tone, textContent: text });
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => toast.replaceChildren(), tone ? 4 * TOAST_MS : TOAST_MS);
+}
 
 function fields(form, submitter) {
   const body = submitter?.name ? { [submitter.name]: submitter.value } : {};
@@ -14,9 +24,34 @@ function fields(form, submitter) {
   return body;
 }
 
-function complain(form, text) {
-  const line = form.querySelector(".fault") ?? form.appendChild(document.createElement("p"));
-  Object.assign(line, { className: "fault", role: "alert", textContent: text[0].toUpperCase() + text.slice(1) });
+// A fault goes at the foot of its form. One that is only a row of buttons, or is gone by now, has no room for it.
+function complain(form, fault) {
+  const text = fault[0].toUpperCase() + fault.slice(1);
+  if (!form.isConnected || !form.matches(".stack")) {
+    announce(text, "bad");
+    return toast;
+  }
+  const line = document.createElement("p");
+  return form.appendChild(Object.assign(line, { className: "fault", role: "alert", textContent: text }));
+}
+
+// The API names a field that it refuses by its key, and people know it by its label.
+function withLabel(form, fault) {
+  const [, name, words] = /^(\w+): (.*)/.exec(fault) ?? [];
+  const field = name && form.querySelector(`[name="${name}"]`);
+  const label = field?.closest("fieldset") ?? field?.closest("label");
+  return field ? `${field.ariaLabel ?? label?.firstChild.textContent.trim() ?? name}: ${words}` : fault;
+}
+
+async function explainRefusal(form, response) {
+  if (response.headers.has("WWW-Authenticate")) {
+    const href = `/sign-in?${new URLSearchParams({ then: location.pathname + location.search })}`;
+    const link = Object.assign(document.createElement("a"), { href, textContent: "Sign in again" });
+    return complain(form, "your sign-in has ended, and your text is kept. ").append(link);
+  }
+  const { detail } = await response.json();
+  if ([403, 404, 409].includes(response.status)) await refresh(form).catch(() => {});
+  complain(form, withLabel(form, detail));
 }
 
 async function finish(form, response) {
@@ -34,6 +69,8 @@ async function finish(form, response) {
     Object.assign(document.createElement("a"), { href, download: file[1] }).click();
     await new Promise((resume) => setTimeout(resume, 500)); // leaving at once would cancel the download
   }
+  if ("forget" in form.dataset) sessionStorage.clear();
+  dropDrafts(form);
   sessionStorage.setItem("done", form.dataset.done ?? "");
   form.reset(); // or Firefox fills it in again
   if (form.dataset.then) location.assign(form.dataset.then);
@@ -45,7 +82,10 @@ document.addEventListener("submit", async (event) => {
   if (!form.dataset.api) return;
   event.preventDefault();
   if (form.ariaBusy) return;
+  form.querySelector(".fault")?.remove();
+  if (Date.now() < form.dataset.movedUntil) return complain(form, "this has just changed; look again before you repeat that");
   const [method, path] = form.dataset.api.split(" ");
+  const csrf = document.querySelector("meta[name=csrf]").content;
   form.ariaBusy = "true";
   try {
     const response = await fetch(`/api/v1${path}`, {
@@ -54,7 +94,7 @@ document.addEventListener("submit", async (event) => {
       body: method === "DELETE" ? null : JSON.stringify(fields(form, event.submitter)),
     });
     if (response.ok) return await finish(form, response);
-    complain(form, (await response.json()).detail);
+    await explainRefusal(form, response);
   } catch {
     complain(form, "the service does not answer; what you typed is still here");
   }
@@ -72,6 +112,5 @@ document.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && buttons.length === 1) buttons[0].click();
 });
 
-toast.textContent = sessionStorage.getItem("done");
+announce(sessionStorage.getItem("done"));
 sessionStorage.removeItem("done");
-setTimeout(() => toast.replaceChildren(), 4000);

@@ -1,6 +1,5 @@
-// Keys, the theme, and keeping the parts marked data-live current.
+// Keys and the theme.
 
-const REFRESH_MS = 4000;
 let previousKey = "";
 
 function step(by) {
@@ -31,29 +30,3 @@ document.getElementById("theme")?.addEventListener("click", () => {
   dataset.theme = dark ? "light" : "dark";
   document.cookie = `feditd_theme=${dataset.theme}; path=/; max-age=31536000; samesite=lax`;
 });
-
-async function refresh() {
-  const response = await fetch(location.href);
-  if (response.status === 401) return location.reload();
-  if (!response.ok) throw new Error(response.statusText);
-  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
-  const focused = document.activeElement.id;
-  for (const part of document.querySelectorAll("[data-live]")) {
-    const next = fresh.getElementById(part.id);
-    // A button must not move from under the pointer, or a click would approve something else.
-    const inUse = part.querySelector("form:hover, .fault, [aria-busy], form:focus-within button:not([id])");
-    if (!inUse && next.innerHTML !== part.innerHTML) part.replaceWith(next);
-  }
-  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
-}
-
-async function keepCurrent() {
-  const pulse = document.getElementById("pulse");
-  if (!document.hidden) {
-    const live = await refresh().then(() => true, () => false);
-    if (pulse) Object.assign(pulse, { className: live ? "live" : "live lost", textContent: live ? "Live" : "No answer" });
-  }
-  setTimeout(keepCurrent, REFRESH_MS);
-}
-
-if (document.querySelector("[data-live]")) setTimeout(keepCurrent, REFRESH_MS);
