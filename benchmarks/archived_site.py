@@ -96,16 +96,19 @@ class ArchivedSite:
             return connection.scalar(sa.select(sa.func.sum(chunks.c.events))) or 0
 
     def bytes_on_disk(self):
-        """Return the size of the archive's table with its indexes, and that of the whole database."""
+        """Return the size of the archive's tables with their indexes, and that of the whole database."""
         with self.runtime.database.read() as connection:
             if self.runtime.database.is_sqlite:
                 query = (  # by page, since dbstat's own totals wrap at 2 GiB
                     "SELECT (SELECT sum(pgsize) FROM dbstat"
-                    " WHERE name IN (SELECT name FROM sqlite_schema WHERE tbl_name = 'chunks')),"
+                    " WHERE name IN (SELECT name FROM sqlite_schema WHERE tbl_name IN ('chunks', 'chunk_index'))),"
                     " page_count * page_size FROM pragma_page_count, pragma_page_size"
                 )
             else:
                 # Autovacuum goes by the real clock. This plain one, like it, only lets space be used again.
                 connection.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql("VACUUM ANALYZE")
-                query = "SELECT pg_total_relation_size('chunks'), pg_database_size(current_database())"
+                query = (
+                    "SELECT pg_total_relation_size('chunks') + pg_total_relation_size('chunk_index'),"
+                    " pg_database_size(current_database())"
+                )
             return np.array(connection.exec_driver_sql(query).one())

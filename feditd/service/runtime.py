@@ -20,6 +20,7 @@ from feditd.storage.keys import Keys, create_secret, find_secret, has_key
 from feditd.storage.leases import Leases
 from feditd.stream.archive.events import EventArchive
 from feditd.stream.archive.segments import Segments
+from feditd.stream.archive.touched import ValueHasher
 from feditd.stream.days.classifier import Classifier
 from feditd.stream.identity.people import People
 from feditd.stream.identity.resolver import Identities
@@ -100,7 +101,9 @@ class Runtime:
             else SqliteState(_private_file(stores.data / STATE_FILE))
         )
         self.shards = [Shard(number, self.state, Archive(self.database, clock)) for number in range(count)]
-        self.events = EventArchive(self.database, self.people, Segments(self.keys.seal("segments")), self.shards)
+        segments = Segments(self.keys.seal("segments"))
+        hasher = ValueHasher(self.keys.secret("archive index"), self.keys.secret("masks"))
+        self.events = EventArchive(self.database, self.people, segments, self.shards, hasher)
         if stores.create:
             self.people.record_first_accounts()
         self.site_changes = SiteChanges(site, self.database, self.people, self.identities)

@@ -84,6 +84,13 @@ class Database:
             raise UnavailableError(f"the database failed: {str(error.orig).splitlines()[0]}") from error
 
     @contextmanager
+    def snapshot(self) -> Iterator[sa.Connection]:
+        """As `read`, but every statement sees the database as the first one did."""
+        with self.read() as connection:
+            connection.exec_driver_sql("BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield connection
+
+    @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         """One transaction, durable when the block ends and undone if it raises."""
         try:
@@ -152,12 +159,29 @@ def upsert_columns(connection: sa.Connection, table: sa.Table, columns: Mapping[
 def insert_columns(
     connection: sa.Connection, table: sa.Table, names: Sequence[str], rows: Sequence[Sequence[Any]]
 ) -> None:
-    """Insert any number of rows, each with a value for each of `names`."""
+    """Insert any number of rows: tuples of numbers, text or bytes for `names`, which are in the table's order."""
     for some in in_chunks(rows, 500):
-        if connection.dialect.name == "sqlite":
-            connection.execute(sa.insert(table), [dict(zip(names, row, strict=True)) for row in some])
+        if connection.dialect.name == "sqlite":  # SQLAlchemy would take longer over each row than SQLite does
+            statement = sa.insert(table).values({name: sa.bindparam(name) for name in names})
+            connection.exec_driver_sql(str(statement.compile(connection)), list(some))
         else:
-            connection.execute(_insert_arrays(table, dict(zip(names, map(list, zip(*some, strict=True)), strict=True))))
+            connection.execute(_insert_arrays(table, _by_column(names, some)))
+
+
+def insert_numbered(
+    connection: sa.Connection, table: sa.Table, names: Sequence[str], rows: Sequence[Sequence[Any]]
+) -> Sequence[int]:
+    """As `insert_columns`, and return the `id` that each row got."""
+    if connection.dialect.name == "sqlite":  # its one writer gets consecutive ids
+        insert_columns(connection, table, names, rows)
+        last = connection.scalar(sa.select(sa.func.last_insert_rowid())) or 0
+        return range(last - len(rows) + 1, last + 1)
+    statements = (_insert_arrays(table, _by_column(names, some)) for some in in_chunks(rows, 500))
+    return sorted(id for statement in statements for id in connection.scalars(statement.returning(table.c.id)))
+
+
+def _by_column(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> dict[str, list[Any]]:
+    return dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
 
 
 def _insert_arrays(table: sa.Table, columns: Mapping[str, Sequence[Any]]) -> postgresql.Insert:

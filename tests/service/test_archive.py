@@ -17,6 +17,7 @@ from feditd.storage.encryption import BrokenSealError
 from feditd.stream.archive.chunks import pack_chunks, unpack_chunks
 from feditd.stream.archive.compaction import compact
 from feditd.stream.archive.events import chunks
+from feditd.stream.archive.touched import ValueHasher
 from feditd.stream.days.classifier import ARCHIVED, LOGGED, Classifier
 from feditd.stream.identity.resolver import Identities
 from feditd.stream.sequencer.checkpoints import Draft
@@ -60,7 +61,9 @@ def test_chunks_give_back_every_field_of_every_event(rows):
     classified, _ = Classifier(site, Identities(site)).classify(pl.DataFrame(rows, {"line": pl.Int64} | LOGGED))
     events = classified[ARCHIVED.names()].with_columns(stored_at=5.0)
 
-    assert_frame_equal(unpack_chunks(pack_chunks(events)), events, check_row_order=False)
+    assert_frame_equal(
+        unpack_chunks(pack_chunks(events, ValueHasher(bytes(32), b"secret"))), events, check_row_order=False
+    )
 
 
 def test_every_counted_event_is_kept_once_from_the_moment_it_is_counted(site):

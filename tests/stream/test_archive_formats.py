@@ -11,9 +11,12 @@ from feditd.config import Site
 from feditd.storage.encryption import Seal
 from feditd.stream.archive.chunks import pack_chunks, unpack_chunks
 from feditd.stream.archive.segments import Segments
+from feditd.stream.archive.touched import ValueHasher
 from feditd.stream.days.classifier import ARCHIVED, Classifier
 from feditd.stream.identity.resolver import Identities
 from tests.logs import event, parse
+
+HASHER = ValueHasher(bytes(32), b"secret")
 
 
 def archived(ids):
@@ -22,7 +25,7 @@ def archived(ids):
 
 
 def test_a_uuid_takes_little_more_than_its_sixteen_bytes():
-    (chunk,) = pack_chunks(archived([str(uuid.uuid4()) for _ in range(500)]).with_columns(stored_at=5.0))
+    (chunk,) = pack_chunks(archived([str(uuid.uuid4()) for _ in range(500)]).with_columns(stored_at=5.0), HASHER)
 
     assert len(chunk.data) < 500 * 19
 
@@ -32,7 +35,7 @@ def test_ids_come_back_as_they_were_spelled():
     ids = [one, one.upper(), f"{{{one}}}", one.replace("-", ""), f"{one}0", one[:-1], str(uuid.UUID(int=0)), "e1", None]
     events = archived(ids).with_columns(stored_at=5.0)
 
-    assert_frame_equal(unpack_chunks(pack_chunks(events)), events)
+    assert_frame_equal(unpack_chunks(pack_chunks(events, HASHER)), events)
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -1,10 +1,9 @@
 """Original events as an analyst sees them before a reveal: hosts, paths and mailboxes would name the person."""
 
-import hmac
 import re
 from typing import Any
 
-from feditd.stream.identity.addresses import one_address
+from feditd.stream.archive.touched import ValueHasher
 from feditd.stream.vocabulary.behaviours import OWN_CATEGORY
 
 _SITE = re.compile(r"^[a-zA-Z]+://(?:[^/?#@]*@)?([^/?#:]+)")
@@ -21,15 +20,14 @@ _USUAL = {
 _WITHOUT_NAME = ("target", "product", "operation", "label")
 
 
-def mask(event: dict[str, Any], name: str, secret: bytes) -> dict[str, Any]:
+def mask(event: dict[str, Any], name: str, hasher: ValueHasher) -> dict[str, Any]:
     """Keep what was done and to what kind of thing. The same host or address always gets the same stand-in."""
     masked = {field: value for field, value in event.items() if field in _HARMLESS}
     masked |= {field: event[field] for field, usual in _USUAL.items() if usual.fullmatch(event.get(field, ""))}
     masked |= {field: event[field] for field in _WITHOUT_NAME if field in event}
     for field in ("host", "address", "network", "device", "client"):
         if field in event:
-            value = one_address(event[field].lower())
-            masked[field] = f"{field}-{hmac.digest(secret, value.encode(), 'sha256').hex()[:6]}"
+            masked[field] = hasher.stand_in(field, event[field])
     if "target" in event:
         masked["target"] = _kind_of(event["target"], event["action"])
     if "grantee" in event:

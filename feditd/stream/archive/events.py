@@ -9,10 +9,12 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from feditd.storage.database import Database, Serial, in_chunks, insert_columns, metadata
+from feditd.storage.database import Database, Serial, in_chunks, insert_columns, insert_numbered, metadata
 from feditd.storage.encryption import BrokenSealError, Seal
 from feditd.stream.archive.chunks import MOST_EVENTS, Chunk, pack_chunks, unpack_chunks
+from feditd.stream.archive.index import chunk_index
 from feditd.stream.archive.segments import SegmentName, Segments
+from feditd.stream.archive.touched import ValueHasher
 from feditd.stream.days.classifier import ARCHIVED
 from feditd.stream.days.evidence import DayEvents
 from feditd.stream.identity.people import People
@@ -51,6 +53,7 @@ class EventArchive:
     people: People
     segments: Segments
     shards: Sequence[Shard]
+    hasher: ValueHasher
 
     def days(self, person: int, first: int, last: int) -> Iterator[pl.DataFrame]:
         """Yield a person's events on each date from `first` to `last` that has any, in time order."""
@@ -65,7 +68,7 @@ class EventArchive:
         if not (seals := self.people.seals([person])):
             return
         shard = self.shards[shard_of(person, len(self.shards))]
-        hot = self.segments.read(shard, self.segments.names(shard, person))
+        hot = self.segments.read(shard, self.segments.names(shard, [person]))
         wanted = pl.col("person") == person, pl.col("day").is_between(first, last)
         theirs = sa.select(chunks.c.day).filter_by(person=person).where(chunks.c.day.between(first, last))
         with self.database.read() as connection:
@@ -74,7 +77,7 @@ class EventArchive:
         query = sa.select(chunks, revision).filter_by(person=person).order_by(chunks.c.id)
 
         def unpack(rows: Sequence[sa.Row[Any]]) -> pl.DataFrame:
-            return unpack_chunks(_opened(rows, seals))[ARCHIVED.names()]
+            return unpack_chunks(opened_chunks(rows, seals), ARCHIVED.names())
 
         @cache
         def recent(*names: SegmentName) -> pl.DataFrame:
@@ -82,12 +85,12 @@ class EventArchive:
 
         for day in sorted(dates.union(recent(*hot)["day"].unique())):
             with self.database.read() as connection:
-                rows = {row.id: row for row in connection.execute(query.where(chunks.c.day == day))}
-            covered = max((row.revision or 0 for row in rows.values()), default=-1)
+                rows = connection.execute(query.where(chunks.c.day == day)).all()
+            covered = max((row.revision or 0 for row in rows), default=-1)
             newer = recent(*(name for name in hot if name.revision > covered)).filter(day=day)
-            parts = [partial(unpack, [rows[id] for id in ids]) for ids in in_portions(rows.values(), MOST_EVENTS)]
-            count = newer.height + sum(row.events for row in rows.values())
-            is_exact = all(row.format > 1 for row in rows.values())  # format 1 did not count its events
+            parts = [partial(unpack, some) for some in portions(rows, MOST_EVENTS)]
+            count = newer.height + sum(row.events for row in rows)
+            is_exact = all(row.format > 1 for row in rows)  # format 1 did not count its events
             if count:
                 yield DayEvents(day, [*parts, newer.clone] if newer.height else parts, count if is_exact else None)
 
@@ -100,14 +103,14 @@ class EventArchive:
             query = sa.select(chunks).order_by("id")
             rows = [row for some in in_chunks(ids) for row in connection.execute(query.where(chunks.c.id.in_(some)))]
         seals = self.people.seals({row.person for row in rows})
-        if len(opened := list(_opened(rows, seals))) < sum(row.person in seals for row in rows):
+        if len(opened := list(opened_chunks(rows, seals))) < sum(row.person in seals for row in rows):
             raise BrokenSealError("archived events are damaged")
         return unpack_chunks(opened)
 
     def sealed(self, events: pl.DataFrame) -> list[Chunk]:
         """Return events, given with their `stored_at`, as chunks to store. Those of erased people are left out."""
         seals = self.people.seals(events["person"].unique().to_list())
-        packed = (chunk for chunk in pack_chunks(events) if chunk.person in seals)
+        packed = (chunk for chunk in pack_chunks(events, self.hasher) if chunk.person in seals)
         return [chunk._replace(data=seals[chunk.person].seal(chunk.data)) for chunk in packed]
 
     def move(self, connection: sa.Connection, person: int, day: int, merge_target: int) -> None:
@@ -115,7 +118,7 @@ class EventArchive:
         seals = self.people.seals([person, merge_target])
         # Compaction may put a new chunk in the place of those that the first statement waited for.
         while rows := connection.execute(sa.delete(chunks).filter_by(person=person, day=day).returning(chunks)).all():
-            moved = (chunk._replace(person=merge_target) for chunk in _opened(rows, seals))
+            moved = (chunk._replace(person=merge_target) for chunk in opened_chunks(rows, seals))
             store_chunks(connection, [chunk._replace(data=seals[merge_target].seal(chunk.data)) for chunk in moved])
 
 
@@ -124,26 +127,33 @@ def store_chunks(connection: sa.Connection, new: Sequence[Chunk], instead_of: Se
     for some in in_chunks(instead_of):
         if connection.execute(sa.delete(chunks).where(chunks.c.id.in_(some))).rowcount < len(some):
             raise ChunksChangedError
-    insert_columns(connection, chunks, Chunk._fields, new)
+    ids = insert_numbered(connection, chunks, Chunk._fields[:-1], [chunk[:-1] for chunk in new])
+    entries = [(id, chunk.person, chunk.day, *chunk.entry) for id, chunk in zip(ids, new, strict=True)]
+    insert_columns(connection, chunk_index, chunk_index.c.keys(), entries)
 
 
 def delete_events(connection: sa.Connection, people: Collection[int]) -> None:
     connection.execute(sa.delete(chunks).where(chunks.c.person.in_(people)))
 
 
-def in_portions(heads: Iterable[sa.Row[Any]], size: int = EVENTS_AT_ONCE) -> Iterator[list[int]]:
-    """Yield the ids of chunks, in order, for about `size` events at a time."""
-    ids, events = list[int](), 0
+def portions(heads: Iterable[sa.Row[Any]], size: int) -> Iterator[list[sa.Row[Any]]]:
+    """Yield rows of chunks, in order, for about `size` events at a time."""
+    rows, events = list[sa.Row[Any]](), 0
     for head in heads:
-        ids.append(head.id)
+        rows.append(head)
         if (events := events + head.events) >= size:
-            yield ids
-            ids, events = [], 0
-    if ids:
-        yield ids
+            yield rows
+            rows, events = [], 0
+    if rows:
+        yield rows
 
 
-def _opened(rows: Iterable[sa.Row[Any]], seals: Mapping[int, Seal]) -> Iterator[Chunk]:
+def in_portions(heads: Iterable[sa.Row[Any]]) -> Iterator[list[int]]:
+    """Yield the ids of as many chunks at a time as fit in memory."""
+    return ([head.id for head in some] for some in portions(heads, EVENTS_AT_ONCE))
+
+
+def opened_chunks(rows: Iterable[sa.Row[Any]], seals: Mapping[int, Seal]) -> Iterator[Chunk]:
     """Leave out a damaged chunk, so that it keeps no other from being read or moved."""
     for row in rows:
         try:

@@ -6,7 +6,7 @@ in a segment exactly if it is in a day.
 
 import io
 import logging
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -48,10 +48,11 @@ class Segments(NamedTuple):
         return {"segments": gone, "segment_people": gone}
 
     @staticmethod
-    def names(shard: Shard, person: int | None = None) -> list[SegmentName]:
-        """Return a shard's segments, or those with events of `person`, oldest first."""
+    def names(shard: Shard, people: Collection[int] | None = None) -> list[SegmentName]:
+        """Return a shard's segments, or those with events of `people`, oldest first."""
         listed = shard.state.read_all(shard.number, "segment_people").items()
-        wanted = (name for name, people in listed if person is None or person in np.frombuffer(people, "<i8"))
+        ids = np.array([*(people or ())], np.int64)
+        wanted = (name for name, its in listed if people is None or np.isin(np.frombuffer(its, "<i8"), ids).any())
         return sorted(map(SegmentName.parse, wanted))
 
     @staticmethod

@@ -68,7 +68,7 @@ def test_dates_before_a_page_are_not_unpacked(console, monkeypatch):
     console.send([*downloads(30, "2026-03-01"), *downloads(30), *downloads(30, "2026-03-03")])
     checkpoint(console)
     unpacked, unpack = [], archive.unpack_chunks
-    monkeypatch.setattr(archive, "unpack_chunks", lambda chunks: unpacked.append(unpack(chunks)) or unpacked[-1])
+    monkeypatch.setattr(archive, "unpack_chunks", lambda *given: unpacked.append(unpack(*given)) or unpacked[-1])
 
     page = console.hire("sam").read(f"people/{console.pseudonym('ana.silva')}/events", offset=30, limit=30)
 

@@ -16,6 +16,7 @@ from feditd.alerts.privacy.masking import mask
 from feditd.config import Site
 from feditd.storage.database import metadata
 from feditd.stream.archive.events import chunks
+from feditd.stream.archive.touched import ValueHasher
 from feditd.stream.state.archive import days
 from tests.logs import event, night_leak
 from tests.service.web.receiver import receiver
@@ -72,7 +73,9 @@ def test_a_refused_reveal_shows_nothing_and_a_lone_analyst_needs_nobody(console)
 )
 def test_masked_events_never_hold_the_name(name, target, action):
     logged = {"time": "10:00:00", "action": action, "id": name, "host": f"pc-{name}", "address": "192.0.2.7"}
-    masked = repr(mask(logged | {"target": target.format(name.upper())}, name, b"secret")).lower()
+    masked = repr(
+        mask(logged | {"target": target.format(name.upper())}, name, ValueHasher(bytes(32), b"secret"))
+    ).lower()
 
     assert name not in masked
     assert "192.0.2.7" not in masked

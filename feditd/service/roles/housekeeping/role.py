@@ -21,6 +21,7 @@ from feditd.service.supervisor import Role, repeat, run_jobs
 from feditd.service.web.auth.accounts import credentials
 from feditd.storage.database import in_chunks
 from feditd.stream.archive.compaction import compact
+from feditd.stream.archive.indexing import index_chunks
 
 Job = Callable[[float], None]  # given the time
 
@@ -39,7 +40,7 @@ class Housekeeper:
         self._runtime = runtime
         self._leases = runtime.leases()
         hourly: list[Job] = [self._forget_erased_or_merged, self._watch_leavers, self._apply_retention]
-        hourly += [self._forget_expired, partial(compact, runtime.events)]
+        hourly += [self._forget_expired, lambda _: index_chunks(runtime.events), partial(compact, runtime.events)]
         self._done_at: dict[Job, float] = dict.fromkeys(hourly, 0.0)
 
     def step(self) -> object:

@@ -50,5 +50,5 @@ def read_events(context: RequestContext, person: int, wanted: EventFilter) -> tu
 def show_events(context: RequestContext, person: int, events: pl.DataFrame, *, revealed: bool) -> list[dict[str, Any]]:
     if revealed:
         return describe(events)
-    name, secret = context.runtime.people.name(person) or "", context.runtime.keys.secret("masks")
-    return [mask(event, name, secret) for event in describe(events)]
+    name, hasher = context.runtime.people.name(person) or "", context.runtime.events.hasher
+    return [mask(event, name, hasher) for event in describe(events)]

@@ -1,0 +1,164 @@
+"""What an event touched: the values that an analyst can pivot on, each in one spelling, and their keyed hashes."""
+
+import hmac
+import itertools
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal, NamedTuple, cast, get_args
+
+import numpy as np
+import polars as pl
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from feditd.stream.columnar.distinct import distinct, each_distinct
+from feditd.stream.identity.addresses import one_address
+
+Kind = Literal["host", "device", "address", "site", "mailbox", "file"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+NAMED_KINDS = KINDS[:3]  # each is a field of the event
+TOUCHING_FIELDS = ("action", *NAMED_KINDS, "target", "grantee")
+
+# Of a hundred million stored hashes, one equals a given other value's in one search of ten thousand.
+HASH_BYTES = 5
+STAND_IN_BYTES = 3
+AFTER_STAND_IN = 8 * (HASH_BYTES - STAND_IN_BYTES)  # bits of a hash
+MAILBOX = r"[\w.+'-]+@[\w.-]*\w"
+
+_HANDLE = re.compile(rf"({'|'.join(KINDS)})-([0-9a-f]{{{2 * HASH_BYTES}}})")
+_SCHEME = r"^[a-z]+://(?:[^/?#@]*@)?(?:www\.)?|^www\."
+_BROWSING, _TRANSFERS = ("web_visit", "paste"), ("upload", "download")
+_DOMAIN = r"^[\w-]+(?:\.[\w-]+)+(?::\d+)?"
+# A transfer's target may be a site or a file. With nothing after it, only its ending tells which.
+_SURE_DOMAIN = rf"{_DOMAIN}/|\.(?:com|net|org|edu|gov|info|io|ai|uk|de|fr|nz|example)(?::\d+)?$"
+_MOST_LABELS = 5  # of the domains above a site that count as touched too
+
+
+class Touched(NamedTuple):
+    """A value by its hash. As text it is a *handle*, by which an analyst pivots on a value without seeing it."""
+
+    kind: Kind
+    hash: int
+
+    def __str__(self) -> str:
+        return f"{self.kind}-{self.hash:0{2 * HASH_BYTES}x}"
+
+    @staticmethod
+    def parse(text: str) -> "Touched | None":
+        found = _HANDLE.fullmatch(text)
+        return Touched(cast("Kind", found[1]), int(found[2], 16)) if found else None
+
+
+class ValueHasher:
+    """Hashes with xxHash and then encrypts with AES, which takes a tenth of the time of an HMAC for each value.
+
+    A masked event shows a host, a device or an address as a *stand-in*. The value's handle starts with that.
+    """
+
+    def __init__(self, secret: bytes, stand_in_secret: bytes) -> None:
+        self._cipher = Cipher(algorithms.AES(secret[:16]), modes.ECB())  # noqa: S305 - one block for each value
+        self._seed = int.from_bytes(secret[16:24])
+
+        @lru_cache(1 << 16)
+        def start(spelled: str) -> int:
+            return int.from_bytes(hmac.digest(stand_in_secret, spelled.encode(), "sha256")[:STAND_IN_BYTES])
+
+        self._start = start
+
+    def stand_in(self, field: str, text: str) -> str:
+        return f"{field}-{self._start(spelled_name(text)):0{2 * STAND_IN_BYTES}x}"
+
+    def hashes(self, kind: Kind, texts: Sequence[str]) -> NDArray[np.int64]:
+        blocks = np.empty((len(texts), 2), "<u8")
+        blocks[:, 0] = np.fromiter(map(xxh3_64_intdigest, map(str.encode, texts), itertools.repeat(self._seed)), "<u8")
+        blocks[:, 1] = KINDS.index(kind)
+        hashes = np.frombuffer(self._cipher.encryptor().update(blocks.tobytes()), "<i8")[::2] % (1 << 8 * HASH_BYTES)
+        if kind in NAMED_KINDS:
+            hashes = np.fromiter(map(self._start, texts), np.int64) << AFTER_STAND_IN | hashes % (1 << AFTER_STAND_IN)
+        return np.asarray(hashes)
+
+    def one(self, kind: Kind, spelled: str) -> Touched:
+        return Touched(kind, int(self.hashes(kind, [spelled])[0]))
+
+    def of_events(self, events: pl.DataFrame, kinds: Sequence[Kind] = KINDS) -> pl.DataFrame:
+        """Return `touched`, with `hash` in place of `value`."""
+        parts = []
+        for kind, found in touched(events, kinds).items():
+            texts, places = distinct(found["value"])
+            parts.append(
+                found.select("row", "own", kind=pl.lit(kind), hash=pl.Series(self.hashes(kind, texts))[places])
+            )
+        return pl.concat(parts)
+
+    def touching(self, events: pl.DataFrame, value: Touched) -> pl.DataFrame:
+        """Keep the events that touched a value."""
+        return events[self.of_events(events, [value.kind]).filter(hash=value.hash)["row"].unique().sort()]
+
+
+def spelled_name(text: str) -> str:
+    """Return the one spelling of a host, a device or an address."""
+    return one_address(text.strip().lower())
+
+
+def spelled_path(text: pl.Expr) -> pl.Expr:
+    """Return the one spelling of a path or a web address."""
+    return (
+        text.str.to_lowercase().str.replace(_SCHEME, "").str.replace_all("\\", "/", literal=True).str.strip_chars("/ ")
+    )
+
+
+def touched(events: pl.DataFrame, kinds: Sequence[Kind] = KINDS) -> dict[Kind, pl.DataFrame]:
+    """Return, for each kind, the `value`s with the `row` of their event. A pair may come twice.
+
+    A value is the event's `own`, or a wider one: the domain of a site or a mailbox, or a file's name without folders.
+    """
+    rows = events.select(TOUCHING_FIELDS).with_row_index("row")
+    found = {
+        kind: rows.select("row", value=each_distinct(rows[kind], spelled_name), own=True).drop_nulls()
+        for kind in kinds
+        if kind in NAMED_KINDS
+    }
+    if len(found) < len(kinds):
+        found |= _targets(rows)
+    return {kind: found[kind] for kind in kinds}
+
+
+def _targets(rows: pl.DataFrame) -> dict[Kind, pl.DataFrame]:
+    action, target, path, value = pl.col("action"), pl.col("target"), pl.col("path"), pl.col("value")
+    is_mail = action == "mail_send"
+    listed = pl.concat(
+        rows.filter(test).select("row", value=text) for test, text in ((is_mail, target), (True, "grantee"))
+    )
+    mailboxes = listed.drop_nulls().with_columns(value.str.to_lowercase().str.extract_all(MAILBOX), own=True)
+    mailboxes = mailboxes.explode("value").drop_nulls()
+
+    paths = rows.filter(~is_mail, target.is_not_null()).with_columns(path=spelled_path(target))
+    is_web = action.is_in(_BROWSING) | target.str.contains("://", literal=True)
+    is_web |= action.is_in(_TRANSFERS) & path.str.contains(_SURE_DOMAIN)
+    paths = paths.with_columns(site=pl.when(is_web).then(path.str.split("/").list.first()))
+    files = paths.filter(path.ne_missing(pl.col("site")), path != "")
+    named = files.filter(~action.is_in(_BROWSING), path.str.contains("/", literal=True))
+    names = path.str.split("?").list.first().str.split("/").list.last()
+
+    hosts = paths.select("row", value="site", own=True).drop_nulls()
+    hosts = hosts.vstack(mailboxes.with_columns(value.str.split("@").list.last(), own=False))
+    sites = hosts.with_columns(value=each_distinct(hosts["value"], _with_parents, pl.List(pl.String)))
+    sites = sites.with_columns(first=value.list.first()).explode("value").drop_nulls()
+    return {
+        "mailbox": mailboxes,
+        "site": sites.select("row", "value", own=pl.col("own") & (value == pl.col("first"))),
+        "file": files.select("row", value=path, own=True).vstack(named.select("row", value=names, own=False)),
+    }
+
+
+def site_of(host: str) -> str:
+    """Leave out the port, and a query that no slash comes before."""
+    return re.sub(r":\d*$", "", re.split("[?#]", host)[0]).strip(".")
+
+
+def _with_parents(host: str) -> list[str]:
+    labels = site_of(host).split(".")
+    parents = (".".join(labels[-count:]) for count in range(2, min(len(labels), _MOST_LABELS + 1)))
+    return [".".join(labels), *(parents if not labels[-1].isdigit() else ())]
