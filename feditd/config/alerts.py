@@ -1,6 +1,6 @@
 """The site file's keys for incidents, rules, responses and privacy."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, StringConstraints
 
@@ -20,10 +20,27 @@ class IncidentSettings(Section):
 class RuleSettings(Section):
     """Under the name of a default rule, the keys given replace its own."""
 
+    # Which events it is about. Without any of these, it is about days.
+    products: tuple[str, ...] = ()
+    operations: tuple[str, ...] = ()
+    behaviours: tuple[str, ...] = ()
+    event: str | None = Field(default=None, max_length=4000)
+    unless: str | None = Field(default=None, max_length=4000)
+
+    subject: Literal["account", "address"] = "account"
     when: str | None = Field(default=None, max_length=4000)
     title: str | None = Field(default=None, max_length=200)
     severity: Severity | None = None
+    technique: str | None = Field(default=None, pattern=r"^T[0-9]{4}(\.[0-9]{3})?$")  # in MITRE ATT&CK
     enabled: bool = True
+
+    @property
+    def is_on_events(self) -> bool:
+        return bool(self.products or self.operations or self.behaviours or self.event or self.unless)
+
+    @property
+    def is_on_days(self) -> bool:
+        return self.subject == "account" and not self.is_on_events
 
 
 class ResponseSettings(Section):

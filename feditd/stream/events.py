@@ -112,10 +112,9 @@ def _in_order(frames: tuple[pl.DataFrame, ...]) -> pl.DataFrame:
 
 
 def without_null_columns(events: pl.DataFrame) -> pl.DataFrame:
-    """Leave out the text columns that hold nothing. Most sources give few of the fields, and each column costs time."""
-    return events.drop(
-        column.name for column in events if column.dtype == pl.String and 0 < column.null_count() == events.height
-    )
+    """Leave out the columns that hold nothing. Most sources give few of the fields, and each column costs time."""
+    empty = (column for column in events if 0 < column.null_count() == events.height)
+    return events.drop(column.name for column in empty if column.dtype != pl.Boolean)
 
 
 def reject(lines: pl.DataFrame, reason: str) -> pl.DataFrame:

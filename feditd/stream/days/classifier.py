@@ -16,6 +16,9 @@ from feditd.stream.days.local_time import local_times
 from feditd.stream.events import ACTIONS, EVENT
 from feditd.stream.identity.addresses import one_address
 from feditd.stream.identity.resolver import Identities
+from feditd.stream.rules.definitions import enabled_rules
+from feditd.stream.rules.matcher import Matcher
+from feditd.stream.rules.matches import MATCHED
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS, REMOTE_ACCESS_TOOL, VOCABULARY_VERSION
 from feditd.stream.vocabulary.domains import Categories, SiteKind, kind_by_proxy
 
@@ -32,6 +35,7 @@ ARCHIVED = pl.Schema(
 )
 CLASSIFIED = pl.Schema(
     ARCHIVED
+    | MATCHED
     | {
         "position": pl.Int64,  # within its origin
         "fingerprint": pl.UInt64,  # of the event's id and action; null without an id
@@ -59,6 +63,7 @@ class Classifier:
     def __init__(self, site: Site, identities: Identities) -> None:
         self._zone = site.timezone
         self._categories = Categories(site)
+        self._matcher = Matcher(enabled_rules(site.rules), identities.hash_value)
         self._place = lru_cache(_REMEMBERED)(self._look_up_place)
         self._recipient = lru_cache(_REMEMBERED)(self._look_up_recipient)
         self._recipient_kind = lru_cache(_REMEMBERED)(self._categories.of_recipient)
@@ -94,8 +99,8 @@ class Classifier:
             "address_mark": address.fill_null(host),
             "subject_mark": site.fill_null(mailbox).fill_null(program),
         }
-        classified = pl.DataFrame(columns).hstack(events[LOGGED.names()])[CLASSIFIED.names()]
-        return classified, accounts["user", "person"]
+        classified = pl.DataFrame(columns).hstack(events[LOGGED.names()])
+        return self._matcher.with_matches(classified)[CLASSIFIED.names()], accounts["user", "person"]
 
     def _behaviours(self, events: pl.DataFrame) -> pl.Series:
         """Few events differ in what the tests look at, so each such situation is tested once."""

@@ -19,6 +19,7 @@ from feditd.stream.days.classifier import CLASSIFIED, LOGGED, Classifier, first_
 from feditd.stream.days.days import Days
 from feditd.stream.days.evidence import FIELDS
 from feditd.stream.identity.resolver import Identities
+from feditd.stream.rules.spilled import SpilledMatches
 from feditd.stream.state.records import person_frame
 
 _BUCKETS = 256
@@ -41,9 +42,10 @@ class Corpus:
         self.accounts: dict[int, str] = {}  # each person's account, as the logs spell it
         self.actions: Counter[str] = Counter()
         self.duplicates = 0
+        self.matches = SpilledMatches()
         self._events = events
         self._classifier = Classifier(site, self.identities)
-        unused = {"position", *LOGGED} - {"action", "size", *(FIELDS if evidence else ())}
+        unused = {"position", *LOGGED} - {"action", "size", "failed", *(FIELDS if evidence else ())}
         self._columns = [name for name in CLASSIFIED if name not in unused]
         self._keeps_events = evidence
         self._runs: list[Path] = []
@@ -91,6 +93,7 @@ class Corpus:
         for events in itertools.chain(one_ahead(self._events), [None]):
             if events is not None and events.height:
                 classified, accounts = self._classifier.classify(events)
+                self.matches.note_addresses(classified)
                 waiting.append(classified.select(self._columns, bucket=(pl.col("person") % _BUCKETS).cast(pl.UInt8)))
                 for user, person in accounts.iter_rows():
                     if (known := self.accounts.setdefault(person, user)) != user:
@@ -109,8 +112,9 @@ class Corpus:
         """Write a share. Return where, how often each action was in it, and its part of the site counts."""
         theirs = pl.col("bucket").is_between(buckets[0], buckets[-1])
         classified = first_deliveries(pl.scan_parquet(self._runs, glob=False).filter(theirs).collect().rechunk())
-        days = Days.fold(classified)
         stem = Path(self._temporary.name, str(buckets[0]))
+        self.matches.write(stem, classified)
+        days = Days.fold(classified)
         for kind, rows in (
             (".events", classified if self._keeps_events else classified.clear()),
             (".cells", days.cells),

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from feditd.stream.archive.events import EventArchive, delete_events
 from feditd.stream.days.days import Days
 from feditd.stream.identity.resolver import shard_of
+from feditd.stream.rules.matches import Matches
 from feditd.stream.state.archive import Checkpoint, Handover, days, handovers
 from feditd.stream.state.damage import unpack_readable
 from feditd.stream.state.rebuilds import rebuilds, request_rebuild
@@ -78,6 +79,7 @@ class ErasuresAndMerges:
         own = connection.execute(sa.select(days).filter_by(person=target, day=row.day)).first()
         key, records = (target, row.day), [decode_day(row.record), decode_day(own.record) if own else DayRecord()]
         (merged,) = pack_days(key_frame([key]), Days.merge([unpack_readable({key: one})[0] for one in records]))
+        Matches.merge([Matches.unpack(key_frame([key] * 2), records)]).store_in(key_frame([key]), [merged])
         merged.fingerprints = b"".join(record.fingerprints for record in records)
         stored_at = max(row.stored_at, own.stored_at if own else 0)
         self.shard.archive.store(connection, self.shard.number, {key: encode(merged)}, {key: stored_at})

@@ -12,6 +12,8 @@ from feditd.stream.columnar.grouping import Runs, ordered
 from feditd.stream.columnar.packing import pack, unpack
 from feditd.stream.days.classifier import first_deliveries
 from feditd.stream.days.days import KEY, Days
+from feditd.stream.rules.matcher import people_with_acts
+from feditd.stream.rules.matches import count_matches
 from feditd.stream.sequencer.frames import MOST_DAYS_MOVED
 from feditd.stream.sequencer.priority import changes
 from feditd.stream.state.base import PENDING, PENDING_URGENT, SITE_COUNTS, Table, Writes
@@ -64,6 +66,7 @@ def fold(
     for record in records:
         record.revision = progress.revision
     changed = changes(before, after, partial(shard.state.read, shard.number, "routines"))
+    changed = changed.with_columns(pl.col("urgency") + pl.col("person").is_in(people_with_acts(counted).implode()))
     return {
         "days": dict(zip(names, map(encode, records), strict=True)),
         "open": _opened(shard, opening),
@@ -83,6 +86,7 @@ def count_into(keys: pl.DataFrame, records: list[DayRecord], classified: pl.Data
     before = unpack_days(keys, records)
     after = Days.fold(classified, before)
     counted = pack_days(keys, after)
+    count_matches(keys, records, counted, classified)
     fingerprints = pack(keys, classified[[*KEY, "fingerprint"]].drop_nulls(), _FINGERPRINT)
     for old, new, seen in zip(records, counted, fingerprints, strict=True):
         new.fingerprints = (old.fingerprints + seen)[-REMEMBERED_IDS * _FINGERPRINT.itemsize :]

@@ -13,6 +13,7 @@ from feditd.stream.columnar.grouping import Runs, find
 from feditd.stream.columnar.packing import pack, unpack
 from feditd.stream.days.days import CELL, HASHED_VALUE, KEY, Days
 from feditd.stream.days.wrong_clocks import WrongClock
+from feditd.stream.rules.matches import is_whole
 from feditd.stream.vocabulary import upgrades
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS, VOCABULARY_VERSION
 
@@ -31,6 +32,8 @@ class DayRecord(msgspec.Struct, array_like=True, gc=False):
     revision: int = 0  # the shard's, when the day last changed
     hashed_values: bytes = b""
     vocabulary: int = 1  # the oldest that counted any of its events
+    matches: bytes = b""  # this and the next are for rules on single events
+    field_values: bytes = b""
 
 
 class UnreadableRecord(DayRecord):
@@ -154,7 +157,7 @@ def unpack_days(keys: pl.DataFrame, records: Sequence[DayRecord]) -> Days:
             or len(one.hashed_values) % HASHED_VALUE.itemsize
             or len(one.short_values) % upgrades.SHORT_DAY_VALUE.itemsize
         )
-        if type(one) is UnreadableRecord or partial_rows or one.vocabulary < 1:
+        if type(one) is UnreadableRecord or partial_rows or not is_whole(one) or one.vocabulary < 1:
             raise DamagedDayError("a stored day cannot be read")
     vocabularies = [one.vocabulary for one in records]
     upgrades.refuse_newer(max(vocabularies, default=1), "a stored day")
