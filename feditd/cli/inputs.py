@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
@@ -16,17 +16,18 @@ from feditd.errors import InputError
 from feditd.stream.days.corpus import Corpus
 from feditd.stream.events import Batch
 from feditd.stream.parsing.files import Logs
+from feditd.stream.parsing.locations import Location
 
 
 @contextmanager
-def open_logs(paths: list[Path], site: Site, format: str | None, rejects: Path | None) -> Iterator[Logs]:
+def open_logs(paths: Sequence[Location], site: Site, format: str | None, rejects: Path | None) -> Iterator[Logs]:
     """Yield the logs. Once they have been read, say what was rejected or passed over."""
     kept: IO[bytes] | None = None
     events = 0
     with ExitStack() as stack:
         update = stack.enter_context(progress("Reading events"))
 
-        def watch(path: Path, batch: Batch) -> None:
+        def watch(path: Location, batch: Batch) -> None:
             nonlocal kept, events
             events += batch.events.height
             update(events, None)
@@ -49,7 +50,7 @@ def open_logs(paths: list[Path], site: Site, format: str | None, rejects: Path |
 
 @contextmanager
 def open_corpus(
-    paths: list[Path],
+    paths: Sequence[Location],
     site: Site,
     format: str | None,
     rejects: Path | None,
@@ -78,7 +79,7 @@ def read_people(users: Path | None, site: Site, corpus: Corpus) -> set[int] | No
 
 def refuse_to_overwrite(logs: Logs, *outputs: Path | None) -> None:
     for output in filter(None, outputs):
-        if any(output.resolve() == report.path.resolve() for report in logs.reports):
+        if output.resolve() in logs.files:
             raise InputError("is among the logs to read; write to another place", output)
         if output.is_dir() or not output.parent.is_dir():
             raise InputError("is a folder" if output.is_dir() else "its folder does not exist", output)

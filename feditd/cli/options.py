@@ -7,7 +7,9 @@ import typer
 
 DEFAULT_DATA = Path("feditd-data")
 
-Logs = Annotated[list[Path], typer.Argument(help="Log files or folders, plain or compressed.", show_default=False)]
+Logs = Annotated[
+    list[str], typer.Argument(help="Log files, archives, folders or s3://bucket/prefix.", show_default=False)
+]
 SiteFile = Annotated[Path | None, typer.Option("--site", help="The site file (TOML).", envvar="FEDITD_SITE")]
 Format = Annotated[str | None, typer.Option(help="The logs' format, if it is not to be recognised.")]
 Rejects = Annotated[Path | None, typer.Option(help="Where to keep unreadable lines; else in a temporary file.")]

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_validator
 from pydantic_core import PydanticKnownError
 
+from feditd.config.s3 import S3Settings
 from feditd.config.section import Section, SitePath
 from feditd.stream.vocabulary.actions import ACTIONS
 
@@ -74,3 +75,4 @@ class SourceKeys(Section):
     service_accounts: tuple[str, ...] = ("svc[-_.]*",)
     syslog_until: date | None = None
     follow: tuple[SitePath, ...] = ()
+    s3: S3Settings = S3Settings()

@@ -182,7 +182,7 @@ def test_an_endless_line_is_cut_short_while_it_is_read():
     [
         ("a.csv", b"time,user,action\n31/02/2026 08:00,ana,logon\n", ", line 2: '31/02/2026 08:00' is not a date"),
         ("a.csv", b"time,user,what\n1,2,3\n", ", line 1: has no known header; as 'feditd' it lacks action"),
-        ("a.csv", CLEAN.encode("utf-16"), ", line 1: is not UTF-8 text; save it so, or set encoding"),
+        ("a.csv", CLEAN.encode("utf-16-le"), ", line 1: is not UTF-8 text; save it so, or set encoding"),
         ("a.log", b"Dear diary\n", ", line 1: is in no known format"),
         ("a.csv", b"", ": holds no events"),
         ("a.csv.gz", gzip.compress(CLEAN.encode())[:-12], ": cannot be read"),

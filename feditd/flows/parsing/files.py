@@ -7,8 +7,8 @@ import polars as pl
 
 from feditd.errors import InputError
 from feditd.flows.parsing.parser import FlowParser
-from feditd.stream.parsing.files import files_in
 from feditd.stream.parsing.lines import file_blocks
+from feditd.stream.parsing.locations import files_in
 from feditd.stream.parsing.parser import UnknownFormatError
 
 

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -12,7 +12,8 @@ from feditd.stream.parsing.pieces import in_pieces
 
 SEPARATORS = ",;\t|"
 MAX_TITLE_LINES = 50
-MAX_LINES_IN_A_ROW = 50
+MAX_LINES_IN_A_ROW = 1000
+UNNAMED = "(unnamed)"  # as a format's field: the column after the last one that the header names
 _CELLS_AS_DEAR_AS_A_LINE = 32
 
 
@@ -50,6 +51,9 @@ class Rows:
     """Splits the lines under one header into fields."""
 
     def __init__(self, header: Header, fields: Sequence[str]) -> None:
+        if UNNAMED in fields:
+            named = max(place for place, name in enumerate(header.names, 1) if name)
+            header = replace(header, names=(*header.names[:named], UNNAMED))
         self._header = header
         self._fields = fields
         separator = re.escape(header.separator)
@@ -117,7 +121,7 @@ class Rows:
         if starts.is_empty():
             return lines
         texts: list[str | None] = lines["text"].to_list()
-        whole_row = re.compile(f"(?:{self._cell}){{{len(self._header.names)}}}")
+        whole_row, separator = re.compile(f"(?:{self._cell}){{{len(self._header.names)}}}"), self._header.separator
         for start in starts:
             row = texts[start]
             if row is None:
@@ -125,11 +129,13 @@ class Rows:
             for end in range(start + 1, min(start + MAX_LINES_IN_A_ROW, len(texts))):
                 line = texts[end] or ""
                 # A line that is a whole row by itself shows that the quote above it was a mistake.
-                if len(row) > MAX_LINE_CHARS or whole_row.fullmatch(line + self._header.separator):
+                may_be_row = len(self._header.names) > 1 and (separator == "\t" or not line.startswith("\t"))
+                if len(row) > MAX_LINE_CHARS or (may_be_row and whole_row.fullmatch(line + separator)):
                     break
                 row += "\n" + line
-                if '"' in line and whole_row.fullmatch(row + self._header.separator):
-                    texts[start : end + 1] = [row, *[None] * (end - start)]
+                if line.count('"') % 2:
+                    if whole_row.fullmatch(row + separator):
+                        texts[start : end + 1] = [row, *[None] * (end - start)]
                     break
             else:
                 if not last and start + MAX_LINES_IN_A_ROW > len(texts):

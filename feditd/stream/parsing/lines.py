@@ -1,31 +1,46 @@
 """Numbered lines, a block at a time, in bounded memory."""
 
+import codecs
 import io
 import re
 from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import polars as pl
+from polars.exceptions import PanicException
 from xopen import xopen
 
-from feditd.errors import InputError
+from feditd.errors import InputError, SetupError, UnavailableError
 from feditd.stream.events import MAX_COLLECTION_CHARS, MAX_LINE_CHARS
 from feditd.stream.parsing.envelopes import COLLECTION
 from feditd.stream.parsing.pieces import BLOCK_CHARS, BLOCK_LINES
 
 _READ_CHARS = 256 << 10  # small enough for the cache, which makes reading three times as fast
 _OPENING_CHARS = 2048
+UTF_16 = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 
 
 def blocks(stream: IO[bytes], encoding: str = "utf-8-sig", block_chars: int = BLOCK_CHARS) -> Iterator[pl.DataFrame]:
     """Yield frames of `line` (from 1) and `text`. A line past the limit is cut short, but still past the limit."""
-    first = 1
-    with io.TextIOWrapper(stream, encoding, errors="replace") as text:
-        reads = _whole_lines(text, min(block_chars, _READ_CHARS))
-        while (lines := _next_block(reads, block_chars)) is not None:
-            yield pl.DataFrame([pl.int_range(first, first + len(lines), eager=True).alias("line"), lines])
-            first += len(lines)
+    with as_text(stream, encoding) as text:
+        yield from numbered_lines(text, block_chars)
+
+
+def as_text(stream: IO[bytes], encoding: str) -> io.TextIOWrapper:
+    """A byte order mark overrides `encoding`."""
+    buffered: Any = stream if hasattr(stream, "peek") else io.BufferedReader(stream)  # type: ignore[type-var]
+    start = buffered.peek(3)
+    marked = "utf-16" if start.startswith(UTF_16) else "utf-8-sig" if start.startswith(codecs.BOM_UTF8) else encoding
+    return io.TextIOWrapper(buffered, marked, errors="replace")
+
+
+def numbered_lines(text: IO[str], block_chars: int) -> Iterator[pl.DataFrame]:
+    first, reads = 1, _whole_lines(text, min(block_chars, _READ_CHARS))
+    while (lines := _next_block(reads, block_chars)) is not None:
+        yield pl.DataFrame([pl.int_range(first, first + len(lines), eager=True).alias("line"), lines])
+        first += len(lines)
 
 
 def _next_block(reads: Iterator[pl.Series], block_chars: int) -> pl.Series | None:
@@ -62,8 +77,19 @@ def file_blocks(
     path: Path, encoding: str = "utf-8-sig", block_chars: int = BLOCK_CHARS
 ) -> Generator[pl.DataFrame, None, None]:
     """Yield the blocks of a plain or compressed file. Raises `InputError` if it cannot be read to its end."""
+    with read_errors(path), xopen(path, "rb", threads=0) as stream:
+        yield from blocks(stream, encoding, block_chars)
+
+
+@contextmanager
+def read_errors(path: Path | str) -> Iterator[None]:
+    """Turn whatever reading a file raises into an `InputError`: each library has error classes of its own."""
     try:
-        with xopen(path, "rb", threads=0) as stream:
-            yield from blocks(stream, encoding, block_chars)
-    except Exception as error:  # each decompressor has an error class of its own
-        raise InputError(getattr(error, "strerror", None) or f"cannot be read: {error}", path) from None
+        yield
+    except (SetupError, UnavailableError):
+        raise
+    except InputError as error:
+        raise InputError(error.cause, path, error.line) from None
+    except (Exception, PanicException) as error:
+        said = str(error).partition("\n")[0][:200]
+        raise InputError(getattr(error, "strerror", None) or f"cannot be read: {said}", path) from None

@@ -11,24 +11,30 @@ import polars as pl
 
 from feditd.config import Site
 from feditd.errors import InputError
-from feditd.stream.events import LINES, MAX_COLLECTION_CHARS, MAX_EVENTS_IN_A_LINE, MAX_LINE_CHARS, Batch, reject
+from feditd.stream.events import LINES, MAX_COLLECTION_CHARS, MAX_EVENTS_IN_A_LINE, MAX_LINE_CHARS, Batch
 from feditd.stream.formats import Format, formats_named
 from feditd.stream.formats.windows import RENDERED
 from feditd.stream.identity.accounts import Accounts
 from feditd.stream.parsing import json_documents, json_lines
 from feditd.stream.parsing.csv import MAX_TITLE_LINES, Rows, find_header, is_blank
 from feditd.stream.parsing.envelopes import COLLECTION, unwrap
-from feditd.stream.parsing.lines import blocks
 from feditd.stream.parsing.mapping import to_events
 from feditd.stream.parsing.nesting import items
 from feditd.stream.parsing.pieces import in_blocks, in_pieces, where
 from feditd.stream.parsing.rejections import TooManyLinesError, gather
 from feditd.stream.parsing.timestamps import Times
+from feditd.stream.parsing.xml_documents import text_blocks
+from feditd.stream.parsing.xml_records import XML_RECORD
 
-_MAX_ENVELOPES = 3
+_MAX_ENVELOPES = 4
 _SAMPLE_LINES = 4000
 _JSON = r'^[\s\x{feff}]*(?:\[\s*)?\{\s*"'
-_EXPORTED = "auditdata"  # the column of Microsoft 365's CSV export that holds the whole record, as JSON
+_EXPORTED = ("auditdata", "_raw")  # the columns of Purview's and Splunk's CSV that hold the whole record
+_UNKNOWN = (
+    pl.when(pl.col("text").str.contains(XML_RECORD))
+    .then(pl.lit("is not well-formed XML"))
+    .otherwise(pl.lit("is in no known format"))
+)
 
 
 class UnknownFormatError(InputError):
@@ -62,7 +68,9 @@ class Parser:
         start, source = peek(source)
         if start.is_empty():
             return
-        if json_documents.is_document(start["text"]):
+        if "reason" in start.columns or start["text"].str.contains(XML_RECORD)[0]:
+            yield from self._read_blocks(source)
+        elif json_documents.is_document(start["text"]):
             yield from self._read_blocks(json_documents.objects(source))
         elif json_documents.is_rendered(start["text"]):
             yield from self._read_blocks(json_documents.rendered_events(source))
@@ -78,7 +86,7 @@ class Parser:
         try:
             batches = self._read_blocks(in_blocks(enumerate(items(body), 1)))
         except (msgspec.MsgspecError, RecursionError):
-            batches = self.read(blocks(io.BytesIO(body)))
+            batches = self.read(text_blocks(io.BytesIO(body), "utf-8-sig"))
         batch = Batch.join(gather(batches, limited=True))
         if (batch.events["line"].rle().struct.field("len") > MAX_EVENTS_IN_A_LINE).any():
             raise TooManyLinesError(f"{MAX_EVENTS_IN_A_LINE:,} events in one line")
@@ -86,13 +94,14 @@ class Parser:
 
     def read_records(self, lines: pl.DataFrame) -> Batch:
         """Read lines that each stand alone, as in a Kafka topic. Lines with a `reason` are rejected for it."""
-        if "reason" in lines.columns:
-            return Batch(rejected=lines)
         return Batch.join(gather(self._read_blocks([lines])))
 
     def _read_blocks(self, source: Iterable[pl.DataFrame], envelopes: int = 0) -> Iterator[Batch]:
         """Read lines that each stand alone. Several may have the same number."""
         for block in source:
+            if "reason" in block.columns:
+                yield Batch(rejected=block)
+                continue
             pieces = in_pieces(block)
             if len(pieces) > 1:
                 self._learn_dates(block, lambda parser, sample: parser._read_piece(sample, envelopes))
@@ -123,8 +132,8 @@ class Parser:
             kept = ~lines.select(is_blank(pl.col("text"))).to_series()
             numbers, text = numbers.filter(kept), text.filter(kept).str.strip_chars(" \t\r\n\ufeff")
         if text.str.contains("\n", literal=True).any():
-            # Line breaks only lay out JSON and a Windows event, but they separate other lines of text.
-            is_one = text.str.contains(rf"^[{{\[]|^.*\n{RENDERED}")
+            # Line breaks only lay out JSON, XML and a Windows event, but they separate other lines of text.
+            is_one = text.str.contains(rf"^[{{\[]|^.*\n{RENDERED}|{XML_RECORD}")
             whole = pl.when(is_one).then(text.str.replace_all("\n", "\r", literal=True))
             joined = pl.DataFrame([numbers, text]).with_columns(whole.otherwise("text"))
             parts = in_pieces(joined, joined["text"].str.count_matches("\n", literal=True) + 1)
@@ -158,7 +167,7 @@ class Parser:
             batches += [
                 too_long,
                 Batch(rejected=rejected),
-                Batch(rejected=reject(rest.filter(~is_json), "is in no known format")),
+                Batch(rejected=rest.filter(~is_json).with_columns(reason=_UNKNOWN)),
             ]
         yield Batch.join([*batches, *itertools.starmap(self._map, found)])
 
@@ -179,9 +188,11 @@ class Parser:
         is_json = start["text"].str.contains(_JSON)
         if is_json[0]:
             return None
-        if header := find_header(start, lambda names: _EXPORTED in names or self._matching(names) is not None):
-            format = None if _EXPORTED in header.names else self._matching(header.names)
-            return format, Rows(header, format.fields if format else [_EXPORTED])
+        if header := find_header(start, lambda names: bool({*_EXPORTED} & {*names} or self._matching(names))):
+            format = self._matching(header.names)
+            if _EXPORTED[0] in header.names or (_EXPORTED[1] in header.names and not (format and format.homemade)):
+                format = None
+            return format, Rows(header, format.fields if format else _EXPORTED)
         if is_json.any() or self._match_patterns(start)[0]:
             return None
         raise UnknownFormatError(self._why_unknown(start), line=start["line"][0])
@@ -205,7 +216,8 @@ class Parser:
         if format:
             yield Batch.join([self._map(format, records), Batch(rejected=rejected), too_long])
         else:
-            yield from self._read_blocks([records.select("line", text=pl.coalesce(f".{_EXPORTED}", "text"))], 1)
+            held = pl.coalesce(*(f".{name}" for name in _EXPORTED), "text")
+            yield from self._read_blocks([records.select("line", text=held)], 1)
             yield Batch.join([Batch(rejected=rejected), too_long])
 
     def _map(self, format: Format, records: pl.DataFrame) -> Batch:

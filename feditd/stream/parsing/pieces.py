@@ -24,19 +24,19 @@ def where(lines: pl.DataFrame, test: pl.Series) -> pl.DataFrame:
     return lines if test.all() else lines.filter(test) if test.any() else lines.clear()
 
 
-def in_blocks(records: Iterable[tuple[int, str]]) -> Iterator[pl.DataFrame]:
+def in_blocks(records: Iterable[tuple[int, str]], block_chars: int = BLOCK_CHARS) -> Iterator[pl.DataFrame]:
     """Gather numbered texts into frames of `line` and `text`."""
     records = iter(records)
-    while (block := _next_block(records)).height:
+    while (block := _next_block(records, block_chars)).height:
         yield block
 
 
-def _next_block(records: Iterator[tuple[int, str]]) -> pl.DataFrame:
+def _next_block(records: Iterator[tuple[int, str]], block_chars: int) -> pl.DataFrame:
     numbers, texts, chars = [], [], 0
     for number, text in records:
         numbers.append(number)
         texts.append(text)
         chars += len(text)
-        if chars >= BLOCK_CHARS or len(texts) >= BLOCK_LINES // 4:
+        if chars >= block_chars or len(texts) >= BLOCK_LINES // 4:
             break
     return pl.DataFrame({"line": numbers, "text": texts}, LINES)
