@@ -49,14 +49,14 @@ def findings_before(connection: sa.Connection, people: Sequence[int]) -> dict[in
 
 
 def repeated(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> set[str]:
-    """Return the behaviours of a finding that a later one shows little more of, or less."""
+    """Return what a finding's day had besides its reasons, and a later day has little more of, or less."""
 
     def measures(finding: Mapping[str, Any], name: str) -> dict[str, int]:
         return {"count": finding["seen"].get(name, 0), **finding["details"].get(name, {})}
 
     return {
         name
-        for name in earlier["seen"]
+        for name in earlier["seen"].keys() - {reason["behaviour"] for reason in earlier["reasons"]}
         if all(
             measures(later, name).get(measure, 0) <= _TIMES_REPEATED * value
             for measure, value in measures(earlier, name).items()

@@ -1,6 +1,5 @@
 """One day of a person set against their weeks before it, for an analyst to look at."""
 
-import math
 import statistics
 from collections.abc import Mapping, Sequence
 from datetime import date
@@ -25,7 +24,7 @@ class Activity(BaseModel):
     count: int
     by_hour: list[int]
     by_day: list[int]  # from `DayView.since` up to and including this day
-    usual: float | None  # on the days that have any; where a reason describes it, the figure of that reason
+    usual: float | None  # what its reason states; without one, the median of the earlier days that had any
 
 
 class DayView(BaseModel):
@@ -65,7 +64,7 @@ def view_day(shard: Shard, person: int, day: int, reasons: Sequence[Mapping[str,
                 count=counts[-1],
                 by_hour=by_hour[number],
                 by_day=counts,
-                usual=stated.get(BEHAVIOURS[number].name, _usual(counts[:-1])),
+                usual=stated.get(BEHAVIOURS[number].name, _median(counts[:-1])),
             )
             for number, counts in sorted(by_day.items())
             if counts[-1] or BEHAVIOURS[number].name in named
@@ -73,7 +72,5 @@ def view_day(shard: Shard, person: int, day: int, reasons: Sequence[Mapping[str,
     )
 
 
-def _usual(counts: Sequence[int]) -> float | None:
-    """Averaged over logarithms, as in a baseline."""
-    levels = [math.log1p(count) for count in counts if count]
-    return round(math.expm1(statistics.fmean(levels)), 1) if levels else None
+def _median(counts: Sequence[int]) -> float | None:
+    return statistics.median(filter(None, counts)) if any(counts) else None

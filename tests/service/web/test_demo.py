@@ -16,6 +16,7 @@ def test_demo_prints_findings_and_a_link_that_signs_in_to_incidents(tmp_path):
             link = re.search(r"http://127\.0\.0\.1\S+", output.read_text())[0]
             with httpx.Client(follow_redirects=True, timeout=60) as browser:
                 queue = browser.get(link)
+                assert "open the link" in browser.get(queue.url.join("/sign-in")).text
                 first = re.search(r"/incidents/\d+", queue.text)[0]
                 assert "was flagged" in browser.get(queue.url.join(first)).text
         finally:

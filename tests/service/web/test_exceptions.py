@@ -47,6 +47,18 @@ def test_another_reason_is_covered_up_to_half_as_much_again_as_the_excepted_day_
     assert [row.status for row in console.rows(incidents)] == [status]
 
 
+def test_a_reason_that_was_left_out_of_an_exception_is_not_expected(console):
+    analyst = console.hire("sam")
+    ticked = dict.fromkeys(("upload", "logon", "logoff", "share", "archive"), 1)
+    number = console.flag("ana", "2026-03-01", **ticked, download=9)
+    analyst.do("POST", f"incidents/{number}/close", resolution="benign", **WHY)
+    excepted(console, analyst, *ticked)
+
+    console.flag("ana", download=9)
+
+    assert [row.status for row in console.rows(incidents)] == ["open"]
+
+
 def test_saving_again_extends_an_exception_and_never_shortens_it(open_console, database):
     console = open_console(database)
     sam, lee = console.hire("sam"), console.hire("lee")

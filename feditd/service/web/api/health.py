@@ -55,9 +55,9 @@ def get_status(context: Operator) -> Status:
 @router.get("/health")
 def get_health(context: Operator) -> Health:
     runtime, c, r = context.runtime, scores.c, rejects.c
-    causes = sa.select(r.origin, r.cause, sa.func.sum(r["count"]).label("lines"), sa.func.max(r.at))
     stopped = sa.func.max(r.at) < context.now - _STOPPED_AFTER_S
-    causes = causes.add_columns(stopped).group_by(r.origin, r.cause).order_by(stopped, sa.desc("lines")).limit(50)
+    causes = sa.select(r.origin, r.cause, sa.func.sum(r["count"]).label("lines"), sa.func.max(r.at), stopped)
+    causes = causes.group_by(r.origin, r.cause).order_by(stopped, sa.desc("lines"), r.cause).limit(50)
     hidden = _own_findings(context)
     latest = latest_date(runtime.shards, context.now)
     recent = sa.select(c.person, sa.func.count().filter(~c.learning)).where(

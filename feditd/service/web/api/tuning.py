@@ -202,7 +202,8 @@ def stop_watching(context: Keeper, watchlist: Name, person: str, expected: Expec
 
 def _added_by(connection: sa.Connection, context: RequestContext, person: int, watchlist: str) -> str | None:
     entry = sa.select(watched.c.added_by).filter_by(person=person, watchlist=watchlist).with_for_update()
-    return connection.scalar(entry.where(watched.c.expires_at > context.now))
+    added_by: str | None = connection.scalar(entry.where(watched.c.expires_at > context.now))
+    return added_by
 
 
 def _on_list(added_by: str | None) -> str:

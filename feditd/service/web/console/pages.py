@@ -39,8 +39,11 @@ def home(context: accounts.Owner) -> Response:
 
 @router.get("/incidents")
 def queue_page(request: Request, context: Reader, wanted: Annotated[Filter, Query()]) -> Response:
+    # A search must not miss what the budget has left out, or what is closed.
     if wanted.names_a_number:
         wanted = Filter(view="all", q=wanted.q)
+    elif wanted.view == "queue" and (wanted.q or wanted.severity or wanted.kind):
+        wanted.view = "all" if wanted.q else "open"
     return render(request, "queue.html", wanted=wanted, queue=incidents.list_incidents(context, wanted))
 
 

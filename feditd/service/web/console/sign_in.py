@@ -5,12 +5,14 @@ import hmac
 import re
 
 import msgspec
+import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 
 from feditd.service.runtime import Runtime
 from feditd.service.web.api import accounts
 from feditd.service.web.auth import PUBLIC
+from feditd.service.web.auth.accounts import credentials
 from feditd.service.web.auth.credentials import holder
 from feditd.service.web.auth.sign_in import set_cookie, start_session
 from feditd.service.web.console.rendering import render
@@ -45,7 +47,9 @@ def _public_router(runtime: Runtime) -> APIRouter:
 
     @router.get("")
     def sign_in_page(request: Request, then: str = "/") -> Response:
-        return render(request, "sign_in.html", then=_local(then))
+        with runtime.database.read() as connection:
+            is_demo = connection.scalar(sa.select(credentials.c.id).filter_by(kind="link").limit(1)) is not None
+        return render(request, "sign_in.html", then=_local(then), is_demo=is_demo)
 
     @router.get("/link")
     def follow_link(request: Request, code: str) -> Response:

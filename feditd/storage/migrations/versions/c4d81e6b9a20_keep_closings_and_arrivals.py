@@ -6,8 +6,6 @@ from alembic import op
 revision = "c4d81e6b9a20"
 down_revision = "e3a91b6c7f20"
 
-_SEVERITIES = ("low", "medium", "high", "critical")
-
 
 def upgrade() -> None:
     op.add_column("incidents", sa.Column("reopened_at", sa.Double()))
@@ -34,25 +32,15 @@ def upgrade() -> None:
     op.create_index("ix_closings_closed_at", "closings", ["closed_at"])
 
     connection, metadata = op.get_bind(), sa.MetaData()
-    incidents, findings, history, models = (
-        sa.Table(name, metadata, autoload_with=connection) for name in ("incidents", "findings", "history", "models")
+    incidents, history, models = (
+        sa.Table(name, metadata, autoload_with=connection) for name in ("incidents", "history", "models")
     )
     connection.execute(sa.update(incidents).values(evidence_at=incidents.c.updated_at))
-    _restore_benign(connection, incidents, findings)
     _read_closings(connection, incidents, history, closings)
     for row in connection.execute(sa.select(models.c.id, models.c.verdict)).all():
         if row.verdict:
             checks = [check | {"lower_is_better": check["name"] == "flag rate"} for check in row.verdict["checks"]]
             connection.execute(sa.update(models).filter_by(id=row.id).values(verdict=row.verdict | {"checks": checks}))
-
-
-def _restore_benign(connection: sa.Connection, incidents: sa.Table, findings: sa.Table) -> None:
-    """Release 0.1.0 set an incident that was closed as benign to low, with no findings."""
-    dismissed = sa.select(findings.c.id).where(findings.c.person == incidents.c.person, findings.c.dismissed)
-    worst = sa.case(*((dismissed.filter_by(severity=name).exists(), name) for name in reversed(_SEVERITIES)))
-    count = dismissed.with_only_columns(sa.func.count()).scalar_subquery()
-    reset = sa.update(incidents).filter_by(resolution="benign", findings=0).where(dismissed.exists())
-    connection.execute(reset.values(severity=worst, findings=count))
 
 
 def _read_closings(connection: sa.Connection, incidents: sa.Table, history: sa.Table, closings: sa.Table) -> None:

@@ -102,7 +102,11 @@ document.addEventListener("submit", async (event) => {
 });
 
 document.addEventListener("click", ({ target }) => {
-  if (target.dataset.open) document.getElementById(target.dataset.open).showModal();
+  const dialog = target.dataset.open && document.getElementById(target.dataset.open);
+  if (dialog) {
+    dialog.querySelector(".fault")?.remove();
+    dialog.showModal();
+  }
   if ("close" in target.dataset) target.closest("dialog").close();
 });
 

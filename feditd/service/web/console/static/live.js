@@ -6,6 +6,7 @@ import { restoreDrafts, routeOf } from "./drafts.js";
 const REFRESH_MS = 4000;
 const SETTLE_MS = 1000;
 const main = document.querySelector("main");
+const begun = new WeakSet();
 let pointer = [-1, -1];
 let latestRequest = 0;
 
@@ -19,8 +20,8 @@ function update(old, fresh, refused) {
     if (old.data !== fresh.data) old.data = fresh.data;
     return;
   }
-  // An open dialog keeps the state that it was opened on, until the server has said that this has changed.
-  if (old.matches("dialog[open]") && !old.contains(refused)) return;
+  // An open dialog or a half-filled form keeps the state that it was begun on, until the server says that this has changed.
+  if ((old.matches("dialog[open]") || begun.has(old)) && !old.contains(refused)) return;
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     if (["open", "aria-busy", "data-moved-until"].includes(name) || old.getAttribute(name) === fresh.getAttribute(name)) continue;
     if (fresh.hasAttribute(name)) old.setAttribute(name, fresh.getAttribute(name));
@@ -84,6 +85,7 @@ async function keepCurrent() {
   setTimeout(keepCurrent, REFRESH_MS);
 }
 
+document.addEventListener("input", ({ target }) => target.form?.dataset.api && begun.add(target.form));
 document.addEventListener("pointermove", (event) => (pointer = [event.clientX, event.clientY]));
 document.addEventListener("visibilitychange", check);
 setTimeout(keepCurrent, REFRESH_MS);
