@@ -7,9 +7,11 @@ import zipfile
 from contextlib import closing, contextmanager
 
 import pytest
+import sqlalchemy as sa
 
 from feditd.alerts.feeds.outbox import outbox
 from feditd.alerts.findings.findings import findings
+from feditd.alerts.incidents.incidents import closings, incidents
 from feditd.config import load_site
 from feditd.federation.coordinator.coordinator import Coordinator, Schedule
 from feditd.federation.coordinator.store import CoordinatorStore
@@ -57,6 +59,12 @@ class Stored:
                 assert without_new_keys(now, then) == then, f"{caller}: {path}"
         assert {account: site.pseudonym(account) for account in self.people} == self.people
         assert {line["text"] for line in read_rejected(site.runtime)} >= {"no event"}
+        with site.runtime.database.read() as connection:
+            recorded = connection.execute(sa.select(*closings.c["incident", "resolution", "closed_at"])).all()
+            closed = connection.execute(
+                sa.select(*incidents.c["id", "resolution", "closed_at"]).filter_by(status="closed")
+            )
+            assert set() < set(closed) <= set(recorded)
 
     def usual_day(self):
         days = (one for account in self.people for one in office_weeks(account) if "2026-02-25" in one["time"])
