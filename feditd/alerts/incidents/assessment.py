@@ -37,7 +37,7 @@ def open_incidents(connection: sa.Connection, new: Sequence[Row], now: float) ->
                 reopened += [person] if status == "closed" and person in live else []
             if people := [person for person in people if person not in numbers]:
                 statement = insert(connection, incidents).on_conflict_do_nothing().returning(incidents.c.person)
-                opened += connection.scalars(statement, [_incident(firsts[person], now) for person in people])
+                opened += connection.scalars(statement, [new_incident(firsts[person], now) for person in people])
     reopen(connection, reopened, now)
     entries = [
         {"incident": numbers[person], "what": f"{verb} the incident for a finding on {to_date(causes[person]['day'])}"}
@@ -49,7 +49,7 @@ def open_incidents(connection: sa.Connection, new: Sequence[Row], now: float) ->
     return numbers
 
 
-def _incident(finding: Row, now: float) -> Row:
+def new_incident(finding: Row, now: float) -> Row:
     # A gap in running numbers would tell an analyst that an incident is hidden from them: their own.
     own = {"id": 10**7 + secrets.randbelow(9 * 10**7), "status": "open", "opened_at": now, "updated_at": now}
     return own | {"kind": finding["kind"], "person": finding["person"]}
@@ -67,10 +67,14 @@ def reassess(connection: sa.Connection, site: Site, people: Collection[int], now
         for finding in connection.execute(query.where(c.person.in_(some), COUNTED).order_by(c.day)):
             counted[finding.person].append(finding)
         lists = watchlists_of(connection, site, some, now)
-        theirs = sa.select(*incidents.c["person", "status", "reviewed_at"]).where(incidents.c.person.in_(some))
+        theirs = sa.select(*incidents.c["person", "status", "reviewed_at", "referred_at"]).where(
+            incidents.c.person.in_(some)
+        )
         assessed = {}
-        for person, status, reviewed_at in connection.execute(theirs.order_by("person").with_for_update()):
+        for person, status, reviewed_at, referred_at in connection.execute(theirs.order_by("person").with_for_update()):
             values = _assessed(counted[person], lists[person], reviewed_at or 0) | {"updated_at": now}
+            if status == "open" and referred_at and referred_at >= (reviewed_at or 0):
+                values |= _referred(values, referred_at)
             assessed[person] = values if status == "open" else {name: values[name] for name in _WHILE_CLOSED}
         update_each(connection, incidents.c.person, assessed)
 
@@ -97,6 +101,17 @@ def _assessed(counted: Sequence[Any], lists: dict[str, float], reviewed_at: floa
         "title": max(leading, key=lambda f: (POINTS[f.severity], f.day)).title,
         "words": " ".join(sorted(words)).lower(),
         "last_day": last.day,
+    }
+
+
+def _referred(values: Row, at: float) -> Row:
+    """Until a verdict, a referral puts an incident at least as high as a new high finding would."""
+    points = POINTS["high"] * max(values["watchlists"].values(), default=1)
+    return {
+        "rank": max(values["rank"], to_rank(points, at)),
+        "severity": worst([values["severity"], "high"]),
+        "title": values.get("title", "Referred for investigation"),
+        "words": f"{values.get('words', '')} referred referral",
     }
 
 

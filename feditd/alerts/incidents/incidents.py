@@ -30,6 +30,7 @@ incidents = sa.Table(
     sa.Column("closed_at", sa.Double, index=True),
     sa.Column("reviewed_at", sa.Double),  # when it was last closed
     sa.Column("reopened_at", sa.Double),
+    sa.Column("referred_at", sa.Double),
     sa.Column("evidence_at", sa.Double, nullable=False, server_default="0"),  # a verdict must have seen it since then
     sa.Index(None, "status", "rank"),
     sa.Index(None, "status", "severity", "rank"),

@@ -37,6 +37,7 @@ class Incident(BaseModel):
     risk: int
     watchlists: dict[str, float]  # each with what it multiplies the points by
     findings: int
+    referred: bool
     last_day: date
     opened_at: datetime
     closed_at: datetime | None
@@ -44,6 +45,7 @@ class Incident(BaseModel):
     @staticmethod
     def of(row: sa.Row[Any], now: float) -> "Incident":
         derived = {"subject": KINDS[row.kind].pseudonym(row.person), "risk": risk_at(row.rank, now)}
+        derived["referred"] = row.referred_at is not None
         times = {name: (at := row._mapping[name]) and datetime.fromtimestamp(at, UTC) for name in _TIMES}
         return Incident.model_validate({**row._mapping, **derived, **times, "last_day": to_date(row.last_day)})
 

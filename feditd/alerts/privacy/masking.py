@@ -32,11 +32,28 @@ def mask(event: dict[str, Any], name: str, hasher: ValueHasher) -> dict[str, Any
         masked["target"] = _kind_of(event["target"], event["action"])
     if "grantee" in event:
         masked["grantee"] = _kind_of(event["grantee"], "mail_send")
-    # Someone's own domain, or a file named after them.
-    for part in re.findall(r"[^\W_]{3,}", name.partition("@")[0].rpartition("\\")[2]):
-        for field in masked.keys() & {*_WITHOUT_NAME, "grantee"}:
-            masked[field] = re.sub(re.escape(part), "…", masked[field], flags=re.IGNORECASE)
+    for field in masked.keys() & {*_WITHOUT_NAME, "grantee"}:
+        # Someone's own domain has their name inside a word.
+        masked[field] = without_name(masked[field], name, inside_words=field in ("target", "grantee"))
     return masked
+
+
+def name_parts(name: str) -> list[str]:
+    """Return the words of an account or a name that could give it away."""
+    return re.findall(r"[^\W_]{3,}", name.partition("@")[0].rpartition("\\")[2])
+
+
+def without_name(text: str, *names: str, inside_words: bool = False) -> str:
+    """In ordinary words, a gap would spell the name out: "m…ger"."""
+    for part in sorted({part for name in names for part in name_parts(name)}, key=lambda part: (-len(part), part)):
+        pattern = re.escape(part) if inside_words else rf"(?<![^\W\d_]){re.escape(part)}(?![^\W\d_])"
+        text = re.sub(pattern, "…", text, flags=re.IGNORECASE)
+    return text
+
+
+def is_public_name(host: str) -> bool:
+    *others, last = host.lower().strip(".").split(".")
+    return bool(others) and last.isalpha() and last not in ("local", "lan", "corp", "internal")
 
 
 def _kind_of(target: str, action: str) -> str:
@@ -50,8 +67,8 @@ def _kind_of(target: str, action: str) -> str:
 
 def _domain(host: str) -> str:
     """Leave out subdomains, which often name a machine or a person, and any host that is no public name."""
-    labels = host.lower().strip(".").split(".")
-    if len(labels) < 2 or not labels[-1].isalpha() or labels[-1] in ("local", "lan", "corp", "internal"):
+    if not is_public_name(host):
         return "…"
+    labels = host.lower().strip(".").split(".")
     under_country = len(labels[-1]) == 2 and labels[-2] in ("ac", "co", "com", "gov", "net", "org")
     return ".".join(labels[-3 if under_country else -2 :])

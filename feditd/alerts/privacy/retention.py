@@ -13,6 +13,7 @@ from feditd.alerts.incidents.incidents import SYSTEM, add_history, close, closin
 from feditd.alerts.incidents.watchlists import watched
 from feditd.alerts.privacy.approvals import requests
 from feditd.alerts.privacy.holds import HELD, holds
+from feditd.alerts.privacy.pivot_requests import pivot_requests
 from feditd.alerts.subjects import KINDS
 from feditd.config.alerts import PrivacySettings
 from feditd.dates import DAY_S
@@ -43,7 +44,7 @@ def forget_people(connection: sa.Connection, people: Sequence[int]) -> None:
     delete_events(connection, people)
     forget_messages(connection, people)
     forget_set_aside(connection, people)
-    for table in (scores, labels, exceptions, watched):
+    for table in (scores, labels, exceptions, watched, pivot_requests):
         connection.execute(sa.delete(table).where(table.c.person.in_(people)))
 
 
@@ -62,6 +63,7 @@ def apply_retention(database: Database, limits: PrivacySettings, now: float) -> 
                 deleted[name] += connection.execute(statement.where(statement.table.c.person.not_in(HELD))).rowcount
     with database.write() as connection:
         deleted["incidents"] = _expire_incidents(connection, now - limits.incident_days * DAY_S)
+        _expire_pivots(connection, now - limits.incident_days * DAY_S)
         _close_faded(connection, now)
         if any(deleted.values()):
             audit.record(connection, now, SYSTEM, "retention.applied", "", **deleted)
@@ -107,6 +109,13 @@ def _expire_incidents(connection: sa.Connection, before: float) -> int:
         connection.execute(sa.delete(table).where(over, table.c.person.not_in(HELD)))
     _forget_unused(connection, sorted(temporary))
     return len(people)
+
+
+def _expire_pivots(connection: sa.Connection, before: float) -> None:
+    c = pivot_requests.c
+    connection.execute(
+        sa.delete(pivot_requests).where(c.requested_at < before, c.person.is_(None) | c.person.not_in(HELD))
+    )
 
 
 def _forget_unused(connection: sa.Connection, temporary: Sequence[int]) -> None:

@@ -26,7 +26,7 @@ from feditd.service.supervisor import Supervisor
 from feditd.service.web.api import PREFIX, api_router
 from feditd.service.web.auth import PUBLIC, route_permissions
 from feditd.service.web.auth.accounts import accounts
-from feditd.service.web.console import pages, sign_in, stamps
+from feditd.service.web.console import investigation, pages, sign_in, stamps
 from feditd.service.web.console.rendering import render
 from feditd.service.web.limits import SmallBodies
 from feditd.service.web.validation import describe
@@ -96,7 +96,7 @@ def _add_console(app: FastAPI, runtime: Runtime, sink: Sink) -> None:
             log.info("the console has no accounts yet; add one with: feditd accounts add NAME --role analyst")
     app.state.token = runtime.token()
     app.include_router(api_router(runtime, _SiteSink(sink)))
-    for router in (pages.router, stamps.router, sign_in.sign_in_router(runtime)):
+    for router in (pages.router, investigation.router, stamps.router, sign_in.sign_in_router(runtime)):
         app.include_router(router, include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[("feditd.service.web.console", "static")]))
 

@@ -28,6 +28,7 @@ AFTER_STAND_IN = 8 * (HASH_BYTES - STAND_IN_BYTES)  # bits of a hash
 MAILBOX = r"[\w.+'-]+@[\w.-]*\w"
 
 _HANDLE = re.compile(rf"({'|'.join(KINDS)})-([0-9a-f]{{{2 * HASH_BYTES}}})")
+_STAND_IN = re.compile(rf"({'|'.join(NAMED_KINDS)})-([0-9a-f]{{{2 * STAND_IN_BYTES}}})")
 _SCHEME = r"^[a-z]+://(?:[^/?#@]*@)?(?:www\.)?|^www\."
 _BROWSING, _TRANSFERS = ("web_visit", "paste"), ("upload", "download")
 _DOMAIN = r"^[\w-]+(?:\.[\w-]+)+(?::\d+)?"
@@ -95,6 +96,11 @@ class ValueHasher:
     def touching(self, events: pl.DataFrame, value: Touched) -> pl.DataFrame:
         """Keep the events that touched a value."""
         return events[self.of_events(events, [value.kind]).filter(hash=value.hash)["row"].unique().sort()]
+
+
+def parse_stand_in(text: str) -> tuple[Kind, int] | None:
+    found = _STAND_IN.fullmatch(text)
+    return (cast("Kind", found[1]), int(found[2], 16)) if found else None
 
 
 def spelled_name(text: str) -> str:

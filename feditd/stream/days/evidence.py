@@ -73,9 +73,10 @@ def shows(behaviours: Iterable[str]) -> pl.Expr:
     return pl.any_horizontal(pl.repeat(False, pl.len()), *tests)
 
 
-def count_behaviours(events: pl.DataFrame) -> dict[str, int]:
+def count_behaviours(groups: Iterable[tuple[bytes, int]]) -> dict[str, int]:
+    """Each group is a value of `behaviours`, and how many events have it."""
     counts: dict[str, int] = {}
-    for numbers, count in events["behaviours"].value_counts().sort("behaviours").iter_rows():
+    for numbers, count in sorted(groups):
         for name in (BEHAVIOURS[number].name for number in numbers):
             counts[name] = counts.get(name, 0) + count
     return counts
@@ -90,27 +91,26 @@ def at_most(events: pl.DataFrame, limit: int, first: Collection[str] = ()) -> pl
         return events
     turns = (
         pl.when(shows([name])).then(shows([name]).cum_sum() + (0 if name in first else events.height))
-        for name in count_behaviours(events)
+        for name in count_behaviours(events["behaviours"].value_counts().rows())
     )
     turn = pl.min_horizontal(pl.repeat(2 * events.height + 1, pl.len()), *turns)
     return events.filter(turn.rank("ordinal") <= limit)
 
 
-def read_page(
-    days: Iterable[DayEvents], behaviour: str | None, limit: int, offset: int
-) -> tuple[pl.DataFrame, int | None]:
+def read_page(days: Iterable[DayEvents], limit: int, offset: int) -> tuple[pl.DataFrame, int | None]:
     """Return a page of events, and how many there are in all, unless later dates were left unread."""
     found, passed = [ARCHIVED.to_frame()], 0
     for day in days:
         if passed >= offset + limit:
             return pl.concat(found), None
-        if behaviour is None and passed + len(day) <= offset:
-            passed += len(day)
-            continue
-        matching = day.index.filter(shows([behaviour])) if behaviour else day.index
-        found.append(day.load(matching[max(offset - passed, 0) : offset + limit - passed]))
-        passed += matching.height
+        if passed + len(day) > offset:
+            found.append(day.load(day.index[max(offset - passed, 0) : offset + limit - passed]))
+        passed += len(day)
     return pl.concat(found), passed
+
+
+def clock(second: int) -> str:
+    return time.strftime("%H:%M:%S", time.gmtime(second))
 
 
 def describe(events: pl.DataFrame) -> list[dict[str, Any]]:
@@ -119,7 +119,7 @@ def describe(events: pl.DataFrame) -> list[dict[str, Any]]:
     return [
         {
             "day": to_date(day).isoformat(),
-            "time": time.strftime("%H:%M:%S", time.gmtime(second)),
+            "time": clock(second),
             "behaviours": [BEHAVIOURS[number].name for number in shown],
         }
         | {name: value for name, value in zip(_SHOWN, fields, strict=True) if value}

@@ -20,6 +20,9 @@ ALLOWED = {
     r"POST /(events|flows)": {SITE, ADMINISTRATOR},
     r"GET /(findings.*|scores)": {SITE, ANALYST},
     r"GET /(status|health)": ROLES | {SITE},
+    r"POST /incidents|GET /pivots/requests": {ANALYST, OFFICER},
+    r"POST /pivots/requests/.*": {OFFICER},
+    r"\w+ /(pivots.*|report|trials)": {ANALYST},
     r"\w+ /(incidents.*|people/.*|exceptions.*|rules|responses)": {ANALYST},
     r"GET /requests|\w+ /watchlists.*": {ANALYST, OFFICER},
     r"\w+ /(requests/.*|privacy|holds.*|erasures|identity-destination)": {OFFICER},
@@ -52,7 +55,7 @@ def test_every_route_with_every_role_and_with_none(console):
             status = client.request(method, url + "?code=x" * path.endswith("link"), json={}).status_code
             assert status < 500, (name, who)
             assert (status not in (401, 403)) == (who in allowed), (name, who, status)
-            if method == "GET" and who in allowed and "findings/" not in path:
+            if method == "GET" and who in allowed and not re.search("findings/|pivots/{", path):
                 assert status in (200, 303), (name, who, status)
 
 

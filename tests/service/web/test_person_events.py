@@ -125,7 +125,7 @@ def test_a_day_and_an_export_prefer_the_events_behind_reasons(console, monkeypat
 
     day, page = analyst.read(f"people/{person}/days/{DAY}"), analyst.get(f"/incidents/{number}").text
     whole = export(analyst, number)
-    monkeypatch.setattr("feditd.alerts.incidents.exported_events.MAX_EXPORTED_EVENTS", 100)
+    monkeypatch.setattr("feditd.alerts.investigation.exported_events.MAX_EXPORTED_EVENTS", 100)
     rows, content, report = export(analyst, number)
 
     assert Counter(one["action"] for one in day["events"]) == {"download": 999, "upload": 1}
@@ -173,6 +173,7 @@ def test_scan_gives_the_events_that_the_service_does(console, cli, tmp_path, mon
     analyst = console.hire("sam")
     analyst.do("POST", f"incidents/{console.flag('ana.silva')}/reveal", **WHY)
     served = analyst.read(f"people/{console.pseudonym('ana.silva')}/events", since=DAY, limit=1000)
+    assert all(one.pop("pivots") for one in served)
 
     def scan():
         cli("scan", tmp_path / "log.jsonl", "--site", tmp_path / "site.toml", "--alerts", tmp_path / "found.jsonl")

@@ -17,7 +17,10 @@ from feditd.service.web.api import (
     models,
     people,
     person_events,
+    pivot_requests,
+    pivots,
     privacy,
+    referrals,
     tuning,
 )
 from feditd.service.web.auth import needs
@@ -29,7 +32,7 @@ def api_router(runtime: Runtime, sink: Sink) -> APIRouter:
     router = APIRouter(prefix=PREFIX)
     router.include_router(events.events_router(runtime, sink))
     router.include_router(flows.flow_router(runtime), tags=["intake"], dependencies=[needs("events:write")])
-    cases = findings, incidents, people, person_events, approvals, exports, tuning
+    cases = findings, incidents, people, person_events, approvals, exports, tuning, referrals, pivots, pivot_requests
     for part in (*cases, models, health, privacy, audit, accounts):
         router.include_router(part.router)
     return router

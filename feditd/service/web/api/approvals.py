@@ -28,7 +28,7 @@ from feditd.service.web.auth.context import OpenedIncident
 
 router = APIRouter(tags=["reveals and responses"])
 
-_WAITS_FOR_DECISION_S = 3 * DAY_S
+WAITS_FOR_DECISION_S = 3 * DAY_S
 _RESPONSE_IS_TRIED_S = 3600  # after that, disabling an account might no longer be what anyone wants
 
 
@@ -144,7 +144,7 @@ def _ask(context: RequestContext, opened: OpenedIncident, response: str | None, 
     row |= (
         _approval(context, response)
         if alone
-        else {"state": "pending", "expires_at": context.now + _WAITS_FOR_DECISION_S}
+        else {"state": "pending", "expires_at": context.now + WAITS_FOR_DECISION_S}
     )
     cancel_invalid_requests(context.runtime)
     with context.runtime.database.write() as connection:

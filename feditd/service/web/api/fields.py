@@ -1,13 +1,17 @@
 """The kinds of value that several routes take."""
 
+from datetime import date
 from typing import Annotated
 
-from fastapi import Path, Query
-from pydantic import BaseModel, ConfigDict, StringConstraints
+from fastapi import HTTPException, Path, Query
+from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints
 
+from feditd.dates import to_day
 from feditd.errors import ConflictError
 from feditd.service.web.auth import RequestContext, needs
+from feditd.stream.state.records import LAST_DAY
 
+BLANK_IS_ABSENT = BeforeValidator(lambda value: value or None)  # a form sends its empty fields too
 Limit = Annotated[int, Query(ge=1, le=10_000)]
 Offset = Annotated[int, Query(ge=0, le=1 << 40)]
 Number = Annotated[int, Path(ge=0, lt=1 << 63)]
@@ -32,6 +36,18 @@ class Body(BaseModel):
 
 class Reasoned(Body):
     reason: Why
+
+
+class Dates(BaseModel):
+    since: Annotated[date | None, BLANK_IS_ABSENT] = None
+    until: Annotated[date | None, BLANK_IS_ABSENT] = None
+
+    @property
+    def days(self) -> tuple[int, int]:
+        """The first and the last, both included."""
+        if self.since and self.until and self.since > self.until:
+            raise HTTPException(422, f"since: {self.since} is after until, {self.until}")
+        return to_day(self.since) if self.since else 0, to_day(self.until) if self.until else LAST_DAY
 
 
 def require_expected(expected: str | None, state: object, change: str) -> None:

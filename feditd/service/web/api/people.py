@@ -18,6 +18,7 @@ from feditd.alerts.incidents.incidents import incidents
 from feditd.alerts.incidents.queue import Incident
 from feditd.alerts.incidents.risk import points_on, to_risk
 from feditd.alerts.incidents.watchlists import watchlists_of
+from feditd.alerts.investigation.colleagues import Comparison, compare_with_colleagues
 from feditd.alerts.privacy.holds import is_held
 from feditd.alerts.subjects import normal_subject
 from feditd.dates import day_at, to_date, to_day
@@ -59,6 +60,7 @@ class DayFile(DayView):
     events_total: int  # how many are kept
     evidence_total: int  # how many of those are behind the reasons
     kept: dict[str, int]  # the same for each behaviour, which may be fewer than were counted
+    colleagues: dict[str, Comparison]  # for each behaviour of the reasons
     masked: bool
 
 
@@ -176,11 +178,13 @@ def read_day(
     view = view_day(shard, person, day, reasons)
     events = next(runtime.events.days_in_parts(person, day, day), DayEvents(day))
     behaviours = {reason["behaviour"] for reason in reasons if reason["count"]}
+    named, today = {reason["behaviour"] for reason in reasons}, to_date(day_at(context.now))
     return DayFile(
         **dict(view),
         events=show_events(context, person, events.load(choose(events.index, behaviours)), revealed=revealed),
         events_total=len(events),
         evidence_total=events.index.filter(shows(behaviours)).height,
-        kept=count_behaviours(events.index),
+        kept=count_behaviours(events.index["behaviours"].value_counts().rows()),
+        colleagues=compare_with_colleagues(runtime.shards, runtime.identities, person, day, named, today),
         masked=not revealed,
     )

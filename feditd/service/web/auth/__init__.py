@@ -14,9 +14,9 @@ from feditd.service.web.auth.permissions import SITE_TOKEN, Permission
 from feditd.service.web.auth.sign_in import SESSION_COOKIE, csrf_token
 
 
-def needs(permission: Permission) -> Any:
-    """A dependency that refuses a caller without the permission, and otherwise gives their `RequestContext`."""
-    return Security(_authorise, scopes=[permission])
+def needs(*permissions: Permission) -> Any:
+    """A dependency that refuses a caller with none of the permissions, and otherwise gives their `RequestContext`."""
+    return Security(_authorise, scopes=permissions)
 
 
 def _authorise(
@@ -37,9 +37,9 @@ def _authorise(
     proof = request.headers.get("x-csrf-token", "").encode()
     if not (bearer or request.method == "GET" or hmac.compare_digest(proof, csrf_token(runtime, session).encode())):
         raise HTTPException(403, "the request lacks its session's X-CSRF-Token; reload the page")
-    if missing := set(wanted.scopes) - caller.permissions:
+    if caller.permissions.isdisjoint(wanted.scopes):
         cause = ", and a second person has yet to confirm your account" * caller.unconfirmed
-        raise HTTPException(403, f"this needs the permission {min(missing)}{cause}")
+        raise HTTPException(403, f"this needs the permission {' or '.join(wanted.scopes)}{cause}")
     return RequestContext(runtime, caller, runtime.clock())
 
 

@@ -4,18 +4,15 @@ from datetime import date
 from typing import Annotated, Any
 
 import polars as pl
-import sqlalchemy as sa
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
-from feditd.alerts.incidents.incidents import incidents as incident_rows
 from feditd.alerts.incidents.queue import Filter
 from feditd.alerts.incidents.watchlists import factors
-from feditd.alerts.subjects import normal_subject
 from feditd.dates import to_day
 from feditd.service.web.api import accounts, approvals, audit, health, incidents, models, people, privacy, tuning
 from feditd.service.web.api.fields import Name, Number, Officer, Offset, Reader
-from feditd.service.web.api.person_events import EventFilter, read_events, show_events
+from feditd.service.web.api.pivot_requests import list_pivot_requests
 from feditd.service.web.auth import RequestContext, needs
 from feditd.service.web.auth.accounts import read_accounts
 from feditd.service.web.console.rendering import render
@@ -69,25 +66,12 @@ def person_page(request: Request, context: Reader, person: str, day: ChosenDay =
     return render(request, "person.html", **_about(context, person, day), lists=factors(context.runtime.site))
 
 
-@router.get("/people/{person}/events")
-def events_page(request: Request, context: Reader, person: str, wanted: Annotated[EventFilter, Query()]) -> Response:
-    number = context.person(person)[0]
-    events, total = read_events(context, number, wanted)
-    identity = people.identify(context, number, "page")
-    with context.runtime.database.read() as connection:
-        incident = connection.scalar(sa.select(incident_rows.c.id).filter_by(person=number))
-    about: dict[str, Any] = {"person": normal_subject(person), "identity": identity, "incident": incident}
-    shown = show_events(context, number, events, revealed=identity is not None)
-    return render(request, "events.html", **about, wanted=wanted, events=shown, total=total)
-
-
 @router.get("/requests")
 def requests_page(
     request: Request, context: Annotated[RequestContext, needs("requests:read")], offset: Offset = 0
 ) -> Response:
-    return render(
-        request, "requests.html", requests=approvals.list_requests(context, None, _ROWS, offset), offset=offset
-    )
+    asked, typed = approvals.list_requests(context, None, _ROWS, offset), list_pivot_requests(context, _ROWS, offset)
+    return render(request, "requests.html", requests=asked, pivot_requests=typed, offset=offset)
 
 
 @router.get("/watchlists")

@@ -1,7 +1,7 @@
 """Templates, all of which escape what they are given."""
 
 import operator
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Any
 from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
@@ -11,8 +11,10 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from feditd.alerts.incidents.assessment import words_for
+from feditd.alerts.investigation.unusual import MARKS
 from feditd.alerts.subjects import KINDS
 from feditd.service.web.auth.sign_in import SESSION_COOKIE, csrf_token
+from feditd.stream.days.evidence import KEYS
 from feditd.stream.vocabulary.behaviours import NUMBER
 
 TEMPLATES = jinja2.Environment(
@@ -61,7 +63,7 @@ def _expecting(api: str, state: object) -> str:
     return f"{api}?{urlencode({'expected': '' if state is None else state})}"
 
 
-TEMPLATES.globals |= {"subject_kinds": KINDS, "behaviours": NUMBER}
+TEMPLATES.globals |= {"subject_kinds": KINDS, "behaviours": NUMBER, "event_keys": KEYS, "unusual_marks": MARKS}
 TEMPLATES.tests["containing"] = operator.contains
 TEMPLATES.filters |= {
     "moment": _moment,
@@ -70,4 +72,5 @@ TEMPLATES.filters |= {
     "number": lambda value: f"{value:,.0f}",
     "percent": lambda share: f"{share:.2%}",
     "short": _short,
+    "weekday": lambda day: date.fromisoformat(str(day)).strftime("%A"),
 }

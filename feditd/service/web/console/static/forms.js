@@ -73,7 +73,8 @@ async function finish(form, response) {
   dropDrafts(form);
   sessionStorage.setItem("done", form.dataset.done ?? "");
   form.reset(); // or Firefox fills it in again
-  if (form.dataset.then) location.assign(form.dataset.then);
+  if (form.dataset.then?.includes("{id}")) location.assign(form.dataset.then.replace("{id}", (await response.json()).id));
+  else if (form.dataset.then) location.assign(form.dataset.then);
   else location.reload();
 }
 

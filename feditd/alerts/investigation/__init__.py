@@ -1,0 +1,1 @@
+"""What an analyst does after an alert: timelines, pivots, comparisons, referrals, exports, trials and reports."""
