@@ -44,6 +44,13 @@ def postgres():
 
 
 @pytest.fixture(scope="session")
+def s3():
+    from tests.servers.s3 import S3
+
+    yield from run_server(S3())
+
+
+@pytest.fixture(scope="session")
 def outside_data():
     """Data sets that may not be redistributed."""
     folder = Path(os.environ.get("FEDITD_DATA", Path(__file__).parents[2] / "shared" / "data"))

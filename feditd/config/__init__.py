@@ -13,6 +13,7 @@ from feditd.config.federation import FederationKeys
 from feditd.config.feeds import FeedKeys
 from feditd.config.flows import FlowKeys
 from feditd.config.learning import LearningKeys
+from feditd.config.pull import PullKeys
 from feditd.config.runtime import KafkaSettings, ModelSettings, ServiceSettings
 from feditd.config.section import Domain, Section, Zone
 from feditd.config.sources import DateOrder as DateOrder
@@ -34,7 +35,7 @@ class PersonSettings(Section):
     aliases: tuple[str, ...] = ()
 
 
-class Site(AccessKeys, AlertKeys, FeedKeys, LearningKeys, FederationKeys, SourceKeys, FlowKeys):
+class Site(AccessKeys, AlertKeys, FeedKeys, LearningKeys, FederationKeys, SourceKeys, PullKeys, FlowKeys):
     timezone: Zone = "UTC"
     date_order: DateOrder | None = None
     encoding: str = "utf-8-sig"

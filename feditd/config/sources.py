@@ -1,12 +1,22 @@
 """The site file's keys for log sources and the directory."""
 
 from datetime import date
-from typing import Annotated, Literal, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import PydanticKnownError
 
-from feditd.config.s3 import S3Settings
+from feditd.config.s3 import S3Settings, is_s3
 from feditd.config.section import Section, SitePath
 from feditd.stream.vocabulary.actions import ACTIONS
 
@@ -69,10 +79,20 @@ class FormatSettings(Section):
         return self
 
 
+def _path_or_bucket(value: Any, as_path: ValidatorFunctionWrapHandler) -> Any:
+    return value if is_s3(value) else as_path(value)
+
+
+if TYPE_CHECKING:
+    Followed = Path | str
+else:
+    Followed = Annotated[SitePath, WrapValidator(_path_or_bucket), PlainSerializer(str)]
+
+
 class SourceKeys(Section):
     formats: dict[str, FormatSettings] = Field(default_factory=dict)
     directory: SitePath | None = None
     service_accounts: tuple[str, ...] = ("svc[-_.]*",)
     syslog_until: date | None = None
-    follow: tuple[SitePath, ...] = ()
+    follow: tuple[Followed, ...] = ()
     s3: S3Settings = S3Settings()

@@ -20,6 +20,7 @@ from feditd.service.roles.feed import feed_role
 from feditd.service.roles.flows import flow_roles
 from feditd.service.roles.follow import following_roles
 from feditd.service.roles.housekeeping.role import housekeeping_roles
+from feditd.service.roles.pull.role import pulling_roles
 from feditd.service.roles.trainer import trainer_role
 from feditd.service.runtime import Runtime, Stores
 from feditd.service.sinks import KafkaSink, LocalSink, Sink
@@ -28,7 +29,19 @@ from feditd.service.web.app import web_app
 
 log = logging.getLogger(__name__)
 
-ROLES = ("api", "intake", "sequencer", "scorer", "feed", "trainer", "housekeeping", "federation", "flows", "follow")
+ROLES = (
+    "api",
+    "intake",
+    "sequencer",
+    "scorer",
+    "feed",
+    "trainer",
+    "housekeeping",
+    "federation",
+    "flows",
+    "follow",
+    "pull",
+)
 
 
 def build_app(runtime: Runtime, model: Model, chosen: Collection[str] = ROLES) -> FastAPI:
@@ -59,7 +72,9 @@ def build_app(runtime: Runtime, model: Model, chosen: Collection[str] = ROLES) -
         roles["feed"] = feed_role(runtime)
     roles["trainer"] = trainer_role(runtime)
     roles |= housekeeping_roles(runtime) | federation_roles(runtime) | flow_roles(runtime)
-    roles |= following_roles(runtime, sink)
+    # These read their secrets at once, and only their own processes need have them.
+    roles |= following_roles(runtime, sink) if "follow" in chosen else {}
+    roles |= pulling_roles(runtime, sink) if "pull" in chosen else {}
     supervisor = Supervisor({name: role for name, role in roles.items() if name in chosen}, runtime.database.probe)
     return web_app(runtime, sink, supervisor, api="api" in chosen)
 

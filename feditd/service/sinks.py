@@ -30,13 +30,14 @@ def receive(
     *,
     live: bool | pl.Series,
     shipper: str = "",
+    temporary: bool = False,
 ) -> None:
     """Make a batch durable. `source` is where it came from, and `origin` what its positions count in, if anything.
 
-    `shipper` tells apart the senders of one source.
+    `shipper` tells apart the senders of one source. A `temporary` origin is forgotten after a day.
     """
     keep_rejected(runtime, source, batch.rejected)
-    sink.put(runtime.intake.frames(batch.events, origin, temporary=source == "http", live=live))
+    sink.put(runtime.intake.frames(batch.events, origin, temporary=temporary, live=live))
     runtime.arrivals.note(f"{source} {shipper}".strip(), batch.events)
     metrics.INTAKE_BATCH.observe(batch.events.height)
     for outcome, lines in (("event", batch.events), ("ignored", batch.ignored), ("rejected", batch.rejected)):

@@ -65,6 +65,9 @@ roles:
   follow:
     replicas: 0 # needs `follow` in the site file, and a volume with the logs
     resources: { requests: { cpu: 500m, memory: 512Mi }, limits: { memory: 2Gi } }
+  pull:
+    replicas: 0 # needs [pull] in the site file, its secrets, and egress to the vendors
+    resources: { requests: { cpu: 100m, memory: 512Mi }, limits: { memory: 2Gi } }
 
 migration:
   resources: { requests: { cpu: 100m, memory: 256Mi }, limits: { memory: 1Gi } }

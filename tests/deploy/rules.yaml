@@ -159,6 +159,7 @@ tests:
       - { series: 'feditd_events_dropped_total{job="feditd"}', values: 0x180 }
       - { series: 'feditd_scoring_seconds_count{job="feditd"}', values: 0+600x180 }
       - { series: 'feditd_source_silent{job="feditd", source="mail"}', values: 1x60 }
+      - { series: 'feditd_pull_failing{job="feditd", source="okta"}', values: 1x60 }
       - { series: 'feditd_wrong_clock_events{job="feditd", source="web", direction="ahead"}', values: 0x20 7x40 }
       - { series: 'feditd_set_aside{job="feditd", stage="scoring"}', values: 0x20 1x40 }
       - { series: 'feditd_frame_losses{job="feditd"}', values: 0x20 1x40 }
@@ -175,6 +176,7 @@ tests:
         eval_time: 40m
         exp_samples:
           - { labels: '{alertname="FeditdSourceSilent"}', value: 1 }
+          - { labels: '{alertname="FeditdPullFailing"}', value: 1 }
           - { labels: '{alertname="FeditdWrongClock"}', value: 1 }
           - { labels: '{alertname="FeditdRebuildDue"}', value: 1 }
           - { labels: '{alertname="FeditdFramesLost"}', value: 1 }

@@ -86,6 +86,13 @@ def test_files_rotated_before_following_began_are_left_alone(following):
     assert following.count() == 0
 
 
+def test_a_file_that_is_no_lines_of_text_is_reported(following):
+    following.append(logons(0).decode().encode("utf-16"))
+
+    assert (following.count(), following.count()) == (0, 0)
+    assert ["feditd replay" in line["reason"] for line in read_rejected(following.site.runtime)] == [True]
+
+
 def test_a_last_line_without_a_line_break_counts_once_the_file_is_still(following):
     following.append(logons(0, 1).rstrip())
     assert following.count() == 1

@@ -165,6 +165,13 @@ def test_a_bad_line_is_rejected_with_its_reason_and_stops_nothing(line, reason):
     assert reason in batch.rejected["reason"].item()
 
 
+@pytest.mark.parametrize("word", ["n/a", "N/A", "-", "null", "unknown", "NaN", "#N/A"])
+def test_a_size_that_is_not_known_does_not_cost_its_event(word):
+    events = parse([GOOD | {"size": word, "attachments": word}, GOOD | {"size": 7}])
+
+    assert events.select("size", "attachments").rows() == [(None, None), (7, None)]
+
+
 def test_a_file_whose_first_line_was_cut_off_is_still_json_lines():
     for cut in ('{"time": "2026-03-02", "user": "ana",', '09:30", "user": "ana"}'):
         assert read(cut.encode() + b"\n" + jsonl([GOOD] * 2)).events["line"].to_list() == [2, 3]

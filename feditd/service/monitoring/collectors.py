@@ -24,6 +24,7 @@ from feditd.federation.crypto.certificates import split_address
 from feditd.federation.site.rounds import read_overviews
 from feditd.learning.model_store import State
 from feditd.service.monitoring import metrics
+from feditd.service.monitoring.pulls import read_pulls
 from feditd.service.monitoring.set_aside import read_set_aside
 from feditd.service.monitoring.sources import read_wrong_clocks
 from feditd.service.monitoring.status import read_status
@@ -121,6 +122,7 @@ def _database(runtime: Runtime) -> Readings:
         metrics.CLOSED.reading({name: closed[name] for name in ("confirmed", "benign", "inconclusive")}),
         metrics.PRECISION.reading(closed["confirmed"] / decided if decided else math.nan),
         metrics.MODELS.reading({state: states[state] for state in get_args(State)}),
+        metrics.PULL_FAILING.reading({pull.source: pull.state != "pulling" for pull in read_pulls(runtime)}),
         metrics.JOINED.reading({task: task in spent for task in metrics.TASKS}),
         metrics.EPSILON.reading({task: spent.get(task, 0) for task in metrics.TASKS}),
     ]

@@ -70,9 +70,14 @@ ROLE_UP = _gauge("role_up", "all", "1 while a role is doing its work, 0 while it
 ROLE_FAILURES = _counter("role_failures", "all", "Times that a role failed and started again.", role=())
 
 LINES = _counter(
-    "lines", "api, intake, follow", "Lines taken in, by what became of them.", outcome=("event", "ignored", "rejected")
+    "lines",
+    "api, intake, follow, pull",
+    "Lines taken in, by what became of them.",
+    outcome=("event", "ignored", "rejected"),
 )
-INTAKE_BATCH = _histogram("intake_batch_events", "api, intake, follow", "Events in a batch that was taken in.", _SIZES)
+INTAKE_BATCH = _histogram(
+    "intake_batch_events", "api, intake, follow, pull", "Events in a batch that was taken in.", _SIZES
+)
 EVENTS_COUNTED = _counter("events_counted", "sequencer", "Events added to a day.")
 EVENTS_DROPPED = _counter(
     "events_dropped", "sequencer", "Events not counted: repeats, those of erased people, and those set aside."
@@ -136,6 +141,7 @@ SOURCE_SILENT = _site(
     "source_silent", "1 for a kind of log that has had no plausible date for over three dates.", "source"
 )
 SOURCE_HEARD = _site("source_last_day_timestamp_seconds", "The start of a source's latest plausible date.", "source")
+PULL_FAILING = _site("pull_failing", "1 while an API or a bucket cannot be read, or no process reads it.", "source")
 WRONG_CLOCK = _site(
     "wrong_clock_events",
     "Events dated ahead or behind, until their source has had none for a day.",

@@ -13,15 +13,18 @@ from typing import IO, NamedTuple
 import polars as pl
 import sqlalchemy as sa
 
-from feditd.dates import DAY_S
 from feditd.errors import InputError, UnavailableError
+from feditd.service.roles.pull.progress import unread
+from feditd.service.roles.pull.role import BACKFILL_OLDER_THAN_S, Puller
+from feditd.service.roles.pull.sources import bucket_sources
 from feditd.service.runtime import Runtime
 from feditd.service.sinks import Sink, receive
-from feditd.service.supervisor import Role, repeat
+from feditd.service.supervisor import Heartbeat, Role, repeat, run_jobs
 from feditd.storage.database import metadata, upsert
 from feditd.stream.events import LINES, MAX_LINE_CHARS, Batch
+from feditd.stream.parsing.containers import MAGIC
 from feditd.stream.parsing.csv import MAX_TITLE_LINES
-from feditd.stream.parsing.lines import blocks
+from feditd.stream.parsing.lines import UTF_16, blocks
 from feditd.stream.parsing.parser import Parser
 from feditd.stream.parsing.rejections import gather
 
@@ -35,7 +38,7 @@ file_cursors = sa.Table(
 _CHUNK_BYTES = 4 << 20
 _CHUNK_LINES = 1 << 18
 _FINISHED_AFTER_S = 60  # a last line with no line break is read once the file has been unchanged this long
-_BACKFILL_OLDER_THAN_S = DAY_S
+_NO_LINES = "is UTF-16 or no text, and cannot be followed; send it with feditd replay"
 _COMPRESSED = {".gz", ".bz2", ".xz", ".zst", ".zip"}
 
 
@@ -49,7 +52,13 @@ class Cursor(NamedTuple):
 def following_roles(runtime: Runtime, sink: Sink) -> dict[str, Role]:
     if not runtime.site.follow:
         return {}
-    return {"follow": lambda heartbeat: repeat(heartbeat, Follower(runtime, sink).step, 0.5)}
+    buckets = Puller(runtime, sink, bucket_sources(runtime.site))
+
+    def follow(heartbeat: Heartbeat) -> None:
+        steps = Follower(runtime, sink).step, buckets.step
+        repeat(heartbeat, lambda: any(run_jobs(steps)), 0.5)
+
+    return {"follow": follow}
 
 
 class Follower:
@@ -78,7 +87,7 @@ class Follower:
     def _files(self) -> dict[Path, bool]:
         """Map each file to whether it is only a rotated copy, such as auth.log.1, of one that the site names."""
         files: dict[Path, bool] = {}
-        for pattern in self._runtime.site.follow:
+        for pattern in (place for place in self._runtime.site.follow if isinstance(place, Path)):
             named = str(pattern / "*" if pattern.is_dir() else pattern)
             files = dict.fromkeys(_matches(named + "[.-]*"), True) | files | dict.fromkeys(_matches(named), False)
         self._read_to_end = {path: stamp for path, stamp in self._read_to_end.items() if path in files}
@@ -92,6 +101,10 @@ class Follower:
         finished = time.time() - status.st_mtime > _FINISHED_AFTER_S
         with path.open("rb") as file:
             head = list(itertools.islice(iter(lambda: file.readline(MAX_LINE_CHARS), b""), MAX_TITLE_LINES))
+            if head and head[0].startswith((*MAGIC, *UTF_16)):
+                receive(self._runtime, self._sink, unread(path.name, _NO_LINES), str(path), None, live=False)
+                self._read_to_end[path] = stamp
+                return False
             origin = _origin(path, head, finished)
             cursor = self._cursor(origin) if origin else None
             is_history = rotated and cursor is None and status.st_mtime < self._since
@@ -105,7 +118,7 @@ class Follower:
         lines = pl.concat([LINES.to_frame(), *self._blocks(chunk)]).with_columns(pl.col("line") + cursor.lines)
         start = next(self._blocks(b"".join(head)), LINES.to_frame())
         batch = self._parse(start.head(cursor.lines), lines, status.st_mtime)
-        live = batch.events["time"] > self._since - _BACKFILL_OLDER_THAN_S
+        live = batch.events["time"] > self._since - BACKFILL_OLDER_THAN_S
         receive(self._runtime, self._sink, batch, str(path), origin, live=live)
         # After a crash just here the lines are sent again, and dropped as duplicates by their positions.
         with self._runtime.database.write() as connection:

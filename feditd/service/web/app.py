@@ -28,6 +28,7 @@ from feditd.service.web.auth import PUBLIC, route_permissions
 from feditd.service.web.auth.accounts import accounts
 from feditd.service.web.console import investigation, pages, sign_in, stamps
 from feditd.service.web.console.rendering import render
+from feditd.service.web.hec import INTAKE_PATHS, hec_router
 from feditd.service.web.limits import SmallBodies
 from feditd.service.web.validation import describe
 from feditd.storage.audit import audit, forbid
@@ -64,7 +65,7 @@ def web_app(runtime: Runtime, sink: Sink, supervisor: Supervisor, *, api: bool) 
         openapi_url=f"{PREFIX}/openapi.json",
     )
     app.state.runtime = runtime
-    app.add_middleware(SmallBodies, exempt={f"{PREFIX}/events", f"{PREFIX}/flows"})
+    app.add_middleware(SmallBodies, exempt={f"{PREFIX}/events", f"{PREFIX}/flows", *INTAKE_PATHS})
     app.add_middleware(_SafeHeaders)
     for kind in (FeditdError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _refuse)
@@ -96,6 +97,7 @@ def _add_console(app: FastAPI, runtime: Runtime, sink: Sink) -> None:
             log.info("the console has no accounts yet; add one with: feditd accounts add NAME --role analyst")
     app.state.token = runtime.token()
     app.include_router(api_router(runtime, _SiteSink(sink)))
+    app.include_router(hec_router(runtime, _SiteSink(sink)), include_in_schema=False)
     for router in (pages.router, investigation.router, stamps.router, sign_in.sign_in_router(runtime)):
         app.include_router(router, include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[("feditd.service.web.console", "static")]))

@@ -61,7 +61,7 @@ def unpack(file: LogFile, stack: ExitStack) -> Iterator[Opened]:
 def _unpack(file: LogFile, stack: ExitStack, allowance: "_Allowance", archives: int) -> Iterator[Opened]:
     with read_errors(file.path):
         packed = stack.enter_context(file.open())
-        stream: Any = xopen(packed, "rb", threads=0)  # type: ignore[call-overload]
+        stream: Any = xopen(packed, "rb", threads=0)
         if archives or stream is not packed:
             stream = stack.enter_context(io.BufferedReader(_Unpacked(stream, allowance if archives else None)))
         start = stream.peek(8)[:8]

@@ -78,8 +78,8 @@ def _listed(members: dict[str, msgspec.Raw]) -> Iterable[str] | None:
     for key in _LISTS:
         if _opens(members.get(key)) == "[":
             return map(_raw_text, items(members[key])) if key == "results" else items(members[key])
-    if _opens(members.get("hits")) == "{" and _opens(hits := _members(members["hits"]).get("hits")) == "[":
-        return items(hits)
+    if _opens(members.get("hits")) == "{" and _opens((hits := _members(members["hits"])).get("hits")) == "[":
+        return items(hits["hits"])
     if _opens(members.get("tables")) == "[":
         return (
             _as_object(table, row)

@@ -48,6 +48,12 @@ def objects(source: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     return in_blocks(_objects(source))
 
 
+def concatenated(body: bytes) -> Iterator[str]:
+    """Yield the objects of a body that needs no line breaks between them."""
+    whole = pl.DataFrame({"line": [1], "text": [body.decode("utf-8-sig", "replace")]}, LINES)
+    return (text for _, text in _objects([whole]))
+
+
 def _objects(source: Iterable[pl.DataFrame]) -> Iterator[tuple[int, str]]:
     held, line, used, depth = bytearray(), 0, 0, 0
 

@@ -30,7 +30,7 @@ def blocks(stream: IO[bytes], encoding: str = "utf-8-sig", block_chars: int = BL
 
 def as_text(stream: IO[bytes], encoding: str) -> io.TextIOWrapper:
     """A byte order mark overrides `encoding`."""
-    buffered: Any = stream if hasattr(stream, "peek") else io.BufferedReader(stream)  # type: ignore[type-var]
+    buffered: Any = stream if hasattr(stream, "peek") else io.BufferedReader(stream)
     start = buffered.peek(3)
     marked = "utf-16" if start.startswith(UTF_16) else "utf-8-sig" if start.startswith(codecs.BOM_UTF8) else encoding
     return io.TextIOWrapper(buffered, marked, errors="replace")

@@ -34,7 +34,11 @@ def files_at(location: Location, site: Site) -> Iterator[LogFile]:
         return
     for path in files_in(Path(location)):
         status = path.stat()
-        yield LogFile(path, status.st_size, status.st_mtime, partial(path.open, "rb"), path == Path(location))
+        yield LogFile(path, status.st_size, status.st_mtime, partial(_open, path), path == Path(location))
+
+
+def _open(path: Path) -> IO[bytes]:
+    return path.open("rb")
 
 
 def files_in(path: Path) -> Iterator[Path]:

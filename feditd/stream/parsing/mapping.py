@@ -19,6 +19,7 @@ _CUT = {field.name: field.max_chars for field in EVENT_FIELDS if field.cut}
 _KNOWN_ACTIONS = {action: action for action in ACTIONS}
 _FAILED = dict.fromkeys(("failure", "failed", "fail", "denied", "blocked"), True)
 _FAILED |= dict.fromkeys(("success", "succeeded", "ok", "allowed", "unknown"), False)
+_NOT_KNOWN = r"(?i)^(?:[-\u2013\u2014?]+|#?n[/.]?a\.?|nan|nil|none|null|\(null\)|unknown|undefined|not available)$"
 _CONTROL = re.compile("[\0-\x1f\x7f-\x9f]")
 
 
@@ -41,6 +42,12 @@ def to_events(format: Format, records: pl.DataFrame, times: Times, accounts: Acc
         for name, limit in _CUT.items()
         if raw[name].null_count() < raw.height and (raw[name].str.len_bytes() > limit).any()
     )
+    numbers = {name: _whole_number(raw[name]) for name in _COUNTS}
+    raw = raw.with_columns(
+        pl.when(~pl.col(name).str.contains(_NOT_KNOWN)).then(name)
+        for name, number in numbers.items()
+        if number.null_count() > raw[name].null_count()
+    )
     read = raw.with_columns(
         fault,
         seconds=seconds,
@@ -49,7 +56,7 @@ def to_events(format: Format, records: pl.DataFrame, times: Times, accounts: Acc
         failed=each_distinct(raw["outcome"], lambda text: _FAILED.get(_word(text)), pl.Boolean),
         blocked=each_distinct(raw["outcome"], lambda text: _word(text) == "blocked" or None, pl.Boolean),
         **{name: each_distinct(raw[name], _word) for name in _WORDS},
-        **{f"{name}_number": _whole_number(raw[name]) for name in _COUNTS},
+        **{f"{name}_number": number for name, number in numbers.items()},
     )
     faulty = read.select(_may_be_faulty()).to_series()
     rejected = REJECTED.to_frame()

@@ -79,12 +79,13 @@ class Parser:
         else:
             yield from self._read_blocks(source)
 
-    def read_body(self, body: bytes) -> Batch:
-        """Read a whole UTF-8 request body. If it is one JSON array, its items count as lines."""
+    def read_body(self, body: bytes, *, concatenated: bool = False) -> Batch:
+        """Read a whole request body. The items of one JSON array count as lines, as do `concatenated` objects."""
         # The rows of a table share a date order, but records that were only sent together do not.
         self._stream |= body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"[", b"{"))
         try:
-            batches = self._read_blocks(in_blocks(enumerate(items(body), 1)))
+            records = json_documents.concatenated(body) if concatenated else items(body)
+            batches = self._read_blocks(in_blocks(enumerate(records, 1)))
         except (msgspec.MsgspecError, RecursionError):
             batches = self.read(text_blocks(io.BytesIO(body), "utf-8-sig"))
         batch = Batch.join(gather(batches, limited=True))

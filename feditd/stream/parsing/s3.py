@@ -99,7 +99,9 @@ def _credentials(settings: S3Settings) -> Any:
         key = settings.access_key_id
         given = {"access_key_id": key.read() if isinstance(key, Secret) else key}
         return given | {"secret_access_key": settings.secret_access_key.read()}
-    has_key = os.environ.get("AWS_ACCESS_KEY_ID") and os.environ.get("AWS_SECRET_ACCESS_KEY")
+    has_key = bool(os.environ.get("AWS_ACCESS_KEY_ID"))
+    if has_key != bool(os.environ.get("AWS_SECRET_ACCESS_KEY")):
+        raise InputError("set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither")
     return {} if has_key or settings.machine_role else {"skip_signature": True}
 
 

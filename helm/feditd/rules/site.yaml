@@ -81,6 +81,11 @@ groups:
         for: 15m
         labels: { severity: warning }
         annotations: { summary: "The source {{ $labels.source }} has had no event for over three dates." }
+      - alert: FeditdPullFailing
+        expr: max by (job, source) (feditd_pull_failing{job="feditd"}) == 1
+        for: 30m
+        labels: { severity: warning }
+        annotations: { summary: "The source {{ $labels.source }} is not being pulled." }
       - alert: FeditdWrongClock
         expr: max by (job, source, direction) (feditd_wrong_clock_events{job="feditd"}) > 0
         labels: { severity: warning }

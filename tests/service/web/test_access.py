@@ -17,6 +17,8 @@ ANYONE = ROLES | {SITE, "nobody", "wrong token"}
 ALLOWED = {
     r"GET /(healthz|readyz|metrics|sign-in)|POST /session": ANYONE,
     r"GET /sign-in/link": set(),  # without a link's code
+    r"GET /services/collector/health.*": ANYONE,
+    r"POST /services/collector.*": {SITE, ADMINISTRATOR},
     r"POST /(events|flows)": {SITE, ADMINISTRATOR},
     r"GET /(findings.*|scores)": {SITE, ANALYST},
     r"GET /(status|health)": ROLES | {SITE},

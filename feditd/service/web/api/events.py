@@ -30,17 +30,22 @@ def events_router(runtime: Runtime, sink: Sink) -> APIRouter:
         idempotency_key: Annotated[str | None, Header()] = None,
     ) -> Receipt:
         """Take JSON Lines, a JSON array, or CSV with its header. The answer comes once the events are durable."""
-        shipper = request.client.host if request.client else ""
 
         def take(batch: Batch, body: bytes) -> Receipt:
-            origin = origin_of(body, idempotency_key)
-            for part in _parts(batch):
-                receive(runtime, sink, part, "http", origin, live=not backfill, shipper=shipper)
+            receive_post(runtime, sink, request, batch, "http", origin_of(body, idempotency_key), live=not backfill)
             return receipt(batch.events.height, batch.ignored.height, batch.rejected)
 
         return await posts.take(request, lambda body: Parser(runtime.site, format).read_body(body), take)
 
     return router
+
+
+def receive_post(
+    runtime: Runtime, sink: Sink, request: Request, batch: Batch, source: str, origin: str | None, *, live: bool
+) -> None:
+    shipper = request.client.host if request.client else ""
+    for part in _parts(batch):
+        receive(runtime, sink, part, source, origin, live=live, shipper=shipper, temporary=True)
 
 
 def _parts(batch: Batch) -> list[Batch]:

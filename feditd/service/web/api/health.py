@@ -12,6 +12,7 @@ from feditd.alerts.findings.findings import findings
 from feditd.alerts.findings.scores import scores
 from feditd.service.admin.rejects import rejects
 from feditd.service.monitoring.arrivals import Arrival, read_arrivals
+from feditd.service.monitoring.pulls import Pull, read_pulls
 from feditd.service.monitoring.set_aside import SetAside, read_set_aside
 from feditd.service.monitoring.sources import Clock, read_wrong_clocks
 from feditd.service.monitoring.status import Status, read_status
@@ -41,6 +42,7 @@ class Health(BaseModel):
     learning: int
     unmatched: int | None  # of those, how many the directory does not list; none without a directory
     arrivals: list[Arrival]
+    pulls: list[Pull]
     wrong_clocks: list[Clock]
     rejected: list[Rejected]
     set_aside: list[SetAside]
@@ -78,6 +80,7 @@ def get_health(context: Operator) -> Health:
         learning=sum(not days for days in learned.values()),
         unmatched=None if listed is None else len(learned.keys() - listed),
         arrivals=arrived,
+        pulls=read_pulls(runtime),
         wrong_clocks=read_wrong_clocks(runtime),
         set_aside=read_set_aside(runtime),
         rejected=[

@@ -29,7 +29,8 @@ _one_large_body = threading.Lock()  # each may take some hundred MB
 
 
 class Posts:
-    def __init__(self, runtime: Runtime, count_rejected: Callable[[int], None]) -> None:
+    def __init__(self, runtime: Runtime, count_rejected: Callable[[int], None], source: str = "http") -> None:
+        self._source = source
         self._runtime = runtime
         self._count_rejected = count_rejected
 
@@ -70,10 +71,10 @@ class Posts:
         """A body that shows no lines counts as one."""
         count = 0
         for lines in _filled_lines(body):
-            keep_rejected(self._runtime, "http", reject(lines, reason))
+            keep_rejected(self._runtime, self._source, reject(lines, reason))
             count += lines.height
         if not count:
-            keep_rejected(self._runtime, "http", reject(pl.DataFrame({"line": [1], "text": [""]}, LINES), reason))
+            keep_rejected(self._runtime, self._source, reject(pl.DataFrame({"line": [1], "text": [""]}, LINES), reason))
         self._count_rejected(count or 1)
 
 

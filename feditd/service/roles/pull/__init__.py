@@ -1,0 +1,1 @@
+"""Logs that the service fetches: from vendors' APIs, and from S3."""
