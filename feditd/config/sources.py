@@ -93,6 +93,7 @@ class SourceKeys(Section):
     formats: dict[str, FormatSettings] = Field(default_factory=dict)
     directory: SitePath | None = None
     service_accounts: tuple[str, ...] = ("svc[-_.]*",)
+    address_databases: tuple[SitePath, ...] = ()
     syslog_until: date | None = None
     follow: tuple[Followed, ...] = ()
     s3: S3Settings = S3Settings()

@@ -66,6 +66,7 @@ EVENT_FIELDS = (
     EventField(20, "label", "text", since=2, cut=True),
     EventField(21, "grantee", "text", since=2, cut=True),
     EventField(22, "detail", "text", since=2, max_chars=2048, cut=True),
+    EventField(23, "factor", "text", since=2, cut=True),
 )
 FIELDS = tuple(one.name for one in EVENT_FIELDS)
 EVENT = pl.Schema({"line": pl.Int64} | {name: dtype for one in EVENT_FIELDS for name, dtype in one.columns.items()})

@@ -230,6 +230,7 @@ SAMPLES = {
                     "Computer": "pc-7.corp.example",
                 },
                 "EventData": windows_data(
+                    SubjectUserSid=_LOGON["TargetUserSid"],
                     SubjectUserName="ana",
                     ObjectServer="Security",
                     ObjectType="File",

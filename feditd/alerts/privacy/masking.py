@@ -17,7 +17,7 @@ _USUAL = {
     "risk": re.compile("low|medium|high"),
     "actor_type": re.compile("service|agent"),
 }
-_WITHOUT_NAME = ("target", "product", "operation", "label")
+_WITHOUT_NAME = ("target", "product", "operation", "label", "factor")
 
 
 def mask(event: dict[str, Any], name: str, hasher: ValueHasher) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from feditd.stream.formats import (
     cert,
     cloudtrail,
     ecs,
+    elastic,
     entra,
     github,
     google_workspace,
@@ -25,7 +26,9 @@ __all__ = ["FORMATS", "Format", "formats_named"]
 # The first whose signature matches wins.
 _CLOUD = (microsoft_365, cloudtrail, okta, google_workspace, entra, github)
 FORMATS = [
-    format for family in (native, ocsf, *_CLOUD, windows, proxies, linux, ecs, cert) for format in family.FORMATS
+    format
+    for family in (native, ocsf, *_CLOUD, windows, proxies, linux, elastic, ecs, cert)
+    for format in family.FORMATS
 ]
 
 

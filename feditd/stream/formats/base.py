@@ -1,7 +1,8 @@
 """A log format is a table: which fields identify it, and how they become an event."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import polars as pl
@@ -10,6 +11,7 @@ from feditd.config import DateOrder
 from feditd.stream.columnar.distinct import each_distinct
 
 MAILBOX = r"[\w.+'-]+@[\w.-]+"
+NOBODY = "-"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,10 @@ class Format:
     - `kind`, the vendor's name for what happened. With it, a record that has no action or user is ignored, not rejected
     - `ignored`, why a valid record is no person's activity
     - `utc`, whether a time without an offset is UTC and not the site's wall clock
+    - `remember`, a key under which later records may find this one's user, or else what `remembered` says
+    - `recall`, such a key. What was remembered under it replaces `user`; for `NOBODY`, the record is ignored
+    - `mail`, the id of a mail of which this record has one recipient
+    - `repeats`, how many times it happened
     """
 
     name: str
@@ -35,6 +41,7 @@ class Format:
     steps: Mapping[str, pl.Expr] = field(default_factory=dict)  # computed in order, for use as fields
     pattern: str | None = None  # its named groups are the fields
     homemade: bool = False  # written by a site's own scripts, so one record may mix spellings
+    if_nobody: str = "names no account"  # why a record that recalls `NOBODY` is ignored
 
     @cached_property
     def fields(self) -> list[str]:
@@ -53,6 +60,34 @@ class Format:
         return sorted(missing)
 
 
+def renamed(
+    format: Format, signature: tuple[str, ...], sources: Mapping[str, str | pl.Expr], name: str | None = None
+) -> Format:
+    """The same product's records in another shape. `sources` says where each field is; the rest are null."""
+    given = {field: sources.get(field, pl.lit(None, pl.String)) for field in format.fields}
+    steps = {
+        field: pl.col(source) if isinstance(source, str) else source
+        for field, source in given.items()
+        if not isinstance(source, str) or source != field
+    }
+    columns = {"product": pl.lit(format.name), **format.columns}
+    steps |= format.steps
+    return replace(format, name=name or format.name, signature=signature, one_of=(), columns=columns, steps=steps)
+
+
+def only(test: pl.Expr, value: pl.Expr) -> pl.Expr:
+    """The value where the test holds, or null. Work on text skips nulls, so this also saves searching it."""
+    return pl.when(test).then(value)
+
+
+def act(named: pl.Expr) -> dict[str, pl.Expr]:
+    """Return the columns `action` and `category` for an act: an action, or an action, a space and a category."""
+    return {
+        "action": map_distinct(named, lambda name: name.partition(" ")[0]),
+        "category": map_distinct(named, lambda name: name.partition(" ")[2] or None),
+    }
+
+
 def first(*values: str | pl.Expr) -> pl.Expr:
     """The first value that is present: vendors write an empty text or a dash for nothing."""
     columns = [pl.col(value) if isinstance(value, str) else value for value in values]
@@ -63,6 +98,16 @@ def map_distinct(value: str | pl.Expr, rule: Callable[[str], str | None]) -> pl.
     """Apply `rule` to a field that has few distinct values. It gets them trimmed and in lower case."""
     return (pl.col(value) if isinstance(value, str) else value).map_batches(
         lambda values: each_distinct(values, lambda text: rule(text.strip().lower())), pl.String, is_elementwise=True
+    )
+
+
+def matches(value: pl.Expr, pattern: str) -> pl.Expr:
+    """Whether a field that has few distinct values holds a pattern, which is tried once for each."""
+    search = re.compile(pattern).search
+    return value.map_batches(
+        lambda values: each_distinct(values, lambda text: bool(search(text)), pl.Boolean),
+        pl.Boolean,
+        is_elementwise=True,
     )
 
 
@@ -78,6 +123,17 @@ def look_up(value: str | pl.Expr, table: Mapping[str, str]) -> pl.Expr:
 
 def listed(table: Mapping[str, str]) -> dict[str, str]:
     return {name.strip().lower(): key for key, names in table.items() for name in names.split(",") if name.strip()}
+
+
+def by_family(table: Mapping[str, str]) -> Callable[[str], str | None]:
+    """Like `listed`, as a function. A name that ends in a dot stands for all the names under it."""
+    names = listed(table)
+
+    def find(name: str) -> str | None:
+        families = (name[: end + 1] for end in reversed(range(min(len(name), 100))) if name[end] == ".")
+        return next((names[one] for one in (name, *families) if one in names), None)
+
+    return find
 
 
 def label(*cases: tuple[pl.Expr, str]) -> pl.Expr:

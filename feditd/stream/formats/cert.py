@@ -7,6 +7,7 @@ from feditd.stream.formats.base import Format, is_true, translate, without_sende
 
 def _cert(signature: str, **columns: pl.Expr) -> Format:
     shared = {"time": pl.col("date"), "user": pl.col("user"), "id": pl.col("id"), "host": pl.col("pc")}
+    shared["product"] = pl.lit(None, pl.String)
     return Format("cert", ("pc", signature, "date", "user"), shared | columns, "month-first")
 
 

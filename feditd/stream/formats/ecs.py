@@ -6,17 +6,20 @@ from collections.abc import Callable
 import polars as pl
 
 from feditd.stream.events import ACTIONS
-from feditd.stream.formats import cloudtrail, google_workspace, microsoft_365, okta
-from feditd.stream.formats.base import MAILBOX, Format, first, label, listed, mail_addresses, map_distinct, whole
+from feditd.stream.formats import cloudtrail, github, google_workspace, microsoft_365, okta
+from feditd.stream.formats.base import MAILBOX, Format, act, first, label, mail_addresses, map_distinct, whole
+from feditd.stream.formats.elastic import ORIGIN
 from feditd.stream.formats.web import request
 
-# `event.action` keeps the vendor's own name, which is more specific than ECS's categories.
+# `event.action` keeps the vendor's own name, which is more specific than ECS's categories. A record that
+# still has the vendor's own fields is read by `elastic`.
 _VENDORS: dict[str, Callable[[str], str | None]] = {
-    "o365": listed(microsoft_365.ACTIONS).get,
-    "aws": listed(cloudtrail.ACTIONS).get,
-    "okta": okta.action_of,
-    "google_workspace": google_workspace.ACTIONS.get,
-    "gsuite": google_workspace.ACTIONS.get,
+    "o365": microsoft_365.act_without_parameters,
+    "aws": cloudtrail.act_of,
+    "okta": okta.act_of,
+    "github": github.act_of,
+    "google_workspace": google_workspace.ACTS.get,
+    "gsuite": google_workspace.ACTS.get,
 }
 # The first row that matches applies: a category, then a pattern for the types and the action, then what it means.
 _RULES = [
@@ -88,10 +91,10 @@ _recipients = pl.concat_str(
 )
 _failed = pl.any_horizontal(
     pl.col("event.outcome") == "failure",
-    pl.col("event.type").str.contains("denied", literal=True),
-    _word.is_in(["login_failure", "TCP_DENIED"]),
+    _word == "login_failure",
     pl.col("system.auth.sudo.error").is_not_null(),
 )
+_blocked = pl.col("event.type").str.contains("denied", literal=True) | (_word == "TCP_DENIED")
 _removable = _word.str.contains("(?i)removable|usb")
 _remote = _ssh | _word.str.contains("(?i)remote|vpn") | pl.col("network.protocol").is_in(["ssh", "rdp"])
 _guest = (pl.col("o365.audit.TargetUserOrGroupType") == "Guest") | _word.str.contains("(?i)external|invitation")
@@ -130,29 +133,34 @@ FORMATS = [
             .then(_request["size"])
             .otherwise(pl.coalesce(whole("file.size"), whole("source.bytes"))),
             "attachments": pl.when(_mail).then(pl.col("email.attachments").str.count_matches('"file[".]').fill_null(0)),
-            "outcome": label((_failed, "failure")),
+            "outcome": label((_blocked, "blocked"), (_failed, "failure")),
             "category": label(
                 ((_action == "logon") & _remote, "remote"),
                 (_action.is_in(["file_write", "file_copy"]) & _removable, "to_removable"),
                 ((_action == "share") & _word.str.contains("(?i)anonymous|public"), "anonymous"),
                 ((_action == "share") & _guest, "external"),
-            ).fill_null(pl.when(_url.is_not_null()).then(first("url.category", "rule.category"))),
+            )
+            .fill_null(act(pl.col("_act"))["category"])
+            .fill_null(pl.when(_url.is_not_null()).then(first("url.category", "rule.category"))),
+            "operation": _word,
+            **ORIGIN,
             "ignored": label(
                 (pl.col("event.kind").is_in(["alert", "signal", "metric", "state"]), "an alert or a measurement"),
-                (pl.col("o365.audit.UserType").is_in(microsoft_365.NO_PERSON), "a service account"),
+                (pl.col("o365.audit.UserType").is_in(["3", "4", "7", "8"]), "a service account"),
                 (pl.col("system.auth.ssh.event") == "Invalid", "an account that does not exist"),
                 (_mail & (pl.col("email.direction") == "inbound"), "mail from outside"),
             ),
         },
         one_of=("event.action", "event.category", "event.kind", "event.type", "user.name"),
         steps={
-            "_action": map_distinct(_described, _action_of),
+            "_act": map_distinct(_described, _action_of),
             "_url": pl.when(pl.col("url.original").str.starts_with("/"))
             .then(first("url.full", pl.col("url.domain") + pl.col("url.original")))
             .otherwise(first("url.full", "url.original", "url.domain")),
             "_from_vendor": first("event.dataset", "event.module")
             .str.contains(rf"^(?:azure|{'|'.join(_VENDORS)})\b")
             .fill_null(False),
+            "_action": act(pl.col("_act"))["action"],
         },
     )
 ]

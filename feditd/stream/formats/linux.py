@@ -1,84 +1,161 @@
 """Linux's authentication log: sshd, sudo, su, logins and the account tools, from syslog or the journal."""
 
 import re
+from dataclasses import replace
 
 import polars as pl
 
-from feditd.stream.formats.base import Format, first, label
+from feditd.stream.formats import commands
+from feditd.stream.formats.base import NOBODY, Format, act, first, label, only
+from feditd.stream.formats.values import details
 
 _STAMP = r"[A-Z][a-z]{2} +[0-9]{1,2} (?:[0-9]{4} )?[0-9:.]{8,15}|[0-9]{4}-[0-9-]{5}[T ][0-9:.]+(?:Z|[+-][0-9:]+)?"
+_ORIGIN = rf"(?:<[0-9]+>(?:1 )?)?(?P<stamp>{_STAMP}) +(?P<machine>[^ ]+) +"
 # RFC 3164 as rsyslog writes it to files, with either kind of time. RFC 5424 follows the bar.
-_HEADER = (
-    rf"(?:<[0-9]+>(?:1 )?)?(?P<stamp>{_STAMP}) +(?P<machine>[^ ]+) +(?P<program>[^ :\[]*)"
-    r"(?:(?:\[[0-9]+\])?: *| [^ ]+ [^ ]+ (?:-|(?:\[[^\]]*\])+) +)"
-)
-SYSLOG_HEADER = re.sub(r"\?P<\w+>", "?:", _HEADER)
+_PROGRAM = r"(?P<program>[^ :\[]*)(?:(?:\[(?P<pid>[0-9]+)\])?: *| (?P<process>[^ ]+) [^ ]+ (?:-|(?:\[[^\]]*\])+) +)"
+SYSLOG_HEADER = re.sub(r"\?P<\w+>", "?:", _ORIGIN + _PROGRAM)
 
-_SSH = r"^(?:Accepted|Failed) [^ ]+ for ([^ ]+) from [^ ]+ port "
+_ATTEMPT = r"^(?:(?:Accepted|Failed) [^ ]+|error: PAM: Authentication failure) for ([^ ]+) from [^ ]+"
+# With keys, the end of the connection is all that sshd logs of a failure.
+_GAVE_UP = (
+    r"^(?:(?:Connection (?:closed|reset) by|Disconnected from|Disconnecting) authenticating user"
+    r"|(?:error: )?maximum authentication attempts exceeded for|Failed keyboard-interactive/pam for"
+    r") ([^ ]+) (?:from )?[0-9a-fA-F.:]+ port "
+)
+_NOT_ALLOWED = r"^User ([^ ]+) from [^ ]+ not allowed because"
 _SESSIONS = "sshd|login|gdm-password|lightdm|sddm"
 _CONSOLES = "login|gdm-password|lightdm|sddm"
-_TAMPERING = (
-    r"COMMAND=(?:\S*/)?(?:auditctl -(?:D|e ?0)|setenforce 0|systemctl (?:stop|disable|mask) (?:auditd|rsyslog)"
-    r"|service (?:auditd|rsyslog) stop|(?:rm|shred|truncate) .*/var/log/|journalctl .*--vacuum)"
+_ACCOUNT_TOOLS = r"^(?:\S*/)?(?:useradd|userdel|usermod|adduser|deluser|passwd|chage|gpasswd)(?: |$)"
+_PRIVILEGED_GROUP = (
+    r"(?:-\w*G[ ,\w]*?[ ,]|--groups[ =,\w]*?|(?:adduser|gpasswd -a) +[\w.-]+ +)(sudo|wheel|admin|root)(?:[ ,]|$)"
 )
-_ACCOUNT_TOOLS = r"COMMAND=(?:\S*/)?(?:useradd|userdel|usermod|adduser|deluser|passwd|chage)(?: |$)"
+_AGAIN = r"^last message repeated ([0-9]+) times?$"
 
 
-def authentication(program: pl.Expr, message: pl.Expr) -> tuple[dict[str, pl.Expr], dict[str, pl.Expr]]:
-    """Return the steps and the columns that a program's message gives.
+def linux(signature: tuple[str, ...], time: pl.Expr, host: pl.Expr, process: pl.Expr | None = None) -> Format:
+    """The signature starts with the fields for the program and its message. `process` is the program's number.
 
     One logon writes several lines, from the program and from PAM. Exactly one of them counts.
     """
-    text, name = pl.col("_message"), pl.col("_program")
-    steps = {
-        "_program": program.str.extract(r"([^/]*)$"),
-        "_message": message.str.strip_chars().str.replace(r"^message repeated [0-9]+ times: \[ ?(.*)\]$", "${1}"),
-        "_ssh": pl.when(name.str.starts_with("sshd")).then(text.str.extract(_SSH)),
-        "_sudo": pl.when(name == "sudo").then(text.str.extract(r"^([^ ]+) : (?:.* ; )?COMMAND=")),
-        "_su": text.str.extract(r"^pam_unix\(su(?:-l)?:session\): session opened for user [^ ]+ by ([^ (]+)"),
-        "_opened": text.str.extract(rf"^pam_unix\((?:{_CONSOLES}):session\): session opened for user ([^ (]+)"),
-        "_refused": text.str.extract(rf"^pam_unix\((?:{_CONSOLES}):auth\): authentication failure;.* user=([^ ]+)"),
-        "_closed": text.str.extract(rf"^pam_unix\((?:{_SESSIONS}):session\): session closed for user ([^ ]+)"),
-        "_password": text.str.extract(r"^pam_unix\(passwd:chauthtok\): password changed for ([^ ]+)"),
+    text, name, of_ssh, command = pl.col("_message"), pl.col("_program"), pl.col("_of_ssh"), pl.col("_command")
+    of_pam, message = pl.col("_of_pam"), pl.col(signature[1]).str.strip_chars()
+    repeated = only(message.str.starts_with("message repeated "), message)
+    users = {
+        "_gave_up": of_ssh.str.extract(_GAVE_UP),
+        "_ssh": of_ssh.str.extract(_ATTEMPT),
+        "_barred": of_ssh.str.extract(_NOT_ALLOWED),
+        "_sudo": only(name == "sudo", text).str.extract(r"^([^ ]+) : (?:.* ; )?COMMAND="),
+        "_su": of_pam.str.extract(r"^pam_unix\(su(?:-l)?:session\): session opened for user [^ ]+ by ([^ (]+)"),
+        "_not_su": of_pam.str.extract(r"^pam_unix\(su(?:-l)?:auth\): authentication failure;.* ruser=([^ ]+)"),
+        "_opened": of_pam.str.extract(rf"^pam_unix\((?:{_CONSOLES}):session\): session opened for user ([^ (]+)"),
+        "_refused": of_pam.str.extract(rf"^pam_unix\((?:{_CONSOLES}):auth\): authentication failure;.* user=([^ ]+)"),
+        "_closed": of_pam.str.extract(rf"^pam_unix\((?:{_SESSIONS}):session\): session closed for user ([^ ]+)"),
+        "_password": of_pam.str.extract(r"^pam_unix\(passwd:chauthtok\): password changed for ([^ ]+)"),
     }
-    ssh, sudo, su, opened, refused, closed, password = (pl.col(step).is_not_null() for step in list(steps)[2:])
-    not_allowed = text.str.contains(r"^[^ ]+ : [^;=]*(?:NOT|not allowed|incorrect password|password is required)")
-    unknown = name.str.starts_with("sshd") & text.str.contains(r"^(?:Invalid user|Failed [^ ]+ for invalid user) ")
-    return steps, {
-        "kind": name + " message",
-        "user": pl.coalesce(list(steps)[2:]),
-        "action": label(
-            (ssh | opened | refused, "logon"),
-            (closed, "logoff"),
-            (sudo & text.str.contains(_TAMPERING), "tamper"),
-            (password | (sudo & text.str.contains(_ACCOUNT_TOOLS)), "account_change"),
-            (sudo | su, "privilege_use"),
+    gave_up, ssh, barred, sudo, su, not_su, opened, refused, closed, password = (
+        pl.col(one).is_not_null() for one in users
+    )
+    by_ssh, changes_account, user = gave_up | ssh | barred, command.str.contains(_ACCOUNT_TOOLS), pl.coalesce(*users)
+    origin = only(by_ssh, of_ssh).str.extract(
+        r" (?:from|authenticating user [^ ]+) ([0-9a-fA-F]*[.:][^ ]*|[^ ]+)(?: port | not |$)"
+    )
+    port = only(by_ssh, of_ssh).str.extract(r" port ([0-9]+)")
+    steps = {
+        "_program": pl.col(signature[0]).str.extract(r"[^/]*$", 0),
+        "_message": repeated.str.extract(r"^message repeated [0-9]+ times: \[ ?(.*?) ?\]$").fill_null(message),
+        "_of_ssh": only(name.str.starts_with("sshd"), text),
+        "_of_pam": only(text.str.starts_with("pam_unix("), text),
+        **users,
+        "_command": only(sudo, text).str.splitn("COMMAND=", 2).struct.field("field_1"),
+        "_address": origin,
+        "_port": port,
+        "_purpose": commands.purpose(command),
+        "_group": only(changes_account, command).str.extract(_PRIVILEGED_GROUP),
+        "_connection": pl.concat_str(
+            host,
+            pl.coalesce(*([] if process is None else [process]), "_port", pl.lit("")),
+            user,
+            "_address",
+            separator="/",
         ),
-        "outcome": label(((ssh & text.str.starts_with("Failed")) | (sudo & not_allowed) | refused, "failure")),
-        "category": label((ssh, "remote")),
-        "address": pl.when(ssh).then(text.str.extract(r" from ([^ ]+) port ")),
+        "_act": commands.act_for(pl.col("_purpose")).fill_null(
+            label(
+                (by_ssh, "logon remote"),
+                (opened | refused, "logon"),
+                (closed, "logoff"),
+                (pl.col("_group").is_not_null(), "permission_change privileged"),
+                (password | changes_account, "account_change"),
+                (sudo | su | not_su, "privilege_use"),
+            )
+        ),
+    }
+    not_allowed = only(sudo, text).str.contains(
+        r"^[^ ]+ : [^;=]*(?:NOT|not allowed|incorrect password|password is required)"
+    )
+    wrong = ssh & ~text.str.starts_with("Accepted") & ~gave_up
+    unknown = of_ssh.str.contains(r"^Invalid user | (?:for|by|from|Disconnecting) (?:invalid|illegal) user ")
+    columns = {
+        "time": time,
+        "host": host,
+        "kind": name + " message",
+        "operation": name.str.strip_suffix("-session").str.strip_suffix("-auth"),
+        "user": user,
+        **act(pl.col("_act")),
+        # A connection whose wrong passwords have been counted does not fail once more when it ends.
+        "remember": only(wrong, pl.col("_connection")),
+        "remembered": pl.lit(NOBODY),
+        "recall": only(gave_up, pl.col("_connection")),
+        "id": only(gave_up, pl.concat_str("_connection", "_port", time.str.replace(r"[.,][0-9]+", ""), separator="/")),
+        "repeats": repeated.str.extract("[0-9]+", 0),
+        "outcome": label((barred, "blocked"), (wrong | gave_up | not_allowed | refused | not_su, "failure")),
+        "address": pl.col("_address"),
         # The program alone, since arguments may hold passwords.
-        "target": pl.when(sudo).then(text.str.extract(r"COMMAND=([^ ]+)")),
+        "target": command.str.extract(r"^[^ ]+", 0),
+        "detail": details(
+            **{"as": only(sudo | su, text).str.extract(r"(?:; USER=|opened for user )([^ (]+)")},
+            group=pl.col("_group"),
+            Command=pl.col("_purpose"),
+        ),
         "ignored": label((unknown, "an account that does not exist")),
     }
+    return Format("linux-auth", signature, columns, steps=steps, if_nobody="the end of a failed logon that is counted")
 
 
-def _linux(signature: tuple[str, ...], time: pl.Expr, host: pl.Expr, pattern: str | None = None) -> Format:
-    steps, columns = authentication(pl.col(signature[0]), pl.col(signature[1]))
-    return Format("linux-auth", signature, columns | {"time": time, "host": host}, steps=steps, pattern=pattern)
+def _syslog() -> Format:
+    """BSD's syslog says only that a machine's last message was repeated."""
+    again = pl.col("_again")
+
+    def last(field: str) -> pl.Expr:
+        own = only(again.is_null(), pl.col(field).fill_null(""))
+        return own.forward_fill().over("machine").fill_null("system")
+
+    pid = pl.coalesce("pid", pl.col("process").replace("-", None))
+    format = linux(("_writer", "_text"), pl.col("stamp"), pl.col("machine"), pid)
+    steps = {
+        "_again": pl.coalesce("bare", "message").str.extract(_AGAIN),
+        "_writer": last("program"),
+        "_text": last("message"),
+    }
+    return replace(
+        format,
+        signature=("stamp",),
+        steps=steps | dict(format.steps),
+        columns={**format.columns, "repeats": pl.coalesce(again, format.columns["repeats"])},
+        pattern=rf"^{_ORIGIN}(?:(?P<bare>last message repeated [0-9]+ times?)$|{_PROGRAM}(?P<message>.*))",
+    )
 
 
 FORMATS = [
-    _linux(("program", "message"), pl.col("stamp"), pl.col("machine"), rf"^(?:{_HEADER})(?P<message>.*)"),
-    # Such as "last message repeated 2 times", which may name no host or program.
+    _syslog(),
+    # These may name no host or program.
     Format(
         "linux-auth",
         ("stamp",),
         {"kind": pl.lit("system message")},
         pattern=rf"^(?:<[0-9]+>)?(?P<stamp>{_STAMP}) .*(?:last message repeated [0-9]+ times?|-- MARK --)$",
     ),
-    _linux(("SYSLOG_IDENTIFIER", "MESSAGE"), first("__REALTIME_TIMESTAMP", "date"), pl.col("_HOSTNAME")),
+    linux(("SYSLOG_IDENTIFIER", "MESSAGE"), first("__REALTIME_TIMESTAMP", "date"), pl.col("_HOSTNAME"), pl.col("_PID")),
     # Vector's journald and syslog sources rename these.
-    _linux(("SYSLOG_IDENTIFIER", "message"), first("__REALTIME_TIMESTAMP", "timestamp"), pl.col("host")),
-    _linux(("appname", "message", "facility"), pl.col("timestamp"), first("hostname", "host")),
+    linux(("SYSLOG_IDENTIFIER", "message"), first("__REALTIME_TIMESTAMP", "timestamp"), pl.col("host"), pl.col("_PID")),
+    linux(("appname", "message", "facility"), pl.col("timestamp"), first("hostname", "host"), pl.col("procid")),
 ]

@@ -3,7 +3,8 @@
 import polars as pl
 
 from feditd.stream.formats import cloudtrail, github, okta
-from feditd.stream.formats.base import Format, first, label, listed, mail_addresses, map_distinct, whole
+from feditd.stream.formats.base import Format, act, first, label, listed, mail_addresses, map_distinct, only, whole
+from feditd.stream.formats.values import coordinates, country, network, risk
 from feditd.stream.formats.web import request
 
 # By class and activity, or by class alone. 4010 is the older number of 6006.
@@ -11,10 +12,13 @@ _ACTIONS = listed(
     {
         "logon": "3002/1, 3002/3, 3002/6",
         "logoff": "3002/2",
-        "account_change": "3001",
-        "permission_change": "3001/7, 3001/8, 3005, 3006, 1001/7",
+        "account_change": "3001, 3007",
+        "account_change mfa_added": "3001/10",
+        "account_change mfa_removed": "3001/11",
+        "config_change": "3004/1, 3004/3, 3004/4",
+        "permission_change": "3001/7, 3001/8, 3005, 3006, 3008, 1001/7",
         "privilege_use": "3003, 1007/5",
-        "tamper": "1008/1, 1008/2, 1008/7, 1008/10",
+        "tamper audit": "1008/1, 1008/2, 1008/7, 1008/10",
         "process_start": "1007/1",
         "file_read": "1001/2, 1001/14, 6006/9, 6006/14, 6001/2, 4006/2",
         "file_write": "1001/1, 1001/3, 1001/5, 1001/10, 6006/3, 6006/5, 6006/7, 6006/8, 6001/1, 6001/3, 4006/3, 4006/5",
@@ -30,12 +34,15 @@ _ACTIONS = listed(
         "api": "6003",
     }
 )
-_OPERATIONS = listed(cloudtrail.ACTIONS) | listed(github.ACTIONS)
-_INBOUND, _SYSTEM_USER, _FAILURE, _DENIED = "1", "3", "2", "2"
+_INBOUND, _SYSTEM_USER, _SERVICE_USER, _FAILURE, _DENIED = "1", "3", "4", "2", "2"
 
 
 def _action_of(kind: str) -> str | None:
     return _ACTIONS.get(kind.replace("4010/", "6006/"), _ACTIONS.get(kind.partition("/")[0]))
+
+
+def _act_of_operation(name: str) -> str | None:
+    return okta.act_of(name) or github.act_of(name) if "." in name else cloudtrail.act_of(name)
 
 
 def _account(user: str) -> pl.Expr:
@@ -43,7 +50,7 @@ def _account(user: str) -> pl.Expr:
     return first(f"{user}.email_addr", f"{user}.name")
 
 
-_action, _logon_type = pl.col("_action"), pl.col("logon_type_id")
+_action, _logon_type = pl.col("_listed"), pl.col("logon_type_id")
 _session = pl.col("class_uid").is_in(["3002", "3003"])
 _request = request(
     pl.col("http_request.http_method"),
@@ -54,7 +61,13 @@ _request = request(
 _mail, _web = _action == "mail_send", _action == "web"
 _sender = first("email.from", "email.smtp_from")
 _recipients = pl.concat_str("email.to", "email.cc", "email.smtp_to", separator=" ", ignore_nulls=True)
-_failed = (pl.col("status_id") == _FAILURE) | (pl.col("status") == "Failure") | (pl.col("action_id") == _DENIED)
+_failed = (pl.col("status_id") == _FAILURE) | (pl.col("status") == "Failure")
+_blocked = (pl.col("action_id") == _DENIED) | (pl.col("disposition_id") == _DENIED)
+_user_type = pl.when(_session).then("user.type_id").otherwise("actor.user.type_id")
+_act, _operation = act(pl.col("_act")), pl.col("api.operation")
+_networked = (_action == "logon") & _logon_type.is_in(["3", "8"])
+_machine = first("device.hostname", "device.name")
+_location = "src_endpoint.location"
 
 FORMATS = [
     Format(
@@ -71,25 +84,39 @@ FORMATS = [
             .otherwise(
                 pl.coalesce(_account("actor.user"), first("actor.process.user.name", "src_endpoint.owner.name"))
             ),
-            "action": pl.when(_web)
-            .then(_request["action"])
-            .when(_action == "api")
-            .then(map_distinct("api.operation", lambda name: _OPERATIONS.get(name) or okta.action_of(name)))
-            .otherwise(_action),
+            "actor_type": label((_user_type == _SERVICE_USER, "service")),
+            "operation": first(_operation, "metadata.event_code", "type_name"),
+            "action": pl.when(_web).then(_request["action"]).otherwise(_act["action"]),
             "id": pl.col("metadata.uid"),
-            "host": first("device.hostname", "device.name", "src_endpoint.hostname"),
+            "host": first(only(~_networked.fill_null(False), _machine), "src_endpoint.hostname"),
             "address": first("src_endpoint.ip"),
             "target": pl.when(_mail)
             .then(mail_addresses(_recipients, _sender))
+            .when(_networked)
+            .then(first("dst_endpoint.hostname", _machine))
             .otherwise(first("_url", "file.path", "file.name", "process.file.path", "process.name", "api.operation")),
             "size": pl.when(_web)
             .then(_request["size"])
             .otherwise(pl.coalesce(whole("file.size"), whole("email.size"))),
             "attachments": pl.col("email.files").str.count_matches('"name": '),
-            "outcome": label((_failed, "failure")),
+            "outcome": label((_blocked, "blocked"), (_failed, "failure")),
             "category": pl.when(_web)
             .then(first("http_request.url.categories"))
-            .otherwise(label((_logon_type.is_in(["10", "12"]) | (pl.col("is_remote") == "true"), "remote"))),
+            .otherwise(
+                label(
+                    (_networked, "network"),
+                    (_logon_type.is_in(["10", "12"]) | (pl.col("is_remote") == "true"), "remote"),
+                    ((_action == "logon") & pl.col("cloud.provider").is_not_null(), "remote"),
+                ).fill_null(_act["category"])
+            ),
+            "factor": label(((_action == "logon") & (pl.col("is_mfa") == "true"), "second factor")),
+            "country": country(f"{_location}.country"),
+            "coordinates": coordinates(f"{_location}.lat", f"{_location}.long"),
+            "network": network("src_endpoint.autonomous_system.number", f"{_location}.isp"),
+            "device": first("device.uid"),
+            "client": first("http_request.user_agent"),
+            "risk": risk("risk_level"),
+            "label": first("file.confidentiality").replace(["Unknown", "Not Confidential"], None),
             "ignored": label(
                 (_logon_type.is_in(["1", "4", "5"]), "a service or a scheduled task"),
                 (~_session & (pl.col("actor.user.type_id") == _SYSTEM_USER), "a service account"),
@@ -98,7 +125,8 @@ FORMATS = [
         },
         steps={
             "_kind": pl.concat_str("class_uid", pl.col("activity_id").fill_null("0"), separator="/"),
-            "_action": map_distinct("_kind", _action_of),
+            "_listed": map_distinct("_kind", _action_of),
+            "_act": pl.when(_action == "api").then(map_distinct(_operation, _act_of_operation)).otherwise(_action),
             "_url": first("http_request.url.url_string", "http_request.url.hostname"),
         },
     )

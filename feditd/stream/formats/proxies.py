@@ -4,6 +4,7 @@ import polars as pl
 
 from feditd.stream.formats.base import Format, first, label, whole
 from feditd.stream.formats.linux import SYSLOG_HEADER
+from feditd.stream.formats.values import country
 from feditd.stream.formats.web import request
 
 _SQUID = Format(
@@ -15,7 +16,7 @@ _SQUID = Format(
         "kind": pl.col("method"),
         "address": pl.col("client"),
         "target": pl.col("url"),
-        "outcome": label((pl.col("result").str.contains("DENIED"), "failure")),
+        "outcome": label((pl.col("result").str.contains("DENIED"), "blocked")),
         # The native log has no request size, so uploads cannot be seen.
         **request(pl.col("method"), pl.col("url"), pl.lit(None, pl.String), pl.col("bytes")),
     },
@@ -49,11 +50,16 @@ def _zscaler(above: str, pattern: str | None = None) -> Format:
         "address": field("cip", "ClientIP"),
         "target": pl.col("_url"),
         "category": field("urlcat", "urlcategory"),
-        "outcome": label((field("action").str.contains("(?i)block"), "failure")),
+        "outcome": label((field("action").str.contains("(?i)block"), "blocked")),
+        "client": field("useragent", "ua", "eua"),
+        "country": country(field("srcip_country")),
         **request(field("reqmethod", "requestmethod"), pl.col("_url"), whole("_sent"), whole("_received")),
     }
     one_of = (above + "urlcat", above + "urlcategory")
-    return Format("zscaler", (above + "action",), columns, one_of=one_of, steps=steps, pattern=pattern)
+    # Other products also log an action and a URL's category.
+    unless = tuple(above + name for name in ("srcuser", "SourceUser", "userEmailAddress", "scanResult", "sourceIp"))
+    signature = (above + "action",)
+    return Format("zscaler", signature, columns, one_of=one_of, unless=unless, steps=steps, pattern=pattern)
 
 
 _CELL = '"[^"]*",'

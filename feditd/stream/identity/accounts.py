@@ -9,13 +9,15 @@ from feditd.config import Site
 from feditd.stream.vocabulary.domains import Categories
 
 _BUILT_IN = re.compile(
-    r"(?:nt authority|nt service|nt-autorität|autorite nt|window manager|font driver host|iis apppool|sharepoint)\\.*"
+    r"(?:nt[ -](?:authority|service|autorität|instans|hallinta|myndighet)|(?:autorite|autoridade|zarządzanie) nt"
+    r"|window manager|font driver host|iis apppool|sharepoint)\\.*"
     r"|system|local ?system|local service|network service|anonymous logon|(?:dwm|umfd)-\d+|s-1-5-(?:7|18|19|20)|krbtgt"
     r"|healthmailbox[0-9a-f]+(?:@.*)?|app@sharepoint|system@okta\.com|urn:spo:anon.*|anonymous|not available|unknown"
     r"|daemon|nobody|www-data|sshd|gdm|lightdm"
 )
 _KNOWN_SERVICE = re.compile(r"msol_[0-9a-f]+|sync_.*_[0-9a-f]{12}@.*|serviceprincipal_.*|.*\.gserviceaccount\.com")
 SERVICE = "service:"  # starts the account of an event whose log says that a program acted
+_GUEST_PREFIX = re.compile(r"^(?:urn(?::|%3a)spo(?::|%3a)guest(?:#|%23)|live\.com#|mail#)")
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 _PRIVATE_REALM = re.compile(r"[^.]+|.*\.(?:local|lan|internal|corp)")
 
@@ -31,10 +33,10 @@ class Accounts:
 
     def short(self, account: str) -> str:
         """Return `ana` for `CORP\\ana`, `ana@corp.com` and `Ana`. An outsider keeps their domain."""
-        name = spelling(account).removeprefix("i:0#.f|membership|")
+        name = _guests_own(spelling(account).removeprefix("i:0#.f|membership|"))
         name = name.rpartition("\\")[2] or name
         local, _, domain = name.rpartition("@")
-        if not local or "#ext#" in local:
+        if not local:
             return name
         is_ours = domain in self._tenants or _PRIVATE_REALM.fullmatch(domain)
         return local if is_ours or self._categories.of_recipient(domain) == "internal" else name
@@ -58,6 +60,13 @@ class Accounts:
         if name.partition("@")[0].endswith("$"):
             return "a machine account"
         return "a service account" if _BUILT_IN.fullmatch(name) else None
+
+
+def _guests_own(name: str) -> str:
+    """Microsoft also spells `bo@x.com` as `bo_x.com#ext#@corp.onmicrosoft.com` and `urn:spo:guest#bo@x.com`."""
+    if "#ext#" in name:
+        return "@".join(name.partition("#ext#")[0].rsplit("_", 1))
+    return _GUEST_PREFIX.sub("", name)
 
 
 def spelling(account: str) -> str:

@@ -3,16 +3,22 @@
 import re
 from functools import cache, lru_cache
 
+import numpy as np
 import polars as pl
 
 from feditd.stream.columnar.distinct import distinct, each_distinct, spread
 from feditd.stream.events import ACTIONS, EVENT, EVENT_FIELDS, FIELDS, IGNORED, MAX_FIELD_CHARS, REJECTED, Action, Batch
 from feditd.stream.formats import Format
+from feditd.stream.formats.base import NOBODY, without_sender
 from feditd.stream.identity.accounts import SERVICE, Accounts
 from feditd.stream.parsing.csv import without_empties
+from feditd.stream.parsing.earlier_records import EarlierRecords
 from feditd.stream.parsing.timestamps import Times
 
-_COLUMNS = (*FIELDS, "ignored", "kind")
+_COLUMNS = (*FIELDS, "ignored", "kind", "remember", "remembered", "recall", "mail", "repeats")
+MOST_REPEATS = 1000  # of one line
+_REPEATS_IN_A_FLOOD = 10  # if a batch's lines stand for more than `_FLOOD` events, and this many for each line
+_FLOOD = 10_000
 _WORDS = [field.name for field in EVENT_FIELDS if field.kind == "word"]
 _COUNTS = {field.name: field.expected for field in EVENT_FIELDS if field.kind == "count"}
 _CUT = {field.name: field.max_chars for field in EVENT_FIELDS if field.cut}
@@ -23,9 +29,15 @@ _NOT_KNOWN = r"(?i)^(?:[-\u2013\u2014?]+|#?n[/.]?a\.?|nan|nil|none|null|\(null\)
 _CONTROL = re.compile("[\0-\x1f\x7f-\x9f]")
 
 
-def to_events(format: Format, records: pl.DataFrame, times: Times, accounts: Accounts) -> Batch:
+def to_events(
+    format: Format, records: pl.DataFrame, times: Times, accounts: Accounts, earlier: EarlierRecords
+) -> Batch:
     """Map records (`line`, `text`, and each field under its name with a leading dot) to events."""
     raw = _columns(format, records)
+    seconds, zoned, fault = times.read(raw["time"])
+    raw = raw.with_columns(fault, seconds=seconds, zoned=zoned | raw["utc"])
+    if "recall" in format.columns or "remember" in format.columns:
+        raw = _with_recalled_users(raw, format, accounts, earlier)
     users, places = distinct(raw["user"])
     raw = raw.hstack([spread([*map(_user_fault, users)], places).alias("user_fault")])
     reasons = [raw["ignored"], spread([*map(accounts.why_ignored, users)], places)]
@@ -35,8 +47,10 @@ def to_events(format: Format, records: pl.DataFrame, times: Times, accounts: Acc
     if reasons := [reason for reason in reasons if reason.null_count() < raw.height]:
         reason = pl.select(pl.coalesce(reasons)).to_series()
         ignored, raw = raw.select("line", reason=reason).drop_nulls(), raw.filter(reason.is_null())
+    if raw["mail"].null_count() < raw.height:
+        raw, parts = _with_whole_mails(raw, earlier)
+        ignored = pl.concat([ignored, parts]).sort("line", maintain_order=True)
 
-    seconds, zoned, fault = times.read(raw["time"])
     raw = raw.with_columns(
         raw[name].str.head(limit)
         for name, limit in _CUT.items()
@@ -49,9 +63,6 @@ def to_events(format: Format, records: pl.DataFrame, times: Times, accounts: Acc
         if number.null_count() > raw[name].null_count()
     )
     read = raw.with_columns(
-        fault,
-        seconds=seconds,
-        zoned=zoned | raw["utc"],
         known_action=each_distinct(raw["action"], lambda text: _KNOWN_ACTIONS.get(_word(text)), Action),
         failed=each_distinct(raw["outcome"], lambda text: _FAILED.get(_word(text)), pl.Boolean),
         blocked=each_distinct(raw["outcome"], lambda text: _word(text) == "blocked" or None, pl.Boolean),
@@ -74,7 +85,46 @@ def to_events(format: Format, records: pl.DataFrame, times: Times, accounts: Acc
         # The account alone decides whose an event is, so it must tell a program from a person of the same name.
         named = pl.lit(SERVICE) + pl.col("user").str.strip_prefix(SERVICE)
         events = events.with_columns(user=pl.when(pl.col("actor_type").is_null()).then("user").otherwise(named))
+    if events["repeats"].null_count() < events.height:
+        events = _repeated(events)
     return Batch(events[EVENT.names()], rejected, ignored)
+
+
+def _with_recalled_users(
+    raw: pl.DataFrame, format: Format, accounts: Accounts, earlier: EarlierRecords
+) -> pl.DataFrame:
+    name = pl.coalesce(
+        "remembered", pl.when(pl.col("actor_type").is_null()).then("user").otherwise(SERVICE + pl.col("user"))
+    )
+    told = raw.select(
+        key=pl.when(pl.col("ignored").is_null()).then("remember"), seconds="seconds", name=name
+    ).drop_nulls()
+    told = told.filter(each_distinct(told["name"], accounts.why_ignored).is_null())
+    recalled = earlier.recall(raw.select(key="recall", seconds="seconds"), told)
+    if recalled.null_count() == raw.height:
+        return raw
+    return raw.with_columns(
+        user=recalled.fill_null(raw["user"]),
+        actor_type=pl.when(recalled.is_null() | recalled.str.starts_with(SERVICE)).then("actor_type"),
+        ignored=pl.col("ignored").fill_null(pl.when(recalled == NOBODY).then(pl.lit(format.if_nobody))),
+    )
+
+
+def _with_whole_mails(raw: pl.DataFrame, earlier: EarlierRecords) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Give each mail's first row all its recipients. Return its other rows as ignored."""
+    mail = pl.when(pl.col("seconds").is_not_null()).then(pl.concat_str("mail", "user", separator="/"))
+    recipients, ids, is_part = earlier.join_mail(raw.select(mail=mail, recipient="target"))
+    target = without_sender(pl.lit(recipients), pl.col("user")).str.head(MAX_FIELD_CHARS["target"])
+    whole = raw.with_columns(target=target.fill_null(pl.col("target")), id=ids.str.tail(MAX_FIELD_CHARS["id"]))
+    return whole.filter(~is_part), raw.filter(is_part).select("line", reason=pl.lit("another recipient of one mail"))
+
+
+def _repeated(events: pl.DataFrame) -> pl.DataFrame:
+    """A short line must not become events without bound."""
+    repeats = events["repeats"].cast(pl.Float64, strict=False).fill_null(1).clip(1, MOST_REPEATS).cast(pl.Int64)
+    if repeats.sum() > max(_FLOOD, _REPEATS_IN_A_FLOOD * events.height):
+        repeats = repeats.clip(1, _REPEATS_IN_A_FLOOD)
+    return events[np.repeat(np.arange(events.height), repeats.to_numpy())]
 
 
 def _columns(format: Format, records: pl.DataFrame) -> pl.DataFrame:
@@ -82,7 +132,7 @@ def _columns(format: Format, records: pl.DataFrame) -> pl.DataFrame:
     fields = pl.DataFrame([records[f".{name}"].alias(name) for name in format.fields]).lazy()
     for stage in _stages(format):
         fields = fields.with_columns(stage)
-    given = [name for name in _COLUMNS if name in format.columns]
+    given = [name for name in _COLUMNS if name in format.columns or name == "product"]
     raw = fields.select(*given, "utc").collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
     nothing = records["text"].clear(records.height)
     lacking = [nothing.alias(name) for name in _COLUMNS if name not in given]
@@ -91,12 +141,16 @@ def _columns(format: Format, records: pl.DataFrame) -> pl.DataFrame:
 
 @lru_cache(256)
 def _stages(format: Format) -> list[list[pl.Expr]]:
-    given = {name: column.cast(pl.String) for name, column in format.columns.items() if name in _COLUMNS}
-    utc = format.columns.get("utc", pl.lit(False)).alias("utc")
-    return [
-        *([step.alias(name)] for name, step in format.steps.items()),
-        [*(column.str.strip_chars().alias(name) for name, column in given.items()), utc],
-    ]
+    """Steps that do not depend on each other share a stage, since each stage costs time."""
+    stages: list[dict[str, pl.Expr]] = [{}]
+    for name, step in format.steps.items():
+        if not stages[-1].keys().isdisjoint(step.meta.root_names()):
+            stages.append({})
+        stages[-1][name] = step
+    columns = {"product": pl.lit(format.name), **format.columns}
+    stages.append({name: columns[name].cast(pl.String).str.strip_chars() for name in _COLUMNS if name in columns})
+    stages[-1]["utc"] = columns.get("utc", pl.lit(False))
+    return [[value.alias(name) for name, value in stage.items()] for stage in stages if stage]
 
 
 def _vendor_reasons(raw: pl.DataFrame, accounts: Accounts) -> list[pl.Series]:

@@ -17,9 +17,11 @@ from feditd.stream.formats.windows import RENDERED
 from feditd.stream.identity.accounts import Accounts
 from feditd.stream.parsing import json_documents, json_lines
 from feditd.stream.parsing.csv import MAX_TITLE_LINES, Rows, find_header, is_blank
+from feditd.stream.parsing.earlier_records import EarlierRecords
 from feditd.stream.parsing.envelopes import COLLECTION, unwrap
 from feditd.stream.parsing.mapping import to_events
 from feditd.stream.parsing.nesting import items
+from feditd.stream.parsing.origins import open_origins
 from feditd.stream.parsing.pieces import in_blocks, in_pieces, where
 from feditd.stream.parsing.rejections import TooManyLinesError, gather
 from feditd.stream.parsing.timestamps import Times
@@ -52,8 +54,12 @@ class Parser:
         stream: bool = False,
         written: float | None = None,
         watch: Callable[[str, Batch], None] | None = None,
+        earlier: EarlierRecords | None = None,
     ) -> None:
-        """`written` is when a file was last changed. `watch` is called with each format's batches."""
+        """`written` is when a file was last changed. `watch` is called with each format's batches.
+
+        Parsers that read parts of the same logs share `earlier`.
+        """
         self._site = site
         self._stream = stream
         self._formats = formats_named(format, site)
@@ -61,6 +67,8 @@ class Parser:
         self._times: dict[Format, Times] = {}
         self._until = datetime.combine(site.syslog_until, time(), UTC).timestamp() if site.syslog_until else written
         self._watch = watch
+        self._earlier = earlier or EarlierRecords()
+        self._origins = open_origins(site.address_databases)
         self.recognised: set[str] = set()
 
     def read(self, source: Iterable[pl.DataFrame]) -> Iterator[Batch]:
@@ -123,7 +131,7 @@ class Parser:
         """Read a sample of a whole block first, since its first piece may hold no date that shows the date order."""
         if not self._stream:
             unwatched = copy.copy(self)
-            unwatched._watch = None
+            unwatched._watch, unwatched._earlier = None, EarlierRecords()
             for _ in read(unwatched, block.reverse().gather_every(block.height // _SAMPLE_LINES + 1).reverse()):
                 pass
 
@@ -226,7 +234,8 @@ class Parser:
             learn = not self._stream
             self._times[format] = Times(self._site.date_order, format.date_order, learn=learn, until=self._until)
         self.recognised.add(format.name)
-        batch = to_events(format, records, self._times[format], self._accounts)
+        batch = to_events(format, records, self._times[format], self._accounts, self._earlier)
+        batch = Batch(self._origins.fill(batch.events), batch.rejected, batch.ignored)
         if self._watch:
             self._watch(format.name, batch)
         return batch

@@ -1,0 +1,139 @@
+"""Vendors' logs as Elastic's integrations reshape them. ECS's own fields lose who acted and what a result means."""
+
+import re
+
+import polars as pl
+
+from feditd.stream.formats import cloudtrail, entra, google_workspace, microsoft_365, okta
+from feditd.stream.formats.base import Format, first, label, only, renamed
+from feditd.stream.formats.values import coordinates, country, network
+
+Sources = dict[str, str | pl.Expr]
+
+# What Elastic looks up for `source.ip`.
+ORIGIN = {
+    "country": country("source.geo.country_iso_code"),
+    "coordinates": coordinates("source.geo.location.lat", "source.geo.location.lon"),
+    "network": network("source.as.number", "source.as.organization.name"),
+    "client": first("user_agent.original"),
+}
+
+
+def _through_elastic(format: Format, signature: str, sources: Sources) -> Format:
+    reshaped = renamed(format, (signature, "@timestamp"), sources, "ecs")
+    looked_up = {name: pl.coalesce(reshaped.columns.get(name, value), value) for name, value in ORIGIN.items()}
+    return Format("ecs", reshaped.signature, {**reshaped.columns, **looked_up}, steps=reshaped.steps)
+
+
+def _in_snake_case(format: Format, above: str) -> Sources:
+    return {name: above + re.sub("(?<=[a-z])([A-Z])", r"_\1", name).lower() for name in format.fields}
+
+
+_SIGN_IN = "azure.signinlogs.properties."
+_SIGN_INS = _in_snake_case(entra.SIGN_INS, _SIGN_IN) | {
+    "time": "@timestamp",
+    "category": "azure.signinlogs.category",
+    "id": first("event.id", f"{_SIGN_IN}id"),
+    "userPrincipalName": first(f"{_SIGN_IN}user_principal_name", "user.email", "user.name"),
+    "callerIpAddress": "source.ip",
+    "riskLevelDuringSignIn": f"{_SIGN_IN}risk_level_during_signin",
+    "location.countryOrRegion": "geo.country_iso_code",
+}
+_AUDIT = "azure.auditlogs.properties."
+_AUDITS = _in_snake_case(entra.AUDIT, _AUDIT) | {
+    "time": "@timestamp",
+    "operationName": "event.action",
+    "result": "event.outcome",
+    "callerIpAddress": "source.ip",
+    **{name: name.replace("initiatedBy", f"{_AUDIT}initiated_by") for name in entra.AUDIT.fields if "By." in name},
+}
+_IDENTITY = "aws.cloudtrail.user_identity."
+_type, _more = pl.col(f"{_IDENTITY}type"), pl.col("aws.cloudtrail.additional_eventdata")
+_TRAIL = _in_snake_case(cloudtrail.TRAIL, "aws.cloudtrail.") | {
+    "eventTime": "@timestamp",
+    "eventName": "event.action",
+    "eventID": "event.id",
+    "eventSource": "event.provider",
+    "sourceIPAddress": "source.ip",
+    # For an assumed role, `user.name` is the role's.
+    "userIdentity.userName": only(~_type.is_in(["AssumedRole", "FederatedUser"]), first("user.name")),
+    "userIdentity.sessionContext.sessionIssuer.userName": "user.name",
+    "requestParameters": first("aws.cloudtrail.flattened.request_parameters"),
+    "requestParameters.userName": "user.target.name",
+    "responseElements.ConsoleLogin": label((pl.col("event.outcome") == "failure", "Failure")),
+    **{
+        f"additionalEventData.{name}": _more.str.extract(rf'\b{name}"?[=:] ?"?([^",}}]*)')
+        for name in ("MFAUsed", "UserName", "bytesTransferredIn", "bytesTransferredOut")
+    },
+}
+_OKTA = _in_snake_case(okta.SYSTEM_LOG, "okta.") | {
+    "published": "@timestamp",
+    "client.ipAddress": "source.ip",
+    "client.geographicalContext.country": "client.geo.country_name",
+    "securityContext.asNumber": "okta.security_context.as.number",
+    "debugContext.debugData.risk": "level=" + pl.col("okta.debug_context.debug_data.risk_level"),
+    "debugContext.debugData.privilegeGranted": "okta.debug_context.debug_data.flattened.privilegeGranted",
+}
+_OFFICE: Sources = {name: f"o365.audit.{name}" for name in microsoft_365.AUDIT.fields}
+_OFFICE |= {
+    "CreationTime": "@timestamp",
+    # Elastic renames a few operations, and keeps the original only if asked to.
+    "Operation": first("o365.audit.Operation", "event.action").replace(
+        {
+            "added-user-account": "Add user.",
+            "modified-user-account": "Update user.",
+            "deleted-user-account": "Delete user.",
+            "added-users-to-group": "MemberAdded",
+        }
+    ),
+    "UserId": first("o365.audit.UserId", "user.email", "user.id"),
+    "Id": first("o365.audit.Id", "event.id"),
+    "ClientIP": first("o365.audit.ClientIP", "source.ip"),
+    "ResultStatus": first("o365.audit.ResultStatus", label((pl.col("event.outcome") == "failure", "Failed"))),
+}
+_TRACE = "microsoft.online_message_trace."
+_MAIL: Sources = {name: _TRACE + name for name in microsoft_365.TRACE.fields}
+_MAIL |= {"Received": "@timestamp"}
+
+
+def _google_parameter(name: str, *fields: str) -> pl.Expr:
+    value = first(*fields).str.replace_all(r'["\[\]]', "")
+    return pl.format(', {{"name": "{}", "value": "{}"}}', pl.lit(name), value)
+
+
+_DRIVE = ("new_value", "visibility", "visibility_change", "target_domain", "originating_app_id")
+_GOOGLE: Sources = {
+    "id.time": "@timestamp",
+    "id.uniqueQualifier": "event.id",
+    "id.applicationName": pl.coalesce("event.provider", pl.col("event.dataset").str.extract(r"[^.]*$", 0)),
+    "actor.email": first("source.user.email", "user.email"),
+    "actor.callerType": "google_workspace.actor.type",
+    "actor.key": "google_workspace.actor.key",
+    "ipAddress": "source.ip",
+    "events": pl.concat_str(
+        pl.format('{{"name": "{}"}}', "event.action"),
+        *(_google_parameter(name, f"google_workspace.drive.{name}") for name in _DRIVE),
+        _google_parameter("doc_title", "file.name"),
+        _google_parameter("owner", "google_workspace.drive.file.owner.email"),
+        _google_parameter("target_user", "google_workspace.drive.target_user", "google_workspace.drive.target"),
+        _google_parameter("USER_EMAIL", "google_workspace.admin.user.email"),
+        _google_parameter("ROLE_NAME", "google_workspace.admin.role.name"),
+        _google_parameter("NEW_VALUE", "google_workspace.admin.new_value"),
+        _google_parameter("scope", "google_workspace.token.scope.value"),
+        _google_parameter("is_suspicious", "google_workspace.login.is_suspicious"),
+        _google_parameter("login_challenge_method", "google_workspace.login.challenge_method"),
+        _google_parameter("login_challenge_status", "google_workspace.login.challenge_status"),
+        ignore_nulls=True,
+    ),
+}
+
+FORMATS = [
+    _through_elastic(entra.SIGN_INS, f"{_SIGN_IN}status.error_code", _SIGN_INS),
+    _through_elastic(entra.AUDIT, "azure.auditlogs.operation_name", _AUDITS),
+    _through_elastic(cloudtrail.TRAIL, f"{_IDENTITY}arn", _TRAIL),
+    _through_elastic(cloudtrail.TRAIL, "aws.cloudtrail.event_version", _TRAIL),
+    _through_elastic(okta.SYSTEM_LOG, "okta.event_type", _OKTA),
+    _through_elastic(microsoft_365.AUDIT, "o365.audit.RecordType", _OFFICE),
+    _through_elastic(microsoft_365.TRACE, f"{_TRACE}RecipientAddress", _MAIL),
+    _through_elastic(google_workspace.REPORTS, "google_workspace.organization.domain", _GOOGLE),
+]
