@@ -28,6 +28,7 @@ def test_ecs_loses_nothing_that_the_detector_uses(company):
 def test_microsoft_365_keeps_what_it_records(company):
     events = company.events.filter(company.events["action"] != "logon").gather_every(3)
     theirs = classified(company, read(as_microsoft_365(events), company.site).events, "behaviours", "size")
+    theirs = theirs.with_columns(theirs["id"].str.replace("/[0-9]+$", ""))  # a failure's id ends in its code
     ours = classified(company, events, "behaviours", "size").join(theirs, "id", "semi", maintain_order="left")
 
     assert theirs.equals(ours)

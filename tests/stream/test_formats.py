@@ -128,7 +128,7 @@ def winlog(code, provider="Microsoft-Windows-Security-Auditing", **data):
         (winlog(4625, TargetUserName="hunter2", SubStatus="0xC0000064"), "an account that does not exist"),
         (winlog(4608), "'event 4608' is not an activity that is counted"),
         (winlog(1, "Kernel", User="ana"), "'event kernel 1' is not an activity that is counted"),
-        (MICROSOFT_365 | {"UserType": 5}, "a service account"),
+        (MICROSOFT_365 | {"UserType": 4, "UserId": "Certificate"}, "a service account"),
         (OBJECTS["entra diagnostics"] | {"category": "NonInteractiveUserSignInLogs"}, "a sign-in that an app"),
         (OBJECTS["zscaler flat"] | {"user": "Road Warrior"}, "names no account"),
         ({"message": SSH.replace("Accepted publickey for", "Failed password for invalid user")}, "an account that"),

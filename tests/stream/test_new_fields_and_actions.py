@@ -48,7 +48,8 @@ def test_a_field_is_added_in_one_line(tmp_path):
     ]
     events, rejected, _ = read_extended(tmp_path, declarations, 'always = "logon"\npages = "job.sheets"', records)
 
-    assert events == [event("ana", TIME, printer_name="hall", pages=1200), event("ana", TIME, pages=3), records[2]]
+    mapped = event("ana", TIME, product="printer", pages=3)
+    assert events == [event("ana", TIME, printer_name="hall", pages=1200), mapped, records[2]]
     assert rejected == ["pages 'many' is not a count", "printer_name is longer than 8 characters"]
 
 
@@ -59,7 +60,7 @@ def test_an_action_is_added_in_one_line_and_changes_no_fingerprint(tmp_path):
     events, rejected, fingerprints = read_extended(tmp_path, [declaration], 'always = "fax"', records)
     before, _ = Classifier(Site(), Identities(Site())).classify(parse(older))
 
-    assert (events, rejected) == ([*records[:-1], event("ana", TIME, "fax")], [])
+    assert (events, rejected) == ([*records[:-1], event("ana", TIME, "fax", product="printer")], [])
     assert fingerprints[:-2] == before["fingerprint"].to_list()
     assert len(set(fingerprints)) == len(records)
 
@@ -73,7 +74,7 @@ def test_released_actions_keep_their_numbers():
 
 
 def test_fields_are_numbered_in_order_and_their_names_mean_nothing_else():
-    others = {"kind", "ignored", "utc"}
+    others = {"kind", "ignored", "utc", "remember", "remembered", "recall", "mail", "repeats"}
     keys = FormatSettings.model_fields.keys() - {"time", "user", "action"}
 
     assert [field.number for field in EVENT_FIELDS] == list(range(len(FIELDS)))

@@ -18,6 +18,7 @@ IGNORED = {
     "a machine account",
     "a service or a scheduled task",
     "an account that does not exist",  # or anyone who tries names at sshd would become a person
+    "a prompt during a sign-in",
     "names no account",  # requests that Squid refused before authentication
     "names no activity",  # ip-formats.log has no Operation
 }
@@ -37,12 +38,11 @@ NOT_COUNTED = {
         for program in "sshd sudo su CRON pam system groupadd useradd usermod chfn chage".split()  # noqa: SIM905
     },
     "microsoft-365": {"Update StsRefreshTokenValidFrom Timestamp"},
-    "okta": {"policy.evaluate_sign_on", "user.account.report_suspicious_activity_by_enduser"},
+    "okta": {"policy.evaluate_sign_on"},
 }
-# Elastic calls Google's "Challenge Passed." a failure, and a sign-in that ended in "FlowTokenExpired" a success.
+# Elastic calls Google's "Challenge Passed." a failure.
 OTHER_OUTCOME = {
     "google-workspace": [("login-test.json.log", 11), ("login-test.json.log", 12)],
-    "microsoft-365": [("15-azuread-sts-logon.log", 30)],
 }
 USER_FIELDS = ("user.name", "source.user.email", "okta.actor.alternate_id")
 
@@ -83,7 +83,7 @@ def test_time_user_and_outcome_agree_with_elastic(outside_data, folder):
                 compared += 1
                 different += [(path.name, line, what) for what in differences(event, theirs)]
 
-    assert compared
+    assert compared or folder == "entra-signin"  # whose records are all prompts
     assert different == [(*place, "outcome") for place in OTHER_OUTCOME.get(folder, ())]
 
 
@@ -115,22 +115,21 @@ def test_evtx_as_json_keeps_people_and_leaves_out_the_machine(outside_data):
     batch = read_file(outside_data / "logs" / "windows-security" / "security.ndjson")
 
     assert batch.events.height + batch.ignored.height == 800
-    assert {*batch.events["user"]} == {"fsir"}
+    assert {*map(name_of, batch.events["user"])} == {"fsir"}
     assert {"logon", "logoff", "privilege_use", "account_change"} <= {*batch.events["action"]}
 
 
 def test_ocsf_agrees_with_the_raw_record_it_was_made_from(outside_data):
     compared = 0
     for raw in (outside_data / "logs" / "ocsf").rglob("*.raw"):
-        # One is invalid JSON at its source, and flows are not events.
-        if "v1.5.0" not in raw.parts and "Zeek" not in raw.parts:
+        # One is invalid JSON at its source, flows are not events, and a lockout is not the act of its account.
+        if "v1.5.0" not in raw.parts and "Zeek" not in raw.parts and raw.stem != "account_change":
             (ours,), (theirs,) = (read_file(path).events.to_dicts() for path in (raw, raw.with_suffix(".ocsf")))
             assert (ours["action"], ours["failed"]) == (theirs["action"], theirs["failed"])
             assert name_of(ours["user"]) == name_of(theirs["user"])
-            # The OCSF of this one was given another year.
-            assert ours["time"] == theirs["time"] or raw.stem == "account_change"
+            assert ours["time"] == theirs["time"]
             compared += 1
-    assert compared == 7
+    assert compared == 6
 
 
 @pytest.mark.parametrize("code", ["4624", "4625", "4663", "4688"])
@@ -138,7 +137,8 @@ def test_a_windows_event_as_splunk_words_it_agrees_with_its_ocsf(outside_data, c
     folder = outside_data / "logs" / "ocsf" / "Microsoft" / "Windows_Events" / code
     ours, theirs = (read_file(folder / f"{code}_0.{suffix}") for suffix in ("event", "json"))
 
-    assert ours.events["user", "action", "failed", "target"].equals(theirs.events["user", "action", "failed", "target"])
+    assert ours.events["action", "failed", "target"].equals(theirs.events["action", "failed", "target"])
+    assert [*map(name_of, ours.events["user"])] == [*map(name_of, theirs.events["user"])]
     assert ours.ignored["reason"].equals(theirs.ignored["reason"])
 
 

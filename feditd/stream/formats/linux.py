@@ -122,12 +122,13 @@ def linux(signature: tuple[str, ...], time: pl.Expr, host: pl.Expr, process: pl.
 
 
 def _syslog() -> Format:
-    """BSD's syslog says only that a machine's last message was repeated."""
+    """BSD's syslog says only that a machine's last message was repeated. It says so within minutes."""
     again = pl.col("_again")
 
     def last(field: str) -> pl.Expr:
         own = only(again.is_null(), pl.col(field).fill_null(""))
-        return own.forward_fill().over("machine").fill_null("system")
+        hour = pl.col("stamp").str.extract("^[^:]*", 0)
+        return own.forward_fill().over("machine", hour).fill_null("system")
 
     pid = pl.coalesce("pid", pl.col("process").replace("-", None))
     format = linux(("_writer", "_text"), pl.col("stamp"), pl.col("machine"), pid)

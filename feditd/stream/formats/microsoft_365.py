@@ -72,6 +72,7 @@ _SETTING = re.compile(
 )
 _DATACENTRE, _SYSTEM, _APPLICATIONS, _POLICIES, _AGENT = "3", "4", ["5", "6"], ["7", "8"], "11"  # kinds of user
 _BLOCKING_MODES = ["2", "4", "Warn", "Block"]  # of Endpoint DLP; a warning that was overridden is 3
+_STAY_SIGNED_IN = "50140"  # asked once every factor has passed; a script that is in need not answer
 _LOWERED = ["2", "3", "LabelDowngraded", "LabelRemoved"]
 
 
@@ -105,7 +106,9 @@ def _audit() -> Format:
     by_sync_client = (operation == "FileSyncDownloadedFull") | (
         (operation == "FileDownloaded") & pl.col("UserAgent").str.starts_with("Microsoft SkyDriveSync")
     )
-    error = first(pl.col("ErrorNumber").replace("0", None), pl.col("LogonError").replace("None", None))
+    number = pl.col("ErrorNumber").replace("0", None)
+    is_in = (operation == "UserLoggedIn") & (number == _STAY_SIGNED_IN)
+    error = only(~is_in.fill_null(False), first(number, pl.col("LogonError").replace("None", None)))
     is_lowered = pl.col("SensitivityLabelEventData.LabelEventType").is_in(_LOWERED)
     whom = pl.col("_whom")
     is_guest = (pl.col("TargetUserOrGroupType") == "Guest") | whom.str.contains("(?i)#ext#|^urn:spo:guest")

@@ -17,7 +17,9 @@ _BUILT_IN = re.compile(
 )
 _KNOWN_SERVICE = re.compile(r"msol_[0-9a-f]+|sync_.*_[0-9a-f]{12}@.*|serviceprincipal_.*|.*\.gserviceaccount\.com")
 SERVICE = "service:"  # starts the account of an event whose log says that a program acted
-_GUEST_PREFIX = re.compile(r"^(?:urn(?::|%3a)spo(?::|%3a)guest(?:#|%23)|live\.com#|mail#)")
+_GUEST_PREFIX = re.compile(
+    r"(?i)^(?:i:0#\.f\|membership\|)?(?:urn(?::|%3a)spo(?::|%3a)guest(?:#|%23)|live\.com#|mail#)"
+)
 _INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 _PRIVATE_REALM = re.compile(r"[^.]+|.*\.(?:local|lan|internal|corp)")
 
@@ -33,7 +35,7 @@ class Accounts:
 
     def short(self, account: str) -> str:
         """Return `ana` for `CORP\\ana`, `ana@corp.com` and `Ana`. An outsider keeps their domain."""
-        name = _guests_own(spelling(account).removeprefix("i:0#.f|membership|"))
+        name = guests_own(spelling(account).removeprefix("i:0#.f|membership|"))
         name = name.rpartition("\\")[2] or name
         local, _, domain = name.rpartition("@")
         if not local:
@@ -62,11 +64,11 @@ class Accounts:
         return "a service account" if _BUILT_IN.fullmatch(name) else None
 
 
-def _guests_own(name: str) -> str:
-    """Microsoft also spells `bo@x.com` as `bo_x.com#ext#@corp.onmicrosoft.com` and `urn:spo:guest#bo@x.com`."""
-    if "#ext#" in name:
-        return "@".join(name.partition("#ext#")[0].rsplit("_", 1))
-    return _GUEST_PREFIX.sub("", name)
+def guests_own(name: str) -> str:
+    """Microsoft also spells `bo@x.com` as `bo_x.com#EXT#@corp.onmicrosoft.com` and `urn:spo:guest#bo@x.com`."""
+    if (end := name.lower().find("#ext#")) > 0:
+        return "@".join(name[:end].rpartition("|")[2].rsplit("_", 1))
+    return _GUEST_PREFIX.sub("", name) or name
 
 
 def spelling(account: str) -> str:

@@ -35,7 +35,8 @@ class EarlierRecords:
         latest = told.filter(told["key"].is_last_distinct())
         with self._lock:
             known = [(key, *self._names[key]) for key in keys.to_list() if key in self._names]
-            self._names.update(zip(latest["key"].to_list(), latest.drop("key").iter_rows(), strict=True))
+            news = zip(latest["key"].to_list(), latest.drop("key").iter_rows(), strict=True)
+            self._names.update({key: new for key, new in news if new[0] >= self._names.get(key, new)[0]})
             if len(self._names) > MOST_KEYS:
                 by_age = sorted(self._names.items(), key=lambda item: item[1][0], reverse=True)
                 self._names = dict(itertools.islice(by_age, MOST_KEYS // 2))

@@ -15,6 +15,7 @@ from feditd.stream.events import LINES, Batch
 from feditd.stream.formats import cert
 from feditd.stream.parsing.containers import Opened, unpack
 from feditd.stream.parsing.csv import MAX_TITLE_LINES, find_header
+from feditd.stream.parsing.earlier_records import EarlierRecords
 from feditd.stream.parsing.locations import Location, LogFile, files_at
 from feditd.stream.parsing.parser import Parser, UnknownFormatError
 from feditd.stream.parsing.pieces import BLOCK_CHARS
@@ -62,6 +63,7 @@ class Logs:
         self._locations = locations
         self._format = format
         self._watch = watch
+        self._earlier = EarlierRecords()
         self.watch_format: Callable[[str, Batch], None] | None = None  # is called with each format's batches
         self.files: dict[Location, LogFile] = {}  # each once, however often it was named
         for file in (file for location in locations for file in files_at(location, site)):
@@ -95,7 +97,7 @@ class Logs:
 
     def _read(self, opened: Opened, blocks: Iterator[pl.DataFrame]) -> Iterator[Batch]:
         file = opened.file
-        parser = Parser(self.site, self._format, written=file.written, watch=self.watch_format)
+        parser = Parser(self.site, self._format, written=file.written, watch=self.watch_format, earlier=self._earlier)
         self.reports.append(report := FileReport(file.path, parser.recognised))
         start = LINES.to_frame()
 

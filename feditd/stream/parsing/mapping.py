@@ -10,7 +10,7 @@ from feditd.stream.columnar.distinct import distinct, each_distinct, spread
 from feditd.stream.events import ACTIONS, EVENT, EVENT_FIELDS, FIELDS, IGNORED, MAX_FIELD_CHARS, REJECTED, Action, Batch
 from feditd.stream.formats import Format
 from feditd.stream.formats.base import NOBODY, without_sender
-from feditd.stream.identity.accounts import SERVICE, Accounts
+from feditd.stream.identity.accounts import SERVICE, Accounts, guests_own
 from feditd.stream.parsing.csv import without_empties
 from feditd.stream.parsing.earlier_records import EarlierRecords
 from feditd.stream.parsing.timestamps import Times
@@ -39,6 +39,9 @@ def to_events(
     if "recall" in format.columns or "remember" in format.columns:
         raw = _with_recalled_users(raw, format, accounts, earlier)
     users, places = distinct(raw["user"])
+    if any("#" in user for user in users):
+        users = [*map(guests_own, users)]
+        raw = raw.with_columns(user=spread(users, places))
     raw = raw.hstack([spread([*map(_user_fault, users)], places).alias("user_fault")])
     reasons = [raw["ignored"], spread([*map(accounts.why_ignored, users)], places)]
     if "kind" in format.columns:
