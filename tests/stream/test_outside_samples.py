@@ -37,7 +37,7 @@ NOT_COUNTED = {
         f"{program} message"
         for program in "sshd sudo su CRON pam system groupadd useradd usermod chfn chage".split()  # noqa: SIM905
     },
-    "microsoft-365": {"Update StsRefreshTokenValidFrom Timestamp"},
+    "microsoft-365": {"Update StsRefreshTokenValidFrom Timestamp", "TeamCreated"},
     "okta": {"policy.evaluate_sign_on"},
 }
 # Elastic calls Google's "Challenge Passed." a failure.
