@@ -34,11 +34,11 @@ def receive(
 ) -> None:
     """Make a batch durable. `source` is where it came from, and `origin` what its positions count in, if anything.
 
-    `shipper` tells apart the senders of one source. A `temporary` origin is forgotten after a day.
+    Health lists it under `shipper`, or else its source. A `temporary` origin is forgotten after a day.
     """
     keep_rejected(runtime, source, batch.rejected)
     sink.put(runtime.intake.frames(batch.events, origin, temporary=temporary, live=live))
-    runtime.arrivals.note(f"{source} {shipper}".strip(), batch.events)
+    runtime.arrivals.note(shipper or source, batch.events["product"].unique())
     metrics.INTAKE_BATCH.observe(batch.events.height)
     for outcome, lines in (("event", batch.events), ("ignored", batch.ignored), ("rejected", batch.rejected)):
         metrics.LINES.labels(outcome).inc(lines.height)

@@ -1,11 +1,11 @@
 """When each shipper last delivered events of each product's log."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import islice
 
-import polars as pl
 import sqlalchemy as sa
 from pydantic import BaseModel
 
@@ -18,7 +18,7 @@ arrivals = sa.Table(
     "arrivals",
     metadata,
     sa.Column("product", sa.String, primary_key=True),  # empty where the events name none
-    sa.Column("shipper", sa.String, primary_key=True),  # a topic, a file, or a sender over HTTP
+    sa.Column("shipper", sa.String, primary_key=True),  # a topic, a folder, a pulled source, or a sender over HTTP
     sa.Column("last_at", sa.Double, nullable=False),
 )
 
@@ -42,13 +42,12 @@ class Arrivals:
         self._written: set[tuple[str, str]] = set()
         self._written_since = -math.inf
 
-    def note(self, shipper: str, events: pl.DataFrame) -> None:
+    def note(self, shipper: str, products: Iterable[str | None]) -> None:
         """Writes once a minute for a shipper and product. Intake goes on if the database is down."""
         now = self._clock()
         if now - self._written_since >= _WRITTEN_EVERY_S:
             self._written, self._written_since = set(), now
-        products = events["product"].unique().head(_MOST_PRODUCTS)
-        seen = {((product or "")[:_MOST_CHARS], shipper[-_MOST_CHARS:]) for product in products}
+        seen = {((product or "")[:_MOST_CHARS], shipper[-_MOST_CHARS:]) for product in islice(products, _MOST_PRODUCTS)}
         if due := sorted(seen - self._written):
             self._written.update(due)
             with suppress(UnavailableError), self._database.write() as connection:

@@ -30,6 +30,7 @@ class FlowSink:
         """Return the number of hostile flows, once their findings are durable."""
         keep_rejected(self._runtime, source, batch.rejected)
         received = self._intake.receive(batch.flows, model, origin, self._runtime.clock())
+        self._runtime.arrivals.note(source, ["network flows"] if len(batch.flows) else [])
         metrics.FINDINGS.inc(received.new_findings)
         metrics.HOSTILE_FLOWS.inc(received.counted)
         lines = {"flow": len(batch.flows), "ignored": batch.ignored, "rejected": len(batch.rejected)}

@@ -119,7 +119,8 @@ class Follower:
         start = next(self._blocks(b"".join(head)), LINES.to_frame())
         batch = self._parse(start.head(cursor.lines), lines, status.st_mtime)
         live = batch.events["time"] > self._since - BACKFILL_OLDER_THAN_S
-        receive(self._runtime, self._sink, batch, str(path), origin, live=live)
+        folder = str(path.parent)  # a file that rotation has ended is no silent shipper
+        receive(self._runtime, self._sink, batch, str(path), origin, live=live, shipper=folder)
         # After a crash just here the lines are sent again, and dropped as duplicates by their positions.
         with self._runtime.database.write() as connection:
             upsert(connection, file_cursors, [{"origin": origin, "offset": end, "lines": cursor.lines + lines.height}])

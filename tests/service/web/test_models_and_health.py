@@ -17,6 +17,7 @@ from feditd.errors import UnavailableError
 from feditd.learning.jobs import TRAINER_LEASE
 from feditd.learning.model_store import Shadow
 from feditd.learning.trainer import Trainer
+from feditd.service.roles.follow import Follower
 from feditd.service.web.auth.credentials import hidden_from_anyone
 from tests.logs import event, jsonl, night_leak, office_weeks
 from tests.service.web.browser import click, refresh, visit
@@ -177,3 +178,14 @@ def test_no_page_is_wider_than_the_window_or_cuts_or_squeezes_its_text(console, 
         visit(page, path)
         assert page.evaluate(_UNREADABLE) == [], path
         assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+
+
+def test_a_followed_folder_is_one_shipper_however_its_files_rotate(open_console, tmp_path):
+    (logs := tmp_path / "logs").mkdir()
+    console = open_console(follow=[logs])
+    for day in ("2026-03-02", "2026-03-03"):
+        (logs / f"{day}.jsonl").write_bytes(jsonl([event("ana", f"{day} 09:00", product="badge readers")]))
+    Follower(console.runtime, console.sink).step()
+
+    listed = console.hire("sam").read("health")["arrivals"]
+    assert [(one["product"], one["shipper"]) for one in listed] == [("badge readers", str(logs))]

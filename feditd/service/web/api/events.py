@@ -43,7 +43,7 @@ def events_router(runtime: Runtime, sink: Sink) -> APIRouter:
 def receive_post(
     runtime: Runtime, sink: Sink, request: Request, batch: Batch, source: str, origin: str | None, *, live: bool
 ) -> None:
-    shipper = request.client.host if request.client else ""
+    shipper = f"{source} {request.client.host}" if request.client else source
     for part in _parts(batch):
         receive(runtime, sink, part, source, origin, live=live, shipper=shipper, temporary=True)
 
