@@ -431,3 +431,267 @@ SAMPLES = {
         {"action": "tamper", "failed": False, "host": "build-1"},
     ),
 }
+
+DEFENDER = {
+    "Timestamp": STAMP,
+    "DeviceId": "4f1c" * 10,
+    "DeviceName": "pc-7.corp.example",
+    "ActionType": "FileCreated",
+    "FileName": "q3.zip",
+    "FolderPath": "C:\\Temp\\q3.zip",
+    "SHA1": "0f" * 20,
+    "SHA256": "0f" * 32,
+    "MD5": "0f" * 16,
+    "FileSize": 2048,
+    "FileOriginUrl": None,
+    "InitiatingProcessAccountDomain": "corp",
+    "InitiatingProcessAccountName": "ana",
+    "InitiatingProcessAccountSid": _LOGON["TargetUserSid"],
+    "InitiatingProcessAccountUpn": "ana@corp.example",
+    "InitiatingProcessAccountObjectId": GUID,
+    "InitiatingProcessSHA1": "1e" * 20,
+    "InitiatingProcessSHA256": "1e" * 32,
+    "InitiatingProcessFolderPath": "c:\\windows\\explorer.exe",
+    "InitiatingProcessFileName": "explorer.exe",
+    "InitiatingProcessId": 4410,
+    "InitiatingProcessCommandLine": "Explorer.EXE",
+    "InitiatingProcessCreationTime": STAMP,
+    "InitiatingProcessIntegrityLevel": "Medium",
+    "InitiatingProcessTokenElevation": "TokenElevationTypeDefault",
+    "InitiatingProcessParentFileName": "userinit.exe",
+    "InitiatingProcessParentId": 4100,
+    "RequestProtocol": "Local",
+    "SensitivityLabel": "Confidential",
+    "ReportId": 5120,
+    "MachineGroup": "Laptops",
+}
+CROWDSTRIKE = {
+    "event_simpleName": "ProcessRollup2",
+    "name": "ProcessRollup2V19",
+    "event_platform": "Win",
+    "timestamp": f"{TIME}123",
+    "id": GUID,
+    "aid": "4f1c" * 8,
+    "cid": "9a2b" * 8,
+    "aip": ADDRESS,
+    "ComputerName": "PC-7",
+    "ConfigBuild": "1007.3.0019011.1",
+    "ConfigStateHash": "518095218",
+    "EffectiveTransmissionClass": "3",
+    "Entitlements": "15",
+    "AuthenticationId": "581084",
+    "CommandLine": "7z.exe a q3.7z plans",
+    "ImageFileName": "\\Device\\HarddiskVolume3\\Tools\\7z.exe",
+    "IntegrityLevel": "8192",
+    "MD5HashData": "0f" * 16,
+    "SHA256HashData": "0f" * 32,
+    "ParentBaseFileName": "cmd.exe",
+    "ParentProcessId": "4415814628770",
+    "ProcessStartTime": f"{TIME}.101",
+    "RawProcessId": "4410",
+    "SessionId": "1",
+    "TargetProcessId": "4415814630112",
+    "TokenType": "1",
+    "UserName": "ana",
+    "UserSid": _LOGON["TargetUserSid"],
+}
+NETSKOPE = {
+    "_id": "5d3c1f0e7b424c599d1a2f6e",
+    "timestamp": TIME,
+    "type": "nspolicy",
+    "access_method": "Client",
+    "activity": "Upload",
+    "alert": "no",
+    "app": "Dropbox",
+    "app_session_id": 4415814630112,
+    "appcategory": "Cloud Storage",
+    "browser": "Chrome",
+    "cci": 86,
+    "ccl": "high",
+    "count": 1,
+    "device": "Windows Device",
+    "dst_country": "US",
+    "dst_location": "San Jose",
+    "dstip": "203.0.113.9",
+    "file_size": 5_000_000,
+    "file_type": "application/zip",
+    "hostname": "PC-7",
+    "instance_id": "personal",
+    "managed_app": "no",
+    "object": "q3.zip",
+    "object_type": "File",
+    "organization_unit": "corp.example/Sales",
+    "os": "Windows 11",
+    "protocol": "HTTPS/2",
+    "site": "Dropbox",
+    "src_country": "GB",
+    "src_latitude": 53.8,
+    "src_location": "Leeds",
+    "src_longitude": -1.5,
+    "srcip": ADDRESS,
+    "traffic_type": "CloudApp",
+    "transaction_id": 7301245,
+    "url": "www.dropbox.com/upload",
+    "user": "ana@corp.example",
+    "useragent": BROWSER,
+    "userip": "10.0.0.7",
+}
+SALESFORCE = {
+    "attributes": {"type": "ReportEvent", "url": f"/services/data/v62.0/sobjects/ReportEvent/{GUID}"},
+    "EventDate": "2026-03-02T09:30:00.000+0000",
+    "EventIdentifier": GUID,
+    "ColumnHeaders": "[ACCOUNT.NAME, OWNER, TYPE, RATING, LAST_ACTIVITY, LAST_UPDATE, BILLING_STATE]",
+    "DisplayedFieldEntities": "Account,Owner",
+    "EventSource": "Lightning",
+    "ExecutionIdentifier": GUID,
+    "ExportFileFormat": "CSV",
+    "Format": "Tabular",
+    "IsScheduled": False,
+    "LoginHistoryId": "0Ya5e00000AbCdECAV",
+    "LoginKey": "lUqjLPQTWRdvRG4",
+    "Name": "All accounts",
+    "NumberOfColumns": 7,
+    "Operation": "ReportExported",
+    "OwnerId": "0055e000001AbCdAAK",
+    "QueriedEntities": "Account",
+    "ReportId": "00O5e000008XyZaEAK",
+    "RowsProcessed": 52000,
+    "Scope": "organization",
+    "SessionKey": "vMASKIU6AxEr+Op5",
+    "SessionLevel": "STANDARD",
+    "SourceIp": ADDRESS,
+    "UserId": "0055e000001AbCdAAK",
+    "Username": "ana@corp.example",
+}
+DUO = {
+    "access_device": {
+        "browser": "Chrome",
+        "browser_version": "130.0",
+        "epkey": "EP18JX1A10AB102M2T2X",
+        "hostname": None,
+        "ip": ADDRESS,
+        "is_encryption_enabled": "unknown",
+        "is_firewall_enabled": "unknown",
+        "location": {"city": "Leeds", "country": "United Kingdom", "state": "England"},
+        "os": "Windows",
+        "os_version": "11",
+    },
+    "alias": "",
+    "application": {"key": "DIY231J8BR23QK4UKBY8", "name": "VPN"},
+    "auth_device": {"ip": "203.0.113.9", "key": "DP5BJ05HI4WRBVI4Q7JF", "name": "Phone", "location": {"city": "Leeds"}},
+    "email": "ana@corp.example",
+    "event_type": "authentication",
+    "factor": "duo_push",
+    "isotimestamp": "2026-03-02T09:30:00.123456+00:00",
+    "reason": "no_response",
+    "result": "denied",
+    "timestamp": TIME,
+    "trusted_endpoint_status": "unknown",
+    "txid": GUID,
+    "user": {"groups": ["Staff"], "key": "DU3KC77WJ06Y5HIV7XKQ", "name": "ana"},
+}
+GOOGLE_CLOUD = {
+    "protoPayload": {
+        "@type": "type.googleapis.com/google.cloud.audit.AuditLog",
+        "status": {},
+        "authenticationInfo": {"principalEmail": "ana@corp.example"},
+        "requestMetadata": {
+            "callerIp": ADDRESS,
+            "callerSuppliedUserAgent": BROWSER,
+            "requestAttributes": {"time": STAMP},
+        },
+        "serviceName": "storage.googleapis.com",
+        "methodName": "storage.objects.get",
+        "authorizationInfo": [
+            {
+                "resource": "projects/_/buckets/plans/objects/q3.zip",
+                "permission": "storage.objects.get",
+                "granted": True,
+            }
+        ],
+        "resourceName": "projects/_/buckets/plans/objects/q3.zip",
+        "resourceLocation": {"currentLocations": ["europe-west2"]},
+    },
+    "insertId": "1x9k2pf3c7d8",
+    "resource": {"type": "gcs_bucket", "labels": {"project_id": "corp", "bucket_name": "plans", "location": "eu"}},
+    "timestamp": STAMP,
+    "severity": "INFO",
+    "logName": "projects/corp/logs/cloudaudit.googleapis.com%2Fdata_access",
+    "receiveTimestamp": STAMP,
+}
+ENTRA_AUDIT = {
+    "id": f"Directory_{GUID}",
+    "category": "RoleManagement",
+    "correlationId": GUID,
+    "result": "success",
+    "resultReason": "",
+    "activityDisplayName": "Add member to role",
+    "activityDateTime": STAMP,
+    "loggedByService": "Core Directory",
+    "operationType": "Assign",
+    "initiatedBy": {"user": {"id": GUID, "userPrincipalName": "ana@corp.example", "ipAddress": ADDRESS, "roles": []}},
+    "targetResources": [
+        {
+            "id": GUID,
+            "displayName": None,
+            "type": "User",
+            "userPrincipalName": "bo@corp.example",
+            "modifiedProperties": [
+                {"displayName": "Role.ObjectID", "oldValue": None, "newValue": f'"{GUID}"'},
+                {"displayName": "Role.DisplayName", "oldValue": None, "newValue": '"Global Administrator"'},
+            ],
+        }
+    ],
+    "additionalDetails": [{"key": "User-Agent", "value": BROWSER}],
+}
+_ROLE = {"action": "permission_change", "category": "privileged", "grantee": "bo@corp.example", "address": ADDRESS}
+_PALO_ALTO = "<14>Mar  2 09:30:01 fw-1 1,2026/03/02 09:30:01,013201000001,{},2817,2026/03/02 09:30:00,"
+PALO_ALTO_URL = _PALO_ALTO.format("THREAT,url") + (
+    f"{ADDRESS},203.0.113.9,0.0.0.0,0.0.0.0,web,corp\\ana,,ssl,vsys1,trust,untrust,ethernet1/2,ethernet1/1,default,"
+    '2026/03/02 09:30:00,4410,1,50412,443,0,0,0x40b000,tcp,alert,"work.example/jobs?a,b",(9999),job-search,'
+    "informational,client-to-server,7301245,0x0,10.0.0.0-10.255.255.255,United States,0,,0,,,0,curl/8,,,"
+)
+PALO_ALTO_VPN = _PALO_ALTO.format("GLOBALPROTECT,0") + (
+    f"vsys1,gateway-auth,login,SAML,,ana,GB,PC-7,{ADDRESS},0.0.0.0,0.0.0.0,0.0.0.0,{GUID},PF3K9Z2A,6.2.4,Windows,"
+    '"Microsoft Windows 11 Pro , 64-bit",1,,,"",success,,0,user-logon,0,gateway-1,7301246,0x0'
+)
+FORTIGATE = (
+    f'<189>date=2026-03-02 time=10:30:00 devname="fw-1" devid="FG100F0000000001" eventtime={TIME}123456789 tz="+0100" '
+    f'logid="0317013312" type="utm" subtype="webfilter" srcip={ADDRESS} hostname="work.example" action="passthrough" '
+    'url="/jobs? user=bo" user="ana" sentbyte=400 rcvdbyte=900 catdesc="Job Search"'
+)
+_JOBS = {"action": "web_visit", "category": "job_search", "address": ADDRESS, "failed": False}
+_WRITTEN = {"action": "file_write", "target": "C:\\Temp\\q3.zip", "label": "Confidential", "size": 2048}
+
+SAMPLES |= {
+    "entra audit log": (ENTRA_AUDIT, _ROLE),
+    "entra audit log by diagnostics": ({"time": STAMP, "category": "AuditLogs", "properties": ENTRA_AUDIT}, _ROLE),
+    "entra audit log download": (
+        "Date (UTC),Activity,Result,ActorType,ActorUserPrincipalName,IPAddress,Target1UserPrincipalName,"
+        "Target1ModifiedProperty1Name,Target1ModifiedProperty1NewValue\n"
+        f"{STAMP},Add member to role,Success,User,ana@corp.example,{ADDRESS},bo@corp.example,Role.DisplayName,"
+        '"""User Administrator"""',
+        _ROLE,
+    ),
+    "defender-xdr hunting": (DEFENDER, _WRITTEN),
+    "defender-xdr streamed": (
+        {"time": STAMP, "tenantId": GUID, "category": "AdvancedHunting-DeviceFileEvents", "properties": DEFENDER},
+        _WRITTEN,
+    ),
+    "crowdstrike": (CROWDSTRIKE, {"action": "process_start", "host": "PC-7", "detail": None}),
+    "netskope": (NETSKOPE, {"action": "upload", "category": "cloud_storage", "coordinates": "53.8,-1.5"}),
+    "salesforce real-time": (SALESFORCE, {"action": "download", "category": "export", "detail": "rows=52000"}),
+    "salesforce log file": (
+        '"EVENT_TYPE","TIMESTAMP","REQUEST_ID","ORGANIZATION_ID","USER_ID","USER_NAME","LOGIN_STATUS","CLIENT_IP"\n'
+        f'"Login","20260302093000.123","4b1","00D5e","0055e000001AbCd","ana@corp.example","LOGIN_NO_ERROR","{ADDRESS}"',
+        {"action": "logon", "category": "remote", "failed": False, "zoned": True},
+    ),
+    "duo": (DUO, _DENIED_MFA | {"country": "GB", "factor": "duo_push"}),
+    "google-cloud": (GOOGLE_CLOUD, {"action": "download", "address": ADDRESS, "failed": False}),
+    "palo-alto URL": (PALO_ALTO_URL, _JOBS | {"target": "work.example/jobs?a,b", "client": "curl/8"}),
+    "palo-alto GlobalProtect": (
+        PALO_ALTO_VPN,
+        {"action": "logon", "category": "remote", "country": "GB", "host": "PC-7"},
+    ),
+    "fortigate": (FORTIGATE, _JOBS | {"target": "work.example/jobs? user=bo", "size": 900}),
+}

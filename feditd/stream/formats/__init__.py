@@ -5,17 +5,25 @@ from feditd.errors import InputError
 from feditd.stream.formats import (
     cert,
     cloudtrail,
+    crowdstrike,
+    defender_xdr,
+    duo,
     ecs,
     elastic,
     entra,
+    fortigate,
     github,
+    google_cloud,
     google_workspace,
     linux,
     microsoft_365,
     native,
+    netskope,
     ocsf,
     okta,
+    palo_alto,
     proxies,
+    salesforce,
     windows,
 )
 from feditd.stream.formats.base import Format
@@ -25,9 +33,10 @@ __all__ = ["FORMATS", "Format", "formats_named"]
 
 # The first whose signature matches wins.
 _CLOUD = (microsoft_365, cloudtrail, okta, google_workspace, entra, github)
+_MORE = (google_cloud, crowdstrike, salesforce, duo, defender_xdr, netskope)
 FORMATS = [
     format
-    for family in (native, ocsf, *_CLOUD, windows, proxies, linux, elastic, ecs, cert)
+    for family in (native, ocsf, *_CLOUD, windows, proxies, palo_alto, fortigate, linux, *_MORE, elastic, ecs, cert)
     for format in family.FORMATS
 ]
 

@@ -12,6 +12,7 @@ from feditd.stream.columnar.distinct import each_distinct
 
 MAILBOX = r"[\w.+'-]+@[\w.-]+"
 NOBODY = "-"
+_NO_ADDRESS = re.compile(r"[0.:]*|127\.0\.0\.1|::1|local|<null>")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,8 @@ class Format:
     - `kind`, the vendor's name for what happened. With it, a record that has no action or user is ignored, not rejected
     - `ignored`, why a valid record is no person's activity
     - `utc`, whether a time without an offset is UTC and not the site's wall clock
-    - `remember`, a key under which later records may find this one's user, or else what `remembered` says
+    - `remember`, a key under which later records may find this one's user, or else what `remembered` says;
+      several are separated by line breaks
     - `recall`, such a key. What was remembered under it replaces `user`; for `NOBODY`, the record is ignored
     - `mail`, the id of a mail of which this record has one recipient
     - `repeats`, how many times it happened
@@ -151,7 +153,7 @@ def whole(field: str) -> pl.Expr:
 
 
 def address(value: pl.Expr) -> pl.Expr:
-    """An address without its port, brackets or IPv6 wrapping."""
+    """An address without its port, brackets or IPv6 wrapping. Loopback and placeholders are null."""
     return map_distinct(value, _bare_address)
 
 
@@ -159,7 +161,8 @@ def _bare_address(text: str) -> str | None:
     if text.startswith("["):
         text = text[1:].partition("]")[0]
     text = text.removeprefix("::ffff:")
-    return (text.partition(":")[0] if text.count(":") == 1 else text) or None
+    text = text.partition(":")[0] if text.count(":") == 1 else text
+    return None if _NO_ADDRESS.fullmatch(text) else text
 
 
 def mail_addresses(value: pl.Expr, sender: pl.Expr) -> pl.Expr:

@@ -58,7 +58,9 @@ def _sign_ins() -> Format:
     result, kind, name = sign_in_columns(pl.col("_result")), pl.col("_kind"), pl.col("_name")
     by_service = kind.str.contains("(?i)ServicePrincipal|ManagedIdentity")
     failure = only(pl.col("_result") != "success", pl.col("status.errorCode"))
-    steps = only(pl.col("authenticationRequirement") != "singleFactorAuthentication", pl.col("authenticationDetails"))
+    steps = only(
+        pl.col("authenticationRequirement").ne_missing("singleFactorAuthentication"), pl.col("authenticationDetails")
+    )
     factor = steps.str.extract(
         r'(?i)"authentication_?method": ?"((?:mobile app|phone|text|sms|voice|oath|fido|passkey|windows hello'
         r'|microsoft auth|authenticator|passwordless|temporary|x\.?509|software|hardware|external|email)[^"]*)"'
@@ -123,7 +125,7 @@ def _audit() -> Format:
         "actor_type": label((person.is_null(), "service")),
         **act(interpreted("name")),
         "id": pl.col("id"),
-        "address": address(first("initiatedBy.user.ipAddress", "callerIpAddress").replace("<null>", None)),
+        "address": address(first("initiatedBy.user.ipAddress", "callerIpAddress")),
         "target": pl.coalesce(whom, member(targets, "display_?[nN]ame")),
         "grantee": only(interpreted("name").str.starts_with("permission_change"), whom),
         "detail": interpreted("detail"),

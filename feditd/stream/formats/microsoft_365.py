@@ -166,7 +166,7 @@ def _audit() -> Format:
         **act(done),
         "id": pl.when(pl.col("_code").is_null()).then("Id").otherwise(pl.concat_str("Id", "_code", separator="/")),
         "host": first("DeviceName"),
-        "address": address(first("ClientIP", "ClientIPAddress", "ActorIpAddress").replace("<null>", None)),
+        "address": address(first("ClientIP", "ClientIPAddress", "ActorIpAddress")),
         "target": pl.when(sent)
         .then(mail_addresses(pl.col("Item.Recipients"), user))
         .otherwise(first("TargetUrl", "TargetDomain", only(sign_in, pl.col("ApplicationId")), "ObjectId")),

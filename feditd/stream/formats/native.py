@@ -11,7 +11,7 @@ FORMATS = [
         ("time", "action"),
         {name: pl.col(name) for name in FIELDS} | {"user": pl.coalesce("user", "account")},
         one_of=("user", "account"),
-        unless=("class_uid", "urlcat", "urlcategory"),  # OCSF and Zscaler use the same three names
+        unless=("class_uid", "urlcat", "urlcategory", "logid"),  # OCSF, Zscaler and FortiGate use the same three names
         homemade=True,
     )
 ]

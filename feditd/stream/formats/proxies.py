@@ -25,7 +25,7 @@ _SQUID = Format(
 )
 
 
-def _zscaler(above: str, pattern: str | None = None) -> Format:
+def _zscaler(above: str, category: str, pattern: str | None = None) -> Format:
     """A feed's template names its fields: after Zscaler's variables, or as its template for Splunk does."""
 
     def field(*names: str) -> pl.Expr:
@@ -55,11 +55,9 @@ def _zscaler(above: str, pattern: str | None = None) -> Format:
         "country": country(field("srcip_country")),
         **request(field("reqmethod", "requestmethod"), pl.col("_url"), whole("_sent"), whole("_received")),
     }
-    one_of = (above + "urlcat", above + "urlcategory")
-    # Other products also log an action and a URL's category.
-    unless = tuple(above + name for name in ("srcuser", "SourceUser", "userEmailAddress", "scanResult", "sourceIp"))
-    signature = (above + "action",)
-    return Format("zscaler", signature, columns, one_of=one_of, unless=unless, steps=steps, pattern=pattern)
+    # Firewalls and mail gateways also log an action and a URL's category, but have other names for the user.
+    users = tuple(above + name for name in ("login", "elogin", "user"))
+    return Format("zscaler", (above + category, above + "action"), columns, one_of=users, steps=steps, pattern=pattern)
 
 
 _CELL = '"[^"]*",'
@@ -70,4 +68,8 @@ _ZSCALER_CSV = (
     rf'"(?P<urlcat>[^"]*)",(?:{_CELL}){{5}}"(?P<location>[^"]*)",{_CELL}"(?P<cip>[^"]*)",{_CELL}"(?P<reqmethod>[^"]*)"'
 )
 
-FORMATS = [_SQUID, _zscaler("event."), _zscaler(""), _zscaler("", _ZSCALER_CSV)]
+FORMATS = [
+    _SQUID,
+    *(_zscaler(above, category) for above in ("event.", "") for category in ("urlcat", "urlcategory")),
+    _zscaler("", "urlcat", _ZSCALER_CSV),
+]

@@ -37,7 +37,7 @@ _REPLICATION = "(?i)1131f6a[ad]-9c07-11d1-f79f-00c04fc2dcd2"  # the right to cop
 AT_THE_MACHINE, OVER_THE_NETWORK, REMOTE, NO_PERSON = ["2", "7", "11", "13"], ["3", "8"], ["10", "12"], ["0", "4", "5"]
 # Windows translates the names of its own accounts and groups, but not their SIDs.
 SYSTEM_SID = r"^(?:%\{)?S-1-5-(?:7|17|18|19|20|(?:8[0-4]|90|96)-[0-9-]+)\}?$"
-_PRIVILEGED_SID = r"S-1-5-(?:32-(?:544|548|549|551)|21-[0-9-]+-(?:512|518|519|520|526|527))\}?$"
+PRIVILEGED_SID = r"S-1-5-(?:32-(?:544|548|549|551)|21-[0-9-]+-(?:512|518|519|520|526|527))\}?$"
 _PRIVILEGED_GROUP = (
     r"(?i)^(?:administrators|(?:domain|enterprise|schema) admins|dnsadmins|(?:account|backup) operators)$"
 )
@@ -100,7 +100,7 @@ def windows(signature: tuple[str, ...], find: Callable[[str], pl.Expr], system: 
     file_action = only(is_file, map_distinct(data("AccessMask"), _file_action))
     on_removable = matches(only(code == "4663", system["task"]), _REMOVABLE_STORAGE)
     group = only(listed == "permission_change", data("TargetUserName"))
-    is_privileged = matches(data("TargetSid"), _PRIVILEGED_SID) | matches(group, _PRIVILEGED_GROUP)
+    is_privileged = matches(data("TargetSid"), PRIVILEGED_SID) | matches(group, _PRIVILEGED_GROUP)
     is_remote = logon_type.is_in(REMOTE) | data("SessionName").str.starts_with("RDP")
     service = only((code == "4769") & (data("TicketEncryptionType") == _RC4), data("ServiceName"))
     steps = {
@@ -160,7 +160,7 @@ def windows(signature: tuple[str, ...], find: Callable[[str], pl.Expr], system: 
         .then(data("Param4").str.strip_chars_start("\\"))
         .when(~code.is_in(_KERBEROS))
         .then(computer),
-        "address": address(data("IpAddress", "ClientAddress").replace(["LOCAL", "127.0.0.1", "::1"], None)),
+        "address": address(data("IpAddress", "ClientAddress")),
         "target": pl.when(listed == "process_start")
         .then(data("NewProcessName", "Image"))
         .when(networked)

@@ -102,6 +102,8 @@ def _with_recalled_users(
     told = raw.select(
         key=pl.when(pl.col("ignored").is_null()).then("remember"), seconds="seconds", name=name
     ).drop_nulls()
+    if told["key"].str.contains("\n", literal=True).any():
+        told = told.with_columns(pl.col("key").str.split("\n")).explode("key")
     told = told.filter(each_distinct(told["name"], accounts.why_ignored).is_null())
     recalled = earlier.recall(raw.select(key="recall", seconds="seconds"), told)
     if recalled.null_count() == raw.height:
