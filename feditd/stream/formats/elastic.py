@@ -30,7 +30,7 @@ def _in_snake_case(format: Format, above: str) -> Sources:
 
 
 _SIGN_IN = "azure.signinlogs.properties."
-_SIGN_INS = _in_snake_case(entra.SIGN_INS, _SIGN_IN) | {
+_SIGN_INS: Sources = _in_snake_case(entra.SIGN_INS, _SIGN_IN) | {
     "time": "@timestamp",
     "category": "azure.signinlogs.category",
     "id": first("event.id", f"{_SIGN_IN}id"),
@@ -40,7 +40,7 @@ _SIGN_INS = _in_snake_case(entra.SIGN_INS, _SIGN_IN) | {
     "location.countryOrRegion": "geo.country_iso_code",
 }
 _AUDIT = "azure.auditlogs.properties."
-_AUDITS = _in_snake_case(entra.AUDIT, _AUDIT) | {
+_AUDITS: Sources = _in_snake_case(entra.AUDIT, _AUDIT) | {
     "time": "@timestamp",
     "operationName": "event.action",
     "result": "event.outcome",
@@ -49,7 +49,7 @@ _AUDITS = _in_snake_case(entra.AUDIT, _AUDIT) | {
 }
 _IDENTITY = "aws.cloudtrail.user_identity."
 _type, _more = pl.col(f"{_IDENTITY}type"), pl.col("aws.cloudtrail.additional_eventdata")
-_TRAIL = _in_snake_case(cloudtrail.TRAIL, "aws.cloudtrail.") | {
+_TRAIL: Sources = _in_snake_case(cloudtrail.TRAIL, "aws.cloudtrail.") | {
     "eventTime": "@timestamp",
     "eventName": "event.action",
     "eventID": "event.id",
@@ -66,7 +66,7 @@ _TRAIL = _in_snake_case(cloudtrail.TRAIL, "aws.cloudtrail.") | {
         for name in ("MFAUsed", "UserName", "bytesTransferredIn", "bytesTransferredOut")
     },
 }
-_OKTA = _in_snake_case(okta.SYSTEM_LOG, "okta.") | {
+_OKTA: Sources = _in_snake_case(okta.SYSTEM_LOG, "okta.") | {
     "published": "@timestamp",
     "client.ipAddress": "source.ip",
     "client.geographicalContext.country": "client.geo.country_name",
