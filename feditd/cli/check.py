@@ -20,15 +20,21 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Say what feditd can read in some logs, and what it cannot."""
+    from feditd.alerts.findings.rules import Rules
+    from feditd.alerts.rules.coverage import Logged, why_never
     from feditd.cli.inputs import open_corpus
     from feditd.cli.terminal import out
     from feditd.config import load_site
     from feditd.stream.days.summary import Summary
+    from feditd.stream.vocabulary.behaviours import SOURCES
 
     site = load_site(site_file)
-    summary = Summary(site)
+    summary, rules = Summary(site), Rules(site.rules).rules
     with open_corpus(logs, site, format, rejects, watch_format=summary.watch) as (corpus, files):
         found = summary.report(corpus, files)
+    sources = set(SOURCES) - found["cannot_show"].keys()
+    logged = Logged(sources, summary.products, summary.fields, site.directory is not None)
+    found["cannot_fire"] = {rule.hit.name: reason for rule in rules if (reason := why_never(rule, logged))}
     if as_json:
         typer.echo(json.dumps(found))
     else:
@@ -66,6 +72,12 @@ def _describe(found: Mapping[str, Any]) -> Iterator[str]:
     if found["not_seen"]:
         yield "\nNobody did these, or the sources do not record them:"
         yield from _indented(", ".join(found["not_seen"]))
+    if found["cannot_fire"]:
+        yield "\nThese logs can never fire these rules:"
+        for reason in sorted(set(found["cannot_fire"].values())):
+            yield from _indented(
+                f"{reason}: {', '.join(n for n, why in found['cannot_fire'].items() if why == reason)}"
+            )
     if found["advice"]:
         yield "\nIn the site file:"
         for advice in found["advice"]:

@@ -50,7 +50,8 @@ def scan_logs(
             spool.write((finding["id"] for finding in found.findings), alerts)
 
     for finding in highest(found.findings, _FINDINGS_SHOWN):
-        out.print(f"{finding['day']}  {finding['user']}  {finding['score']:.4f}", style="bold")
+        subject = f"{finding['user']}  {finding['score']:.4f}" if "user" in finding else finding["address"]
+        out.print(f"{finding['day']}  {subject}", style="bold")
         for rule in finding["rules"]:
             out.print(f"    Rule: {rule['title']}")
         for reason in finding["reasons"]:
@@ -60,4 +61,5 @@ def scan_logs(
         f"Flagged {flagged.height:,} of {days.height:,} days, and {flagged['user'].n_unique():,} of "
         f"{days['user'].n_unique():,} people, with {chosen.card.layer} model {chosen.version}."
         + (f" Rules flagged {found.ruled:,} more." if found.ruled else "")
+        + (f" Findings about addresses: {found.addresses:,}." if found.addresses else "")
     )

@@ -12,7 +12,7 @@ from feditd.alerts.feeds.notices import Notice, announce
 from feditd.alerts.findings.findings import findings
 from feditd.alerts.findings.ids import finding_id
 from feditd.alerts.findings.new_evidence import is_new, snapshot, with_expected
-from feditd.alerts.findings.rules import Rule, Rules, rule_reasons
+from feditd.alerts.findings.rules import Hits, Rule, Rules, rule_reasons
 from feditd.alerts.findings.suppressions import (
     exceptions_of,
     explained,
@@ -55,8 +55,8 @@ class Policy:
     def __init__(self, site: Site, destinations: Sequence[str]) -> None:
         """Raises `InputError` if one of the site's rules cannot run."""
         self._site = site
-        self._rules = Rules(site.rules)
-        self._behaviours = {rule_key(rule.hit.name): rule.behaviours for rule in self._rules.rules}
+        self.rules = Rules(site.rules)
+        self._behaviours = {rule_key(rule.hit.name): rule.behaviours for rule in self.rules.rules}
         self._destinations = destinations
 
     def record_days(
@@ -65,6 +65,7 @@ class Policy:
         scored: pl.DataFrame,
         deviations: Deviations,
         reasons: list[list[Reason]],
+        hits: Hits,
         pending: Mapping[int, Pending],
         now: float,
     ) -> int:
@@ -73,7 +74,7 @@ class Policy:
         `deviations` holds those days, and `reasons` are those of the flagged ones, in order. `pending` says why each
         person was scored: what a rebuild changes counts as backfill, until the day gets a new event.
         """
-        stored, hits = _stored(connection, scored), self._rules.match(deviations)
+        stored = _stored(connection, scored)
         why = dict(zip(scored.filter("flagged").select(*KEY).iter_rows(), reasons, strict=True))
         keys = stored.keys() | hits.keys() | why.keys()
         wanted = pl.DataFrame(list(keys), KEY, orient="row")
@@ -259,7 +260,7 @@ def _notice(row: Row) -> Notice:
         day=to_date(row["day"]),
         rule=", ".join(sorted(_rule_names(row))) or None,
         reasons=[reason["text"] for reason in row["reasons"]],
-        techniques=sorted({reason["technique"] for reason in row["reasons"]} - {None}),
+        techniques=sorted({one.get("technique") for one in (*row["reasons"], *row["rules"])} - {None}),
         link=f"/incidents/{row['incident']}",
         count=row["seen"][kind.total.name] if kind.total else 1,
     )

@@ -1,101 +1,170 @@
-"""Site rules: conditions in Polars SQL over a day's behaviours, which run beside the model."""
+"""Rules: conditions in Polars SQL on days, on single events and on addresses, which run beside the model."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
+from feditd.alerts.rules.day_columns import DAY_COLUMNS, OF_BEHAVIOUR, day_columns
+from feditd.alerts.rules.event_columns import EVENT_COLUMNS, FROM_HISTORY, with_history, without_history
+from feditd.alerts.rules.history import History, ReadHistory
+from feditd.alerts.rules.person_columns import PERSON_COLUMNS, Watchlists, person_columns
+from feditd.alerts.rules.sharing import ADDRESS_COLUMNS, SHARED_USES, VALUE_KEY
 from feditd.config.alerts import RuleSettings
 from feditd.config.feeds import Severity
 from feditd.detector.scoring.reasons import Reason, seen_today
 from feditd.errors import InputError
-from feditd.stream.baselines.features import LEARNING_DAYS, Deviations
+from feditd.stream.baselines.features import Deviations
+from feditd.stream.columnar.grouping import find
 from feditd.stream.days.days import KEY
-from feditd.stream.vocabulary.behaviours import BEHAVIOURS, NUMBER, SINCE
+from feditd.stream.identity.resolver import Identities
+from feditd.stream.rules.conditions import Condition, condition_of
+from feditd.stream.rules.definitions import enabled_rules
+from feditd.stream.rules.matches import Matches
+from feditd.stream.rules.sql import compile_sql
+from feditd.stream.vocabulary.behaviours import BEHAVIOURS
 
-DEFAULTS = {
-    "first_tampering": RuleSettings(
-        title="Changed a security tool or cleared a log for the first time, outside their hours",
-        when="tampering_first AND tampering_off_hours > 0",
-        severity="high",
-    ),
-    "upload_with_leak_site": RuleSettings(
-        title="Uploaded files on the day of a first visit to a leak site",
-        when="web_leak_first AND upload > 0",
-        severity="high",
-    ),
-    "night_copy": RuleSettings(
-        title="Copied files to removable media for the first time, outside their hours",
-        when="copy_to_removable_first AND copy_to_removable_off_hours >= 5",
-        severity="high",
-    ),
-    "mfa_fatigue": RuleSettings(
-        title="Many failed second factors, and one passed from a new address",
-        when="denied_mfa >= 5 AND mfa_new > 0",
-        severity="high",
-    ),
-    "mailbox_takeover": RuleSettings(
-        title="Set a first mailbox rule on the day of a logon from a new address",
-        when="mailbox_rule_first AND remote_logon_new > 0",
-        severity="medium",
-    ),
-}
-
-_known = pl.col("known") >= LEARNING_DAYS
-# What a rule may ask of each behaviour, by the ending of the column's name.
-_MEASURES = {
-    "": pl.col("count"),
-    "_off_hours": pl.col("off_hours") * _known,
-    "_new": pl.col("first_time") * _known,
-    "_usual": pl.col("usual").exp() - 1,
-    "_first": (pl.col("since_first") == 0) & _known,
-}
-_COLUMNS = {name + ending: (name, ending) for name in NUMBER for ending in _MEASURES}
-_SCHEMA = pl.Schema(
-    {column: pl.Boolean() if ending == "_first" else pl.Float64() for column, (_, ending) in _COLUMNS.items()}
-    | {"learning": pl.Boolean(), "weekday": pl.Int8()}
-)
+_ON_DAYS = pl.Schema(DAY_COLUMNS | PERSON_COLUMNS)
+COLUMNS = pl.Schema(_ON_DAYS | EVENT_COLUMNS)
+# With these, a condition can be true or false because a column is null, and change once it is filled in.
+_SEES_NULLS = re.compile(r"(?i)\b(?:is|isnull|notnull|case|if|ifnull|nullif|coalesce|greatest|least|concat\w*)\b|<=>")
 
 
 class RuleHit(BaseModel):
     name: str
     title: str
     severity: Severity
+    technique: str | None = None  # in MITRE ATT&CK
 
 
 @dataclass(frozen=True, eq=False)
 class Rule:
     hit: RuleHit
-    when: str
-    test: pl.Expr
+    settings: RuleSettings
+    test: pl.Expr  # its `when`
+    condition: Condition | None  # if it is on events
+    behaviours: frozenset[str]  # that it looks at; of a rule that holds, those of the events that it matched
 
     @property
-    def behaviours(self) -> set[str]:
-        return {_COLUMNS[column][0] for column in self.test.meta.root_names() if column in _COLUMNS}
+    def is_on_addresses(self) -> bool:
+        return self.settings.subject == "address"
+
+    @cached_property
+    def columns(self) -> set[str]:
+        return set(self.test.meta.root_names())
+
+    @cached_property
+    def is_monotonic(self) -> bool:
+        """Whether `test`, if true or false while some columns are null, is so for all values of those."""
+        return not _SEES_NULLS.search(self.settings.when or "")
+
+    @property
+    def needs_every_column(self) -> bool:
+        """Whether `test` cannot be true while any of its columns is null."""
+        return self.is_monotonic and not re.search(r"(?i)\b(?:or|not)\b", self.settings.when or "")
+
+    @property
+    def when(self) -> str:
+        """All that must hold, for a reader."""
+        if self.settings.is_on_days:
+            return self.settings.when or ""
+        keys = self.settings.model_dump(include={"products", "operations", "behaviours", "event", "unless", "when"})
+        texts = {key: value if isinstance(value, str) else ", ".join(value) for key, value in keys.items() if value}
+        return "; ".join(f"{key}: {' '.join(text.split())}" for key, text in texts.items())
+
+
+Hits = dict[tuple[int, int], list[Rule]]  # by subject and day
+
+
+class Context(NamedTuple):
+    """What rules see beside the days' behaviours."""
+
+    identities: Identities | None = None
+    matches: Matches = Matches()  # of those days
+    read_history: ReadHistory = lambda _: History()
+    uses: pl.DataFrame = SHARED_USES.to_frame()  # of those days
+    watchlists: Watchlists | None = None
 
 
 class Rules:
     def __init__(self, configured: Mapping[str, RuleSettings]) -> None:
-        """Raises `InputError` for a rule that cannot run."""
-        given = {
-            name: DEFAULTS.get(name, rule).model_copy(update=rule.model_dump(exclude_unset=True))
-            for name, rule in configured.items()
-        }
-        self.rules = [_compile(name, rule) for name, rule in (DEFAULTS | given).items() if rule.enabled]
-        self._columns = {name for rule in self.rules for name in rule.test.meta.root_names()} & _COLUMNS.keys()
+        """The pack, with a site's changes. Raises `InputError` for a rule that cannot run."""
+        self.rules = [compile_rule(name, rule) for name, rule in enabled_rules(configured).items()]
 
-    def match(self, deviations: Deviations) -> dict[tuple[int, int], list[Rule]]:
-        """Return the rules that hold, by person and day."""
-        days = deviations.days.select(*KEY, "learning", weekday=pl.col("day").cast(pl.Date).dt.weekday())
-        days = days.hstack(_measure(deviations, self._columns))
-        found: dict[tuple[int, int], list[Rule]] = {}
-        for rule in self.rules:
-            for key in days.filter(rule.test).select(*KEY).iter_rows():
-                found.setdefault(key, []).append(rule)
-        return found
+    def match(self, deviations: Deviations, context: Context | None = None) -> Hits:
+        return match(self.rules, deviations, context or Context())
+
+    def match_addresses(self, totals: pl.DataFrame) -> tuple[pl.DataFrame, Hits]:
+        """Return the totals of addresses and dates with `raised`, and the rules that hold."""
+        rules, failing = [rule for rule in self.rules if rule.is_on_addresses], totals.filter(pl.col("failures") > 0)
+        hits = _hits(rules, failing[VALUE_KEY.names()], _tested(rules, failing))
+        raised = find(totals, pl.DataFrame(list(hits), VALUE_KEY, orient="row"), VALUE_KEY) >= 0
+        return totals.with_columns(raised=raised), hits
+
+
+def match(rules: Sequence[Rule], deviations: Deviations, context: Context) -> Hits:
+    """Return those of the rules on days and on events that hold, in their order."""
+    keys, present = deviations.days[KEY.names()], set(context.matches.rows["condition"].unique())
+    on_days = [rule for rule in rules if rule.settings.is_on_days]
+    on_events = [rule for rule in rules if rule.condition and rule.condition.id in present]
+    columns = {name for rule in (*on_days, *on_events) for name in rule.columns}
+    days = day_columns(deviations, columns).hstack(
+        person_columns(keys, columns, context.identities, context.watchlists)
+    )
+    found = _hits(on_days, keys, _tested(on_days, days))
+    if on_events:
+        for key, theirs in _match_events(on_events, keys, days, context).items():
+            found.setdefault(key, []).extend(theirs)
+    return found
+
+
+def _match_events(rules: Sequence[Rule], keys: pl.DataFrame, days: pl.DataFrame, context: Context) -> Hits:
+    """History is slow to read, so it is read only for the matches on which a rule is undecided without it."""
+    every, columns = context.matches.only(keys).rows, {name for rule in rules for name in rule.columns}
+    rows = every.filter(pl.col("condition").is_in({rule.condition.id for rule in rules if rule.condition}))
+    places = find(rows, keys, KEY)
+    rows = rows.hstack([column.gather(places) for column in days if column.name in columns])
+    rows = without_history(rows, every, context.uses, columns)
+    tests = _tested(rules, rows)
+    undecided = pl.zeros(rows.height, pl.Boolean, eager=True)
+    for rule in rules:
+        if rule.condition and rule.columns & FROM_HISTORY:
+            undecided |= tests[rule.hit.name].is_null() if rule.is_monotonic else rows["condition"] == rule.condition.id
+    if undecided.any() and context.identities:
+        asked = rows.filter(undecided)
+        asked = with_history(asked, every, context.read_history(asked), context.identities.hash_value, columns)
+        tests = pl.concat([tests.filter(~undecided), _tested(rules, asked)])
+        rows = pl.concat(some[[*KEY, "behaviour"]] for some in (rows.filter(~undecided), asked))
+    found: Hits = {}
+    for rule in rules:
+        held = rows[[*KEY, "behaviour"]].filter(tests[rule.hit.name]) if tests[rule.hit.name].any() else None
+        for person, day, shown in () if held is None else held.group_by(*KEY).agg(pl.col("behaviour").unique()).rows():
+            behaviours = _behaviours_in(rule.test) | {BEHAVIOURS[number].name for number in shown}
+            found.setdefault((person, day), []).append(replace(rule, behaviours=behaviours))
+    return found
+
+
+def _tested(rules: Sequence[Rule], rows: pl.DataFrame) -> pl.DataFrame:
+    """Return a column for each rule. One on events is false for the matches of another condition."""
+    tests = {
+        rule.hit.name: (pl.col("condition") == rule.condition.id) & rule.test if rule.condition else rule.test
+        for rule in rules
+    }
+    tested = rows.lazy().with_columns(test.alias(f"rule:{name}") for name, test in tests.items())
+    tested = tested.select(pl.col(f"rule:{name}").alias(name) for name in tests)
+    return tested.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
+
+
+def _hits(rules: Sequence[Rule], keys: pl.DataFrame, tests: pl.DataFrame) -> Hits:
+    found: Hits = {}
+    for rule in rules:
+        for key in keys.filter(tests[rule.hit.name]).iter_rows() if tests[rule.hit.name].any() else ():
+            found.setdefault(key, []).append(rule)
+    return found
 
 
 def rule_reasons(seen: Sequence[dict[str, Any]], reasons: Sequence[Reason], rules: Sequence[Rule]) -> list[Reason]:
@@ -104,46 +173,24 @@ def rule_reasons(seen: Sequence[dict[str, Any]], reasons: Sequence[Reason], rule
     return [seen_today(row, 0) for row in seen if BEHAVIOURS[row["behaviour"]].name in named]
 
 
-def _measure(deviations: Deviations, columns: Collection[str]) -> list[pl.Series]:
-    """A value for each day, which is zero or false where the day lacks the behaviour.
-
-    It is null instead if the day's vocabulary did not have the behaviour, so that no condition on it holds.
-    """
-    asked = pl.col("behaviour").is_in([NUMBER[_COLUMNS[column][0]] for column in columns])
-    measures = (how.cast(pl.Float64).fill_null(0).alias(f"B{ending}") for ending, how in _MEASURES.items())
-    seen = deviations.behaviours.lazy().filter(asked).select("row", "behaviour", *measures).collect()
-    rows, behaviours = seen["row"].to_numpy(), seen["behaviour"].to_numpy()
-    found = []
-    for column in columns:
-        behaviour, ending = _COLUMNS[column]
-        counted = deviations.days["vocabulary"].to_numpy() >= SINCE[NUMBER[behaviour]]
-        values, its = np.where(counted, 0, np.nan), behaviours == NUMBER[behaviour]
-        values[rows[its]] = seen[f"B{ending}"].to_numpy()[its]
-        found.append(pl.Series(column, values, nan_to_null=True).cast(_SCHEMA[column]))
-    return found
-
-
-def _each_day_alone(test: pl.Expr) -> bool:
-    """An aggregate would make a day's finding depend on the days that were scored with it."""
-    try:
-        return test.meta.is_row_separable()
-    except pl.exceptions.ColumnNotFoundError:  # Polars cannot tell for IN (…) without a table
-        return True
-
-
-def _compile(name: str, rule: RuleSettings) -> Rule:
+@lru_cache(1024)
+def compile_rule(name: str, rule: RuleSettings) -> Rule:
+    """Raises `InputError` if it cannot run."""
     key = f"rules.{name}.when"
-    if not rule.when:
+    if rule.subject == "address" and rule.is_on_events:
+        raise InputError(f"rules.{name}: a rule on addresses takes only the condition 'when'")
+    if not (rule.when or rule.is_on_events):
         raise InputError(f"{key} is missing")
-    try:
-        test = pl.sql_expr(rule.when)
-        columns = {*test.meta.root_names(), "weekday"}
-        if unknown := columns - _SCHEMA.keys():
-            raise InputError(f"{key}: there is no column {min(unknown)!r}")
-        tried = pl.DataFrame(schema={column: _SCHEMA[column] for column in columns}).clear(2).select(test)
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"{key}: {str(error).splitlines()[0]}") from None
-    if tried.dtypes != [pl.Boolean] or tried.height != 2 or not _each_day_alone(test):
-        raise InputError(f"{key} must be true or false for each day, such as 'upload > 10'")
+    if rule.subject == "address":
+        schema, each = ADDRESS_COLUMNS, "address, such as 'accounts_failed >= 5'"
+    else:
+        schema, each = COLUMNS if rule.is_on_events else _ON_DAYS, "day, such as 'upload > 10'"
+    test = compile_sql(key, rule.when, schema, each) if rule.when else pl.lit(True)
     title = rule.title or name.replace("_", " ").capitalize()
-    return Rule(RuleHit(name=name, title=title, severity=rule.severity or "medium"), rule.when, test)
+    hit = RuleHit(name=name, title=title, severity=rule.severity or "medium", technique=rule.technique)
+    condition = condition_of(name, rule) if rule.is_on_events else None
+    return Rule(hit, rule, test, condition, _behaviours_in(test) | {*rule.behaviours})
+
+
+def _behaviours_in(test: pl.Expr) -> frozenset[str]:
+    return frozenset(OF_BEHAVIOUR[column][0] for column in test.meta.root_names() if column in OF_BEHAVIOUR)

@@ -1,6 +1,6 @@
 """Scoring files: every day's score, and a finding for each day that the model or a rule flags."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 
 from feditd.alerts.findings.ids import finding_id
-from feditd.alerts.findings.rules import Rule, Rules, rule_reasons
+from feditd.alerts.findings.rules import Hits, Rules, rule_reasons
+from feditd.alerts.findings.scan_context import ScanContext
+from feditd.alerts.subjects import account_kind
 from feditd.dates import to_date
 from feditd.detector.scoring.explain import explain
 from feditd.detector.scoring.scorer import Scorer
@@ -26,6 +28,7 @@ class Scan:
     scores: pl.DataFrame  # `user`, `day`, `score` and `flagged`, sorted by the first two
     findings: list[dict[str, Any]]  # the highest score first
     ruled: int  # the days that a rule flags and the model does not
+    addresses: int  # the findings about an address
 
 
 def scan(
@@ -45,11 +48,12 @@ def scan(
     frames = [pl.DataFrame(schema=KEY | {"score": pl.Float64})]
     findings: list[dict[str, Any]] = []
     ruled = 0
-    compared = one_ahead((share, corpus.compare(share, people)) for share in corpus)
-    for done, (share, deviations) in enumerate(compared, 1):
+    shares = ScanContext(corpus, rules)
+    compared = one_ahead((share, context, corpus.compare(share, people)) for share, context in shares)
+    for done, (share, context, deviations) in enumerate(compared, 1):
         scores = scorer.score(deviations)
         frames.append(deviations.days.select(*KEY, score=scores))
-        hits = rules.match(deviations)
+        hits = rules.match(deviations, context)
         matched = deviations.days.with_row_index("row").join(pl.DataFrame(list(hits), KEY, orient="row"), on=[*KEY])
         by_model = np.flatnonzero(scores >= scorer.threshold)
         by_rule = np.setdiff1d(matched["row"].to_numpy().astype(np.int64), by_model)
@@ -58,34 +62,43 @@ def scan(
             [some[np.argsort(-scores[some], kind="stable")[:most_findings]] for some in (by_model, by_rule)]
         )
         chosen = deviations.take(rows)
-        found = _findings(corpus, scorer, chosen, scores[rows].tolist(), hits)
+        found = _findings(shares.names, scorer, chosen, scores[rows].tolist(), hits)
         if write:
             for finding in _with_evidence(share, chosen, found):
                 write(finding)
         findings += found
         progress(done, len(corpus))
+    addresses = shares.address_findings(people)
+    if write:
+        for finding in addresses:
+            write(finding)
+    findings += addresses
     table = pl.concat(frames).select(
-        user=pl.col("person").replace_strict(corpus.accounts, return_dtype=pl.String),
+        user=pl.col("person").replace_strict(shares.names, return_dtype=pl.String),
         day=pl.col("day").cast(pl.Date),
         score="score",
         flagged=pl.col("score") >= scorer.threshold,
     )
     findings.sort(key=lambda finding: (-finding["score"], finding["id"]))
-    return Scan(table.sort("user", "day"), highest(findings, most_findings), ruled)
+    return Scan(table.sort("user", "day"), highest(findings, most_findings), ruled, len(addresses))
 
 
 def highest(findings: list[dict[str, Any]], most: int | None) -> list[dict[str, Any]]:
-    """Keep the first of the model's findings, and as many of the rules' own, which score lower however grave."""
-    kinds = ([finding for finding in findings if finding["flagged"] == flagged] for flagged in (True, False))
-    return [finding for kind in kinds for finding in kind[:most]]
+    """Keep the first of the model's findings, and as many of the rules' own and of those about addresses, which score
+    lower however grave.
+    """
+    kinds: dict[tuple[bool, bool], list[dict[str, Any]]] = {}
+    for finding in findings:
+        kinds.setdefault((not finding["flagged"], "user" not in finding), []).append(finding)
+    return [finding for kind in sorted(kinds) for finding in kinds[kind][:most]]
 
 
 def _findings(
-    corpus: Corpus,
+    names: Mapping[int, str],
     scorer: Scorer,
     chosen: Deviations,
     scores: list[float],
-    hits: dict[tuple[int, int], list[Rule]],
+    hits: Hits,
 ) -> list[dict[str, Any]]:
     """The days that the model flags come first in `chosen`."""
     flagged = sum(score >= scorer.threshold for score in scores)
@@ -98,7 +111,8 @@ def _findings(
         found.append(
             {
                 "id": finding_id(person, day),
-                "user": corpus.accounts[person],
+                "kind": account_kind(person).name,
+                "user": names[person],
                 "day": to_date(day).isoformat(),
                 "score": scores[row],
                 "threshold": scorer.threshold,

@@ -9,6 +9,7 @@ from feditd.alerts.findings.findings import findings
 from feditd.alerts.findings.labels import labels
 from feditd.alerts.findings.scores import scores
 from feditd.alerts.findings.suppressions import exceptions
+from feditd.alerts.findings.uses import expire_uses, forget_uses, uses
 from feditd.alerts.incidents.incidents import SYSTEM, add_history, close, closings, history, incidents
 from feditd.alerts.incidents.watchlists import watched
 from feditd.alerts.privacy.approvals import requests
@@ -44,6 +45,7 @@ def forget_people(connection: sa.Connection, people: Sequence[int]) -> None:
     delete_events(connection, people)
     forget_messages(connection, people)
     forget_set_aside(connection, people)
+    forget_uses(connection, uses.c.person.in_(people))
     for table in (scores, labels, exceptions, watched, pivot_requests):
         connection.execute(sa.delete(table).where(table.c.person.in_(people)))
 
@@ -61,6 +63,8 @@ def apply_retention(database: Database, limits: PrivacySettings, now: float) -> 
         for name, statement in _due(day, stored_at, limits, now):
             with database.write() as connection:
                 deleted[name] += connection.execute(statement.where(statement.table.c.person.not_in(HELD))).rowcount
+                if name == "scores":
+                    expire_uses(connection, day)
     with database.write() as connection:
         deleted["incidents"] = _expire_incidents(connection, now - limits.incident_days * DAY_S)
         _expire_pivots(connection, now - limits.incident_days * DAY_S)

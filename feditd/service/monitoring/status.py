@@ -8,6 +8,7 @@ from xxhash import xxh3_64_digest
 
 from feditd.alerts.feeds.outbox import outbox
 from feditd.alerts.findings.scores import rescores
+from feditd.alerts.findings.uses import changed_uses
 from feditd.errors import using_setup
 from feditd.service.kafka.frame_losses import FrameLoss, deleted_topic, read_losses
 from feditd.service.kafka.frame_retention import read_retention_fault
@@ -67,16 +68,20 @@ def read_status(runtime: Runtime, hidden: Collection[str] = ()) -> Status:
     checked = snapshots_checked(runtime)
     with runtime.database.read() as connection:
         lost, retention_fault = read_losses(connection, stranded, runtime.clock()), read_retention_fault(connection)
-        requests, messages = (
+        changes, requests, messages = (
             connection.scalar(sa.select(sa.func.count()).select_from(t)) or 0
-            for t in (rescores, outbox.select().where(~outbox.c.refused, outbox.c.key.not_in(hidden)).subquery())
+            for t in (
+                changed_uses,
+                rescores,
+                outbox.select().where(~outbox.c.refused, outbox.c.key.not_in(hidden)).subquery(),
+            )
         )
     return Status(
         records_waiting=records,
         frames_waiting=frames,
         frames_lost=lost,
         frame_retention_fault=retention_fault,
-        people_waiting=pending + requests,
+        people_waiting=pending + changes + requests,
         snapshots_checked=checked,
         messages_waiting=messages,
         sources=read_sources(runtime),

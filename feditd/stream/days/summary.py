@@ -36,6 +36,8 @@ class Summary:
         self._site = site
         self._sources: dict[str, _Source] = defaultdict(_Source)
         self._on_wall_clock = False
+        self.products: set[str] = set()
+        self.fields: set[str] = set()  # those that any event has
 
     def watch(self, format: str, batch: Batch) -> None:
         source = self._sources[format]
@@ -45,6 +47,8 @@ class Summary:
         for reason, count in batch.ignored["reason"].value_counts(sort=True).iter_rows():
             has_room = reason in source.ignored or len(source.ignored) < _REASONS_KEPT
             source.ignored[reason if has_room else "other"] += count
+        self.products.update(batch.events["product"].drop_nulls().unique())
+        self.fields.update(column.name for column in batch.events if column.null_count() < len(column))
         self._on_wall_clock |= not batch.events["zoned"].all()
 
     def report(self, corpus: Corpus, logs: Logs) -> dict[str, Any]:

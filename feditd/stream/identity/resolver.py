@@ -32,6 +32,7 @@ class Identities:
         accounts = Accounts(site)
         self._short, self._is_service = accounts.short, accounts.is_service
         self._directory = load_directory(site)
+        self.has_directory = self._directory is not None
         owners = dict(self._directory.aliases) if self._directory else {}
         zones = dict(self._directory.zones) if self._directory else {}
         for account, person in site.people.items():

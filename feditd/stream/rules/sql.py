@@ -9,7 +9,7 @@ def compile_sql(key: str, text: str, schema: pl.Schema, each: str) -> pl.Expr:
     """Return a test of the rows of `schema`. Raises `InputError`, in which `each` says what a row is."""
     try:
         test = pl.sql_expr(text)
-        columns = {*test.meta.root_names(), "weekday"}
+        columns = {*test.meta.root_names(), schema.names()[0]}
         if unknown := columns - schema.keys():
             raise InputError(f"{key}: there is no column {min(unknown)!r}")
         # Texts are filled in, since a pattern is not even read while there are only nulls.

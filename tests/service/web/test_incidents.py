@@ -215,12 +215,13 @@ def test_default_rules_fire_on_their_scenarios_and_not_for_a_newcomer(console):
         yield event(user, f"{day} 10:08", "mailbox_rule")
         yield from night_leak(user, day)
 
+    first_release = {"first_tampering", "upload_with_leak_site", "night_copy", "mfa_fatigue", "mailbox_takeover"}
     # Someone else keeps every source reporting.
     others = [one for day in range(2, 29) for one in classified("bo", f"2026-02-{day:02}")]
     console.send([*office_weeks("ana"), *others, *classified("ana", "2026-03-02"), *classified("new", "2026-03-02")])
     fired = {row.person: {rule["name"] for rule in row.rules} for row in console.findings() if row.rules}
 
-    assert fired == {console.person("ana"): {rule.hit.name for rule in Rules({}).rules}}
+    assert fired == {console.person("ana"): first_release}
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,13 @@ import sqlalchemy as sa
 
 from feditd.alerts.findings.labels import malicious_days
 from feditd.alerts.findings.policy import Policy
+from feditd.alerts.findings.rules import Context, Hits
 from feditd.alerts.findings.scores import record_scores, scores
+from feditd.alerts.findings.uses import forget_uses, uses
 from feditd.detector.scoring.explain import explain
 from feditd.detector.scoring.reasons import Reason
 from feditd.detector.scoring.scorer import Scorer
+from feditd.service.roles.scorer.rule_context import read_context, record_uses
 from feditd.service.roles.scorer.scheduler import Work
 from feditd.service.runtime import Runtime
 from feditd.storage.database import in_chunks
@@ -70,17 +73,24 @@ class Scoring(NamedTuple):
     def explain(self, scored: pl.DataFrame, deviations: Deviations) -> list[list[Reason]]:
         return explain(self.scorer, deviations.take(np.flatnonzero(scored["flagged"].to_numpy())))
 
+    def match(self, deviations: Deviations) -> tuple[Hits, Context]:
+        context = read_context(self.runtime, deviations.days)
+        return self.policy.rules.match(deviations, context), context
+
     def record(
         self,
         connection: sa.Connection,
         scored: pl.DataFrame,
         deviations: Deviations,
         reasons: list[list[Reason]],
+        matched: tuple[Hits, Context],
         pending: Mapping[int, Pending],
     ) -> int:
         """Return how many findings are new."""
         record_scores(connection, scored)
-        return self.policy.record_days(connection, scored, deviations, reasons, pending, self.runtime.clock())
+        hits, context = matched
+        record_uses(connection, scored, context, pending)
+        return self.policy.record_days(connection, scored, deviations, reasons, hits, pending, self.runtime.clock())
 
     def forget_emptied_days(
         self, connection: sa.Connection, pending: Mapping[int, Pending], scored: pl.DataFrame
@@ -93,4 +103,5 @@ class Scoring(NamedTuple):
             emptied -= {*scored[KEY.names()].iter_rows(), *days_set_aside(connection, "scoring")}
             for keys in in_chunks(list(emptied)):
                 connection.execute(sa.delete(scores).where(sa.tuple_(scores.c.person, scores.c.day).in_(keys)))
+                forget_uses(connection, sa.tuple_(uses.c.person, uses.c.day).in_(keys))
                 self.policy.clear_days(connection, keys, self.runtime.clock())

@@ -49,9 +49,10 @@ def _dry_run(scoring: Scoring, inputs: Inputs, keys: Sequence[DayKey], *, flag: 
     """Do all that a round does to some days, and store nothing."""
     scored, deviations = scoring.score(inputs._replace(days=inputs.days.only(key_frame(keys))))
     scored = scored.with_columns(flagged=True, score=1.0) if flag else scored
-    reasons = scoring.explain(scored, deviations)
+    reasons, matched = scoring.explain(scored, deviations), scoring.match(deviations)
     with scoring.runtime.database.write() as connection, connection.begin_nested() as savepoint:
-        scoring.record(connection, scored, deviations, reasons, {person: Pending(0, LAST_DAY) for person, _ in keys})
+        pending = {person: Pending(0, LAST_DAY) for person, _ in keys}
+        scoring.record(connection, scored, deviations, reasons, matched, pending)
         savepoint.rollback()
 
 

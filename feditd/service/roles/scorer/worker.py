@@ -13,12 +13,15 @@ from feditd.alerts.findings.findings import findings
 from feditd.alerts.findings.labels import hand_over_labels, labels
 from feditd.alerts.findings.policy import Policy
 from feditd.alerts.findings.scores import rescore_outdated, rescores, scores
+from feditd.alerts.findings.uses import forget_uses, uses
 from feditd.detector.scoring.scorer import Scorer
 from feditd.learning.registry import active_version
 from feditd.narrowing import fault_of
 from feditd.service.monitoring import metrics
 from feditd.service.monitoring.status import CHECKED, digest_of
+from feditd.service.roles.scorer.across_accounts import AcrossAccounts
 from feditd.service.roles.scorer.active_model import ActiveScorer
+from feditd.service.roles.scorer.rule_context import rescore_after_gaps
 from feditd.service.roles.scorer.scheduler import Scheduler, Work, postpone_flood
 from feditd.service.roles.scorer.scoring import Scoring
 from feditd.service.roles.scorer.unscored import begin_retries, end_retries, set_faults_aside
@@ -41,6 +44,7 @@ class ScorerWorker:
         self._runtime = runtime
         self._policy = Policy(runtime.site, destinations)
         self._scheduler = Scheduler(runtime)
+        self._across_accounts = AcrossAccounts(runtime, self._policy, runtime.leases())
         self._checked: dict[int, str] = {}  # dates whose stored scores are known to have used this snapshot
         self._checked_at = 0.0
         self._retried_at = -math.inf
@@ -52,7 +56,7 @@ class ScorerWorker:
         if self._scheduler.resting:
             return 0
         taken: list[Work] = []
-        run_jobs([partial(self._do_round, taken), lambda: self._check_if_due(busy=bool(taken))])
+        run_jobs([partial(self._do_round, taken), self._add_up_uses, lambda: self._check_if_due(busy=bool(taken))])
         return sum(len(work.pending) for work in taken)
 
     def _do_round(self, taken: list[Work]) -> None:
@@ -67,6 +71,9 @@ class ScorerWorker:
             metrics.SCORING_SECONDS.observe(elapsed)
             self._scheduler.learn(taken, elapsed)
 
+    def _add_up_uses(self) -> None:
+        metrics.FINDINGS.inc(self._across_accounts.step())
+
     def _check_if_due(self, *, busy: bool) -> None:
         if self._runtime.clock() - self._checked_at > (_CHECK_WHEN_BUSY_S if busy else _CHECK_WHEN_IDLE_S):
             self._checked_at = self._runtime.clock()
@@ -79,7 +86,7 @@ class ScorerWorker:
         if later := postpone_flood(taken, Counter(scored.filter("flagged")["person"])):
             rows = np.flatnonzero(~scored["person"].is_in(list(later)).to_numpy())
             scored, deviations = scored[rows], deviations.take(rows)
-        reasons = scoring.explain(scored, deviations)
+        reasons, matched = scoring.explain(scored, deviations), scoring.match(deviations)
 
         with runtime.database.write() as connection:
             if active_version(connection, hold=True) != self._active.version:
@@ -90,7 +97,8 @@ class ScorerWorker:
             set_days_aside(connection, "scoring", damaged, runtime.clock())
             end_retries(connection, {person for work in taken for person in work.requests.values()})
             pending = {person: span for work in taken for person, span in work.pending.items()}
-            raised = scoring.record(connection, scored, deviations, reasons, pending)
+            raised = scoring.record(connection, scored, deviations, reasons, matched, pending)
+            rescore_after_gaps(connection, pending)
             if not unreadable:
                 scoring.forget_emptied_days(connection, pending, scored)
             snapshots = scored["day", "snapshot"].unique().iter_rows()
@@ -152,6 +160,7 @@ class ScorerWorker:
                 self._policy.withdraw(connection, merge_targets.keys(), runtime.clock())
                 for table in (scores, findings, labels):
                     connection.execute(sa.delete(table).where(table.c.person.in_(people)))
+                forget_uses(connection, uses.c.person.in_(people))
                 forget_set_aside(connection, [person for person in people if person not in merge_targets])
                 # A merged person's events are still to be counted, but their days are the merge target's now.
                 connection.execute(

@@ -1,0 +1,127 @@
+"""Rules on events and across accounts in the services, against what a scan finds."""
+
+import random
+
+import pytest
+
+from feditd.alerts.feeds.notices import Notice
+from feditd.alerts.feeds.outbox import outbox
+from feditd.alerts.findings.uses import use_totals, uses
+from feditd.config import Site
+from feditd.config.alerts import RuleSettings
+from feditd.dates import to_date
+from feditd.service.admin.rebuild import begin_rebuild
+from feditd.service.monitoring.status import read_status
+from tests import sign_ins
+from tests.logs import event
+from tests.service.test_sequencing import lose_hot_state
+from tests.sign_ins import DAY, EVENTS, EXPECTED, SPRAYED, failures, sign_in
+
+SPRAY = [one for user in SPRAYED for one in failures(user, 12, 1, 1, address="203.0.113.9")]
+
+
+def fired(site):
+    raised = (row for row in site.findings() if row.status == "raised" and row.rules)
+    return {
+        (site.runtime.people.name(row.person), str(to_date(row.day))): {rule["name"] for rule in row.rules}
+        for row in raised
+    }
+
+
+def test_any_order_and_batches_give_what_a_scan_finds(site):
+    events = random.Random(4).sample(EVENTS, len(EVENTS))
+    # The oldest come last, so that they must reach days far beyond a baseline's horizon.
+    events.sort(key=lambda one: one["time"] < "2026")
+    for start in range(0, len(events), 130):
+        site.send(events[start : start + 130])
+        site.wait()
+        site.settle()
+    site.wait(700)
+    lose_hot_state(site)
+    site.restart()
+
+    assert fired(site) == EXPECTED
+
+
+def test_a_spray_is_one_incident_about_its_address_and_raises_an_account_that_was_entered_before(site):
+    site.send([sign_in("ana", f"{DAY} 11:00", address="203.0.113.9")])
+    for one in SPRAY:
+        site.send([one])
+        site.settle()
+    listed = {one["kind"]: one for one in site.hire("sam").listed(view="all")}
+    notices = {
+        Notice.model_validate_json(row.body).kind: Notice.model_validate_json(row.body) for row in site.rows(outbox)
+    }
+
+    assert fired(site) == {("203.0.113.9", DAY): {"password_spray"}, ("ana", DAY): {"entered_by_spray"}}
+    assert (listed["address"]["addresses"], listed["person"]["severity"]) == ("203.0.113.9", "critical")
+    assert "203.0.113.9" in site.session("sam").get(f"/incidents/{listed['address']['id']}").text
+    assert "T1110.003" in notices["address"].techniques
+
+
+def test_an_address_that_turns_out_to_be_the_office_is_cleared(site):
+    site.send(SPRAY)
+    assert len(fired(site)) == 1
+    site.send([sign_in(user, f"{DAY} 12:05", address="203.0.113.9") for user in SPRAYED])
+
+    assert fired(site) == {}
+
+
+def test_a_backfilled_spray_notifies_nobody(site):
+    site.send([*SPRAY, sign_in("ana", f"{DAY} 13:00", address="203.0.113.9")], live=False)
+
+    assert len(fired(site)) == 2
+    assert site.rows(outbox) == []
+
+
+def test_uses_follow_merges_erasure_and_retention(site):
+    site.send([*SPRAY, sign_in("s0", "2026-01-22 09:00"), sign_in("s1", "2026-01-22 09:00")])
+    assert len(fired(site)) == 1
+    site.restart(Site(people={"s0": {"aliases": ["s1", "s2"]}}))
+    site.wait()
+    site.wait()
+    assert fired(site) == {}
+    assert [row.accounts_failed for row in site.rows(use_totals)] == [3]
+
+    with site.runtime.database.write() as connection:
+        site.runtime.people.erase(connection, erased := site.person("s3"))
+    site.wait()
+    site.wait()
+    site.settle()
+    assert erased not in {row.person for row in site.rows(uses)}
+
+    site.wait(700)
+    site.sweep(site.site.privacy.history_days + 1)
+    assert (site.rows(uses), site.rows(use_totals)) == ([], [])
+
+
+def test_a_new_rule_holds_for_new_events_and_after_a_rebuild_for_old_ones(site):
+    rule = RuleSettings(event="target LIKE '%payroll%'", when="ARRAY_CONTAINS(watchlists, 'privileged')")
+    site.send([event(user, "2026-01-22 09:00", "file_read", target="payroll.xlsx") for user in ("ana", "bo")])
+    site.settle()
+    site.restart(Site(rules={"payroll": rule}))
+    analyst = site.hire("sam")
+    analyst.do("POST", "watchlists", watchlist="privileged", person=site.pseudonym("ana"), days=30)
+    site.send([event(user, f"{DAY} 09:00", "file_read", target="payroll.xlsx") for user in ("ana", "bo")])
+    assert fired(site) == {("ana", DAY): {"payroll"}}
+
+    begin_rebuild(site.runtime)
+    while read_status(site.runtime).rebuild_left:
+        site.wait(1)
+    assert set(fired(site)) == {("ana", "2026-01-22"), ("ana", DAY)}
+
+
+def test_a_service_has_a_finding_and_a_page_of_its_own(site):
+    site.send([event("helper", f"{DAY} 09:00", "tamper", category="audit", actor_type="agent")])
+    site.settle()
+    analyst = site.hire("sam")
+    (incident,) = analyst.listed(view="all")
+
+    assert (incident["kind"], incident["subject"][0]) == ("service", "S")
+    assert analyst.get(f"/people/{incident['subject']}").is_success
+    assert analyst.get(f"/incidents/{incident['id']}").is_success
+
+
+@pytest.mark.parametrize("events", [EVENTS, EVENTS[::-1]])
+def test_a_scan_finds_the_attacks_and_not_their_twins(events, starter):
+    assert sign_ins.scanned(events, starter) == EXPECTED
