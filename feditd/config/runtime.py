@@ -39,6 +39,11 @@ class KafkaSettings(ClientCertificate):
         return self
 
 
+USUAL_FALSE_FINDINGS = 3
+
+
 class ModelSettings(Section):
     backbone: SitePath | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    # The most findings a day that the model aims to raise on 1,000 innocent people at work.
+    false_findings_per_1000: float = Field(default=USUAL_FALSE_FINDINGS, ge=0.1, le=30)
