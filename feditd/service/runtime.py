@@ -24,6 +24,8 @@ from feditd.stream.archive.touched import ValueHasher
 from feditd.stream.days.classifier import Classifier
 from feditd.stream.identity.people import People
 from feditd.stream.identity.resolver import Identities
+from feditd.stream.parsing.earlier_records import EarlierRecords
+from feditd.stream.parsing.parser import Parser
 from feditd.stream.sequencer.intake import Intake
 from feditd.stream.sequencer.sequencer import Sequencer
 from feditd.stream.state.archive import Archive
@@ -109,12 +111,16 @@ class Runtime:
         self.site_changes = SiteChanges(site, self.database, self.people, self.identities)
         if stores.create:  # no command that only looks after the service merges anyone
             self.site_changes.store(clock())
+        self.earlier_records = EarlierRecords()  # for every parser of this process
         self.intake = Intake(Classifier(site, self.identities), self.people, count, self.site_changes.former_zones)
 
     def sequencer(self, shard: int) -> Sequencer:
         """Take a shard over."""
         grace_s = self.site.service.grace_hours * 3600
         return Sequencer(self.shards[shard], self.events, self.intake, grace_s, self.clock)
+
+    def parser(self, format: str | None = None, *, stream: bool = False, written: float | None = None) -> Parser:
+        return Parser(self.site, format, stream=stream, written=written, earlier=self.earlier_records)
 
     def leases(self) -> Leases:
         """The embedded service is the only process, so after a restart it need not wait for its own leases to end."""

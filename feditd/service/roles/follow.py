@@ -25,7 +25,6 @@ from feditd.stream.events import LINES, MAX_LINE_CHARS, Batch
 from feditd.stream.parsing.containers import MAGIC
 from feditd.stream.parsing.csv import MAX_TITLE_LINES
 from feditd.stream.parsing.lines import UTF_16, blocks
-from feditd.stream.parsing.parser import Parser
 from feditd.stream.parsing.rejections import gather
 
 file_cursors = sa.Table(
@@ -136,7 +135,7 @@ class Follower:
 
     def _parse(self, head: pl.DataFrame, lines: pl.DataFrame, written: float) -> Batch:
         """The file's `head` is read again each time, for its header."""
-        parser = Parser(self._runtime.site, stream=True, written=written)
+        parser = self._runtime.parser(stream=True, written=written)
         try:
             batch = Batch.join(gather(parser.read([pl.concat([head, lines])])))
         except InputError:

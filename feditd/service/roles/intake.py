@@ -11,7 +11,6 @@ from feditd.service.runtime import Runtime
 from feditd.service.sinks import KafkaSink, receive
 from feditd.service.supervisor import Heartbeat
 from feditd.stream.events import Batch
-from feditd.stream.parsing.parser import Parser
 
 
 class IntakeRole:
@@ -19,7 +18,7 @@ class IntakeRole:
         self._runtime = runtime
         self._broker = broker
         self._sink = KafkaSink(runtime, broker)
-        self._parser = Parser(runtime.site, stream=True)
+        self._parser = runtime.parser(stream=True)
 
     def run(self, heartbeat: Heartbeat) -> None:
         self._broker.create_topics(len(self._runtime.shards))

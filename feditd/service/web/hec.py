@@ -22,7 +22,6 @@ from feditd.service.web.api.posts import Posts
 from feditd.service.web.api.receipts import origin_of
 from feditd.service.web.auth import PUBLIC, needs
 from feditd.stream.events import Batch
-from feditd.stream.parsing.parser import Parser
 
 _ROOT = "/services/collector"
 _EVENT_PATHS = tuple(_ROOT + end for end in ("", "/", "/1.0", "/event", "/event/", "/event/1.0"))
@@ -43,7 +42,7 @@ def hec_router(runtime: Runtime, sink: Sink) -> APIRouter:
         is_raw = request.url.path in _RAW_PATHS
 
         def read(body: bytes) -> Batch:
-            return Parser(runtime.site).read_body(body, concatenated=not is_raw)
+            return runtime.parser().read_body(body, concatenated=not is_raw)
 
         def take(batch: Batch, body: bytes) -> JSONResponse:
             if not body.strip():

@@ -24,7 +24,10 @@ from feditd.stream.formats import (
     palo_alto,
     proxies,
     salesforce,
+    sentinel,
+    shippers,
     windows,
+    windows_exports,
 )
 from feditd.stream.formats.base import Format
 from feditd.stream.formats.custom import own_format
@@ -34,11 +37,9 @@ __all__ = ["FORMATS", "Format", "formats_named"]
 # The first whose signature matches wins.
 _CLOUD = (microsoft_365, cloudtrail, okta, google_workspace, entra, github)
 _MORE = (google_cloud, crowdstrike, salesforce, duo, defender_xdr, netskope)
-FORMATS = [
-    format
-    for family in (native, ocsf, *_CLOUD, windows, proxies, palo_alto, fortigate, linux, *_MORE, elastic, ecs, cert)
-    for format in family.FORMATS
-]
+_MACHINES = (windows, windows_exports, proxies, palo_alto, fortigate, linux, shippers)
+_FAMILIES = (native, ocsf, *_CLOUD, *_MACHINES, *_MORE, sentinel, elastic, ecs, cert)
+FORMATS = [format for family in _FAMILIES for format in family.FORMATS]
 
 
 def formats_named(name: str | None, site: Site) -> list[Format]:

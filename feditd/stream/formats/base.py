@@ -13,6 +13,7 @@ from feditd.stream.columnar.distinct import each_distinct
 MAILBOX = r"[\w.+'-]+@[\w.-]+"
 NOBODY = "-"
 _NO_ADDRESS = re.compile(r"[0.:]*|127\.0\.0\.1|::1|local|<null>")
+UNNAMED = "(unnamed)"  # as a field: the column of a CSV file after the last one that its header names
 
 
 @dataclass(frozen=True, eq=False)

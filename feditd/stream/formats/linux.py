@@ -29,6 +29,7 @@ _ACCOUNT_TOOLS = r"^(?:\S*/)?(?:useradd|userdel|usermod|adduser|deluser|passwd|c
 _PRIVILEGED_GROUP = (
     r"(?:-\w*G[ ,\w]*?[ ,]|--groups[ =,\w]*?|(?:adduser|gpasswd -a) +[\w.-]+ +)(sudo|wheel|admin|root)(?:[ ,]|$)"
 )
+_JOURNAL_TIMES = ("__REALTIME_TIMESTAMP", "_SOURCE_REALTIME_TIMESTAMP")
 _AGAIN = r"^last message repeated ([0-9]+) times?$"
 
 
@@ -121,6 +122,11 @@ def linux(signature: tuple[str, ...], time: pl.Expr, host: pl.Expr, process: pl.
     return Format("linux-auth", signature, columns, steps=steps, if_nobody="the end of a failed logon that is counted")
 
 
+def message_field(format: Format) -> str | None:
+    """The field with the message, if a format's records are syslog or the journal that a shipper has taken apart."""
+    return format.signature[1] if format.name == "linux-auth" and not (format.pattern or format.homemade) else None
+
+
 def _syslog() -> Format:
     """BSD's syslog says only that a machine's last message was repeated. It says so within minutes."""
     again = pl.col("_again")
@@ -155,8 +161,13 @@ FORMATS = [
         {"kind": pl.lit("system message")},
         pattern=rf"^(?:<[0-9]+>)?(?P<stamp>{_STAMP}) .*(?:last message repeated [0-9]+ times?|-- MARK --)$",
     ),
-    linux(("SYSLOG_IDENTIFIER", "MESSAGE"), first("__REALTIME_TIMESTAMP", "date"), pl.col("_HOSTNAME"), pl.col("_PID")),
+    linux(
+        ("SYSLOG_IDENTIFIER", "MESSAGE"),
+        first(*_JOURNAL_TIMES, "date", "@timestamp"),
+        pl.col("_HOSTNAME"),
+        pl.col("_PID"),
+    ),
     # Vector's journald and syslog sources rename these.
-    linux(("SYSLOG_IDENTIFIER", "message"), first("__REALTIME_TIMESTAMP", "timestamp"), pl.col("host"), pl.col("_PID")),
+    linux(("SYSLOG_IDENTIFIER", "message"), first(*_JOURNAL_TIMES, "timestamp"), pl.col("host"), pl.col("_PID")),
     linux(("appname", "message", "facility"), pl.col("timestamp"), first("hostname", "host"), pl.col("procid")),
 ]

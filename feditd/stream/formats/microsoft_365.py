@@ -71,6 +71,9 @@ _SETTING = re.compile(
     r"\w*(?:policy|settings?|configuration)(?:changed|updated|modified|created|deleted|enabled|disabled)"
 )
 _DATACENTRE, _SYSTEM, _APPLICATIONS, _POLICIES, _AGENT = "3", "4", ["5", "6"], ["7", "8"], "11"  # kinds of user
+# Sentinel and Graph name them.
+_USER_TYPES = {"dcadmin": "3", "system": "4", "application": "5", "serviceprincipal": "6", "custompolicy": "7"}
+_USER_TYPES |= {"systempolicy": "8", "agent": "11"}
 _BLOCKING_MODES = ["2", "4", "Warn", "Block"]  # of Endpoint DLP; a warning that was overridden is 3
 _STAY_SIGNED_IN = "50140"  # asked once every factor has passed; a script that is in need not answer
 _LOWERED = ["2", "3", "LabelDowngraded", "LabelRemoved"]
@@ -96,7 +99,7 @@ def _administration(kind: str, operation: str, parameters: str, modified: str, e
 
 def _audit() -> Format:
     operation, listed_act, done, user = pl.col("_operation"), pl.col("_listed"), pl.col("_act"), pl.col("UserId")
-    user_type, result, sign_in = pl.col("UserType"), sign_in_columns(pl.col("_result")), pl.col("_sign_in")
+    user_type, result, sign_in = pl.col("_user_type"), sign_in_columns(pl.col("_result")), pl.col("_sign_in")
     in_directory = (listed_act == "directory") & (pl.col("RecordType").fill_null("8").str.contains("^8$|Directory$"))
     is_administration = (listed_act == "command") | in_directory
     of_sign_in, downloader = pl.col("_properties"), pl.col("_downloader")
@@ -115,6 +118,7 @@ def _audit() -> Format:
     steps = {
         "_operation": pl.col("Operation").str.strip_chars().str.strip_suffix("."),
         "_listed": map_distinct(operation, _act_of),
+        "_user_type": map_distinct("UserType", lambda kind: _USER_TYPES.get(kind, kind)),
         "_sign_in": operation.is_in(["UserLoggedIn", "UserLoginFailed"]),
         "_downloader": only(by_sync_client, user),
         "_whom": first("TargetUserOrGroupName"),

@@ -265,7 +265,7 @@ _WORDED = {
 }
 
 
-def _rendered_field(name: str) -> pl.Expr:
+def rendered_field(name: str) -> pl.Expr:
     """Sysmon labels its fields with their names. A logoff has only a subject, and 4776 only a logon account."""
     labels = [
         _WORDED.get(name, rf"\r{name}"),
@@ -279,7 +279,7 @@ def _rendered() -> Format:
     keys = {"code": "EventCode", "provider": "SourceName", "computer": "ComputerName", "record": "RecordNumber"}
     keys |= {"keywords": "Keywords", "task": "TaskCategory"}
     system = {name: pl.col("event").str.extract(rf"\r{key}=([^\r]*)") for name, key in keys.items()}
-    format = windows(("event",), _rendered_field, system | {"time": pl.col("time")})
+    format = windows(("event",), rendered_field, system | {"time": pl.col("time")})
     return replace(format, pattern=rf"^(?P<time>[0-9][^\r]*)\r+(?P<event>{RENDERED}.*)", date_order="month-first")
 
 

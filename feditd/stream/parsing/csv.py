@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from feditd.stream.events import MAX_LINE_CHARS, reject
+from feditd.stream.formats.base import UNNAMED
 from feditd.stream.parsing.pieces import in_pieces
 
 SEPARATORS = ",;\t|"
 MAX_TITLE_LINES = 50
 MAX_LINES_IN_A_ROW = 1000
-UNNAMED = "(unnamed)"  # as a format's field: the column after the last one that the header names
 _CELLS_AS_DEAR_AS_A_LINE = 32
 
 

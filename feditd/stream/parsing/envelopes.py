@@ -15,8 +15,10 @@ from feditd.stream.parsing.nesting import items
 from feditd.stream.parsing.pieces import in_blocks, where
 from feditd.stream.parsing.xml_records import XML_RECORD, from_xml
 
-# CloudTrail, Azure's Event Hubs, Microsoft Graph, Google's Reports API, Splunk's REST API, Defender's hunting.
-_LISTS = ("Records", "records", "value", "items", "results", "Results")
+# CloudTrail, Azure's Event Hubs, Microsoft Graph, Google's Reports API, Splunk's REST API, Defender's hunting,
+# Netskope, Duo, Google Cloud.
+_LISTS = ("Records", "records", "value", "items", "results", "Results", "result", "response", "entries")
+_INNER_LISTS = {"hits": "hits", "response": "authlogs"}  # Elasticsearch, Duo
 # Purview, Graph's audit records, Elasticsearch, EventBridge, Splunk's collector.
 _WRAPPINGS = ("AuditData", "auditData", "_source", "detail", "event")
 # Filebeat and Vector, Fluent Bit, Sentinel's table for text logs.
@@ -24,7 +26,7 @@ _TEXTS = (*_WRAPPINGS, "message", "log", "RawData")
 # How a line that holds many records begins. The last are answers of Log Analytics, Elasticsearch, Splunk and Defender.
 COLLECTION = (
     rf'^\s*(?:\[\s*\{{|\{{[^\[{{]*"(?:{"|".join(_LISTS)})"\s*:\s*\['
-    r'|\{[^\[{]*"(?:tables|_shards|init_offset|[Ss]chema)"\s*:\s*[\[{0-9])'
+    r'|\{[^\[{]*"(?:tables|response|_shards|init_offset|[Ss]chema)"\s*:\s*[\[{0-9])'
 )
 
 
@@ -78,8 +80,9 @@ def _listed(members: dict[str, msgspec.Raw]) -> Iterable[str] | None:
     for key in _LISTS:
         if _opens(members.get(key)) == "[":
             return map(_raw_text, items(members[key])) if key == "results" else items(members[key])
-    if _opens(members.get("hits")) == "{" and _opens((hits := _members(members["hits"])).get("hits")) == "[":
-        return items(hits["hits"])
+    for outer, key in _INNER_LISTS.items():
+        if _opens(members.get(outer)) == "{" and _opens((inner := _members(members[outer])).get(key)) == "[":
+            return items(inner[key])
     if _opens(members.get("tables")) == "[":
         return (
             _as_object(table, row)

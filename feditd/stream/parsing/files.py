@@ -58,12 +58,13 @@ class Logs:
         site: Site,
         format: str | None = None,
         watch: Callable[[Location, Batch], None] = lambda path, batch: None,
+        earlier: EarlierRecords | None = None,
     ) -> None:
         self.site = site
         self._locations = locations
         self._format = format
         self._watch = watch
-        self._earlier = EarlierRecords()
+        self._earlier = earlier or EarlierRecords()
         self.watch_format: Callable[[str, Batch], None] | None = None  # is called with each format's batches
         self.files: dict[Location, LogFile] = {}  # each once, however often it was named
         for file in (file for location in locations for file in files_at(location, site)):

@@ -13,6 +13,7 @@ from feditd.config import Site
 from feditd.errors import InputError
 from feditd.stream.events import LINES, MAX_COLLECTION_CHARS, MAX_EVENTS_IN_A_LINE, MAX_LINE_CHARS, Batch
 from feditd.stream.formats import Format, formats_named
+from feditd.stream.formats.linux import message_field
 from feditd.stream.formats.windows import RENDERED
 from feditd.stream.identity.accounts import Accounts
 from feditd.stream.parsing import json_documents, json_lines
@@ -178,7 +179,18 @@ class Parser:
                 Batch(rejected=rejected),
                 Batch(rejected=rest.filter(~is_json).with_columns(reason=_UNKNOWN)),
             ]
+        found = [one for pair in found for one in self._with_carried(*pair)]
         yield Batch.join([*batches, *itertools.starmap(self._map, found)])
+
+    def _with_carried(self, format: Format, records: pl.DataFrame) -> json_lines.Found:
+        """Syslog and the journal also carry the lines of other logs, such as a proxy's."""
+        if not (field := message_field(format)):
+            return [(format, records)]
+        messages = records.select("line", text=pl.col(f".{field}").str.strip_chars())
+        found, rest = json_lines.read_exact(messages, self._formats)
+        if found := found + self._match_patterns(rest)[0]:
+            records = records.join(pl.concat(inner.select("line") for _, inner in found), "line", "anti")
+        return [(format, records), *found] if records.height else found
 
     def _match_patterns(self, lines: pl.DataFrame) -> tuple[json_lines.Found, pl.DataFrame]:
         found = []
@@ -212,6 +224,8 @@ class Parser:
     def _why_unknown(self, start: pl.DataFrame) -> str:
         if start["text"].str.contains("\0", literal=True).any():
             return "is not UTF-8 text; save it so, or set encoding in the site file"
+        if start["text"].str.contains("Microsoft-Windows-", literal=True).any():
+            return "holds Windows events in a language or a shape that is not read; save the log as .evtx or XML"
         tables = [format for format in self._formats if not format.pattern]
         if near := find_header(start, lambda names: json_lines.nearest(tables, names) is not None):
             return f"has no known header; {json_lines.nearest(tables, near.names)}"

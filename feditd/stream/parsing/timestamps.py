@@ -18,7 +18,7 @@ _COMPACT = r"^((?:19|20|21)\d\d)(\d\d)(\d\d)(?:[t _]?(\d\d):?(\d\d):?(\d\d))?($|
 _PARTS = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s+)?"
     r"(?P<a>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?P<mark>[-/.\s])\s*(?P<b>\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.,\s]+"
-    r"(?P<c>\d{1,4})(?:(?:[t_,\s]+|\s+at\s+)(?P<hour>\d{1,2})[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,]\d+)?)?"
+    r"(?P<c>\d{1,4})(?:(?:[t_,\s]+|\s+(?:at|@)\s+)(?P<hour>\d{1,2})[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,]\d+)?)?"
     r"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?P<utc>z|utc|gmt)?\s*(?:(?P<sign>[+-])(?P<east_hours>\d\d):?(?P<east_minutes>\d\d)?)?)?$"
 )
 # Spellings that are put into one that `_PARTS` reads: compact, C's and `date`'s, Apache's, and .NET's.

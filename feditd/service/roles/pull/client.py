@@ -13,11 +13,10 @@ import msgspec
 from feditd.alerts.feeds import PRODUCT, product_version
 from feditd.alerts.feeds.http import BusyError
 from feditd.alerts.feeds.tls import tls_context
-from feditd.config import Site
 from feditd.config.secrets import is_loopback
 from feditd.errors import UnavailableError
+from feditd.service.runtime import Runtime
 from feditd.stream.events import MAX_COLLECTION_CHARS, Batch
-from feditd.stream.parsing.parser import Parser
 
 Shape = TypeVar("Shape")
 
@@ -52,10 +51,10 @@ class Answer:
         except (msgspec.MsgspecError, RecursionError):
             raise UnavailableError(f"{self.response.url.host} gave an answer that is not the API's") from None
 
-    def records(self, site: Site) -> Batch:
+    def records(self, runtime: Runtime) -> Batch:
         """Raises `UnavailableError` for anything but a list, such as a proxy's page, so that it is asked for again."""
         self.decode(list[msgspec.Raw])
-        return Parser(site, stream=True).read_body(self.body)
+        return runtime.parser(stream=True).read_body(self.body)
 
 
 class Api:

@@ -103,7 +103,7 @@ class Microsoft365:
 
     def _fetched(self, key: str, blob: _Blob, progress: Progress) -> Page:
         try:
-            batch = self._api.ask(blob.content_uri, PublisherIdentifier=self._settings.tenant).records(progress.site)
+            batch = self._api.ask(blob.content_uri, PublisherIdentifier=self._settings.tenant).records(progress.runtime)
         except RefusedError as error:
             if error.code not in _GONE:
                 raise

@@ -45,7 +45,7 @@ class Okta:
         with self._api.connected(progress.clock):
             answer, asked = self._first(progress), None
             while True:
-                batch, link = answer.records(progress.site), answer.response.links.get("next", {}).get("url")
+                batch, link = answer.records(progress.runtime), answer.response.links.get("next", {}).get("url")
                 if len(batch) and link in (None, asked):
                     yield Page(batch)
                     raise UnavailableError("the System Log gave no link to its next page")

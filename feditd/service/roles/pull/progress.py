@@ -79,7 +79,7 @@ class Progress:
     """What was stored of a source when a pass began."""
 
     def __init__(self, runtime: Runtime, source: str) -> None:
-        self.site, self.clock, self.now = runtime.site, runtime.clock, runtime.clock()
+        self.runtime, self.clock, self.now = runtime, runtime.clock, runtime.clock()
         self._database = runtime.database
         self._secret = runtime.keys.secret("pulled items")
         self._own = pulled_items.c.source == source

@@ -76,7 +76,7 @@ def _read(file: LogFile, stored: Item, progress: Progress) -> Iterator[Page]:
 
 
 def _batches(file: LogFile, progress: Progress) -> Iterator[Batch]:
-    return Logs([], progress.site).read(file)
+    return Logs([], progress.runtime.site, earlier=progress.runtime.earlier_records).read(file)
 
 
 def _digest_of_first(count: int, file: LogFile, progress: Progress) -> str | None:

@@ -12,7 +12,6 @@ from feditd.service.web.api.posts import Posts
 from feditd.service.web.api.receipts import Receipt, origin_of, receipt
 from feditd.service.web.auth import needs
 from feditd.stream.events import Batch
-from feditd.stream.parsing.parser import Parser
 from feditd.stream.parsing.pieces import in_pieces
 
 _EVENTS_AT_ONCE = 300_000
@@ -35,7 +34,7 @@ def events_router(runtime: Runtime, sink: Sink) -> APIRouter:
             receive_post(runtime, sink, request, batch, "http", origin_of(body, idempotency_key), live=not backfill)
             return receipt(batch.events.height, batch.ignored.height, batch.rejected)
 
-        return await posts.take(request, lambda body: Parser(runtime.site, format).read_body(body), take)
+        return await posts.take(request, lambda body: runtime.parser(format).read_body(body), take)
 
     return router
 

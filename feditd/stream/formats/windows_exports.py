@@ -1,0 +1,77 @@
+"""Windows events as Event Viewer, PowerShell and Fluent Bit give them."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from feditd.stream.formats.base import UNNAMED, Format, first, label
+from feditd.stream.formats.windows import rendered_field, windows
+
+_NOT_ENGLISH = "an event whose text is not in English; export it as XML or .evtx"
+
+
+def _worded(signature: tuple[str, ...], message: str, **system: pl.Expr) -> Format:
+    """All that the event says of itself is in the text that Windows renders."""
+    format = windows(signature, rendered_field, system)
+    names_nobody = ~pl.col("event").str.contains_any(["Account Name:", "Logon Account:", "\rUser:"])
+    foreign = label((pl.col("_listed").is_not_null() & names_nobody, _NOT_ENGLISH))
+    return replace(
+        format,
+        steps={"event": pl.col(message).str.replace_all("\n", "\r", literal=True), **format.steps},
+        columns={**format.columns, "ignored": foreign.fill_null(format.columns["ignored"])},
+    )
+
+
+_NONE = pl.lit(None, pl.String)
+_VIEWER = {
+    "code": pl.col("Event ID"),
+    "provider": first("Source"),
+    "time": pl.col("Date and Time"),
+    "computer": first("Computer"),
+    "record": _NONE,
+    "keywords": first("Keywords", "Level"),
+    "task": pl.col("Task Category"),
+}
+_FLUENT_BIT = {
+    "code": pl.col("EventID"),
+    "provider": first("ProviderName", "Channel"),
+    "time": first("TimeCreated", "date", "@timestamp"),
+    "computer": pl.col("Computer"),
+    "record": pl.col("EventRecordID"),
+    "keywords": pl.col("Keywords"),
+    "task": pl.col("Task"),
+}
+_NAMES = ("EventData.SubjectUserName", "EventData.TargetUserName", "EventData.User", "EventData.AccountName")
+
+FORMATS = [
+    _worded(("Date and Time", "Event ID", "Message"), "Message", **_VIEWER),
+    # Event Viewer gives the last column no name.
+    _worded(("Date and Time", "Event ID"), UNNAMED, **_VIEWER),
+    # Get-WinEvent.
+    _worded(
+        ("TimeCreated", "Id", "Message"),
+        "Message",
+        code=pl.col("Id"),
+        provider=first("ProviderName", "LogName"),
+        time=pl.col("TimeCreated"),
+        computer=pl.col("MachineName"),
+        record=pl.col("RecordId"),
+        keywords=first("Keywords"),
+        task=first("Task", "TaskDisplayName"),
+    ),
+    # Get-EventLog.
+    _worded(
+        ("EntryType", "EventID", "Message"),
+        "Message",
+        code=pl.col("EventID"),
+        provider=first("Source"),
+        time=first("TimeGenerated", "TimeWritten"),
+        computer=pl.col("MachineName"),
+        record=pl.col("Index"),
+        keywords=pl.col("EntryType").replace("16", "FailureAudit"),
+        task=first("CategoryNumber", "Category"),
+    ),
+    # Fluent Bit's winevtlog with `Event_Data_As_Map`, and without.
+    replace(windows(("ProviderName", "EventID"), lambda name: first(f"EventData.{name}"), _FLUENT_BIT), one_of=_NAMES),
+    _worded(("ProviderName", "EventID"), "Message", **_FLUENT_BIT),
+]
