@@ -45,7 +45,9 @@ def linux(signature: tuple[str, ...], time: pl.Expr, host: pl.Expr, process: pl.
         "_gave_up": of_ssh.str.extract(_GAVE_UP),
         "_ssh": of_ssh.str.extract(_ATTEMPT),
         "_barred": of_ssh.str.extract(_NOT_ALLOWED),
-        "_sudo": only(name == "sudo", text).str.extract(r"^([^ ]+) : (?:.* ; )?COMMAND="),
+        "_sudo": only((name == "sudo") & text.str.contains(r"^[^ ]+ : (?:.* ; )?COMMAND="), text).str.extract(
+            "^[^ ]+", 0
+        ),
         "_su": of_pam.str.extract(r"^pam_unix\(su(?:-l)?:session\): session opened for user [^ ]+ by ([^ (]+)"),
         "_not_su": of_pam.str.extract(r"^pam_unix\(su(?:-l)?:auth\): authentication failure;.* ruser=([^ ]+)"),
         "_opened": of_pam.str.extract(rf"^pam_unix\((?:{_CONSOLES}):session\): session opened for user ([^ (]+)"),

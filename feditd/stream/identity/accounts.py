@@ -57,7 +57,7 @@ class Accounts:
     def _why_ignored(self, account: str) -> str | None:
         """Return what kind of account this is if it belongs to a machine, its system or a vendor, else `None`."""
         name = spelling(account)
-        if name in self._people or self.short(account) in self._people:
+        if self._people and (name in self._people or self.short(account) in self._people):
             return None
         if name.partition("@")[0].endswith("$"):
             return "a machine account"

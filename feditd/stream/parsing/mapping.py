@@ -1,21 +1,20 @@
 """From a format's fields to checked events."""
 
 import re
-from functools import cache, lru_cache
+from functools import cache
 
 import numpy as np
 import polars as pl
 
 from feditd.stream.columnar.distinct import distinct, each_distinct, spread
-from feditd.stream.events import ACTIONS, EVENT, EVENT_FIELDS, FIELDS, IGNORED, MAX_FIELD_CHARS, REJECTED, Action, Batch
+from feditd.stream.events import ACTIONS, EVENT, EVENT_FIELDS, IGNORED, MAX_FIELD_CHARS, REJECTED, Action, Batch
 from feditd.stream.formats import Format
 from feditd.stream.formats.base import NOBODY, without_sender
 from feditd.stream.identity.accounts import SERVICE, Accounts, guests_own
-from feditd.stream.parsing.csv import without_empties
+from feditd.stream.parsing.columns import columns_of
 from feditd.stream.parsing.earlier_records import EarlierRecords
 from feditd.stream.parsing.timestamps import Times
 
-_COLUMNS = (*FIELDS, "ignored", "kind", "remember", "remembered", "recall", "mail", "repeats")
 MOST_REPEATS = 1000  # of one line
 _REPEATS_IN_A_FLOOD = 10  # if a batch's lines stand for more than `_FLOOD` events, and this many for each line
 _FLOOD = 10_000
@@ -33,10 +32,10 @@ def to_events(
     format: Format, records: pl.DataFrame, times: Times, accounts: Accounts, earlier: EarlierRecords
 ) -> Batch:
     """Map records (`line`, `text`, and each field under its name with a leading dot) to events."""
-    raw = _columns(format, records)
+    raw = columns_of(format, records)
     seconds, zoned, fault = times.read(raw["time"])
     raw = raw.with_columns(fault, seconds=seconds, zoned=zoned | raw["utc"])
-    if "recall" in format.columns or "remember" in format.columns:
+    if raw["recall"].count() or raw["remember"].count():
         raw = _with_recalled_users(raw, format, accounts, earlier)
     users, places = distinct(raw["user"])
     if any("#" in user for user in users):
@@ -130,32 +129,6 @@ def _repeated(events: pl.DataFrame) -> pl.DataFrame:
     if repeats.sum() > max(_FLOOD, _REPEATS_IN_A_FLOOD * events.height):
         repeats = repeats.clip(1, _REPEATS_IN_A_FLOOD)
     return events[np.repeat(np.arange(events.height), repeats.to_numpy())]
-
-
-def _columns(format: Format, records: pl.DataFrame) -> pl.DataFrame:
-    """Return `line`, `text`, `utc`, and each of the format's columns as trimmed text that is never empty."""
-    fields = pl.DataFrame([records[f".{name}"].alias(name) for name in format.fields]).lazy()
-    for stage in _stages(format):
-        fields = fields.with_columns(stage)
-    given = [name for name in _COLUMNS if name in format.columns or name == "product"]
-    raw = fields.select(*given, "utc").collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
-    nothing = records["text"].clear(records.height)
-    lacking = [nothing.alias(name) for name in _COLUMNS if name not in given]
-    return without_empties(raw, given).hstack([*lacking, records["line"], records["text"]])
-
-
-@lru_cache(256)
-def _stages(format: Format) -> list[list[pl.Expr]]:
-    """Steps that do not depend on each other share a stage, since each stage costs time."""
-    stages: list[dict[str, pl.Expr]] = [{}]
-    for name, step in format.steps.items():
-        if not stages[-1].keys().isdisjoint(step.meta.root_names()):
-            stages.append({})
-        stages[-1][name] = step
-    columns = {"product": pl.lit(format.name), **format.columns}
-    stages.append({name: columns[name].cast(pl.String).str.strip_chars() for name in _COLUMNS if name in columns})
-    stages[-1]["utc"] = columns.get("utc", pl.lit(False))
-    return [[value.alias(name) for name, value in stage.items()] for stage in stages if stage]
 
 
 def _vendor_reasons(raw: pl.DataFrame, accounts: Accounts) -> list[pl.Series]:
