@@ -13,7 +13,7 @@ from feditd.config import Site
 from feditd.dates import DAY_S
 from feditd.stream.columnar.distinct import distinct, each_distinct, spread
 from feditd.stream.days.local_time import local_times
-from feditd.stream.events import ACTIONS, EVENT
+from feditd.stream.events import ACTIONS, EVENT, Action
 from feditd.stream.identity.addresses import one_address
 from feditd.stream.identity.resolver import Identities
 from feditd.stream.rules.definitions import enabled_rules
@@ -172,10 +172,21 @@ def with_columns_of(schema: pl.Schema, events: pl.DataFrame) -> pl.DataFrame:
     """Fit stored events to today's columns. A field that they lack is null, and their actions may be fewer."""
     if events.schema == schema:
         return events
-    if "action" in events:
+    stored = events.schema
+    if stored.get("action", Action) != Action:
         events = events.with_columns(pl.col("action").cast(pl.String))
-    columns = (events[name] if name in events else pl.Series(name).clear(events.height) for name in schema)
-    return pl.DataFrame([column.cast(schema[column.name]) for column in columns])
+    if other := {name: schema[name] for name, kind in stored.items() if schema.get(name, kind) != kind}:
+        events = events.cast(pl.Schema(other))
+    lacking = [
+        _null(name, kind).new_from_index(0, events.height) for name, kind in schema.items() if name not in stored
+    ]
+    return events.hstack(lacking)[schema.names()]
+
+
+@lru_cache(256)
+def _null(name: str, kind: pl.DataType) -> pl.Series:
+    """Repeating a null is several times as fast as making a column of them."""
+    return pl.Series(name, [None], kind)
 
 
 def first_deliveries(classified: pl.DataFrame) -> pl.DataFrame:
