@@ -1,116 +1,155 @@
-"""How fast the console's pages answer, over HTTP, with 100,000 incidents."""
+"""How fast the console answers, over HTTP, with 50 million events and 100,000 incidents."""
 
+import argparse
 import itertools
 import json
-import random
-import statistics
 import tempfile
-import threading
 import time
-from datetime import date
+from contextlib import closing
+from functools import partial
 from pathlib import Path
-from typing import Annotated
 
 import httpx
-import sqlalchemy as sa
-import typer
+import numpy as np
 
-from feditd.alerts.findings.findings import findings
-from feditd.alerts.findings.ids import finding_id
-from feditd.alerts.incidents.incidents import history, incidents
-from feditd.alerts.incidents.risk import POINTS, SEVERITIES, to_rank
-from feditd.dates import DAY_S
-from feditd.detector.model.model import Model
-from feditd.service.admin.demo import prepare_console, simulate_demo
-from feditd.service.admin.replay import connect
-from feditd.service.app import Server
-from feditd.service.monitoring.status import read_status
-from feditd.service.runtime import Runtime, Stores
-from feditd.storage.database import in_chunks
+from benchmarks import crowd
+from benchmarks.archived_site import Events
+from benchmarks.console_site import ConsoleSite
+from feditd.dates import DAY_S, to_date
+from feditd.service.runtime import Stores
+from feditd.service.sinks import LocalSink
+from feditd.service.supervisor import Supervisor
+from feditd.service.web.app import web_app
+from feditd.service.web.auth.accounts import add_account
+from feditd.service.web.auth.credentials import issue
+from feditd.service.web.auth.sign_in import SESSION_COOKIE, csrf_token
+from tests.service.web.browser import serving
 
-TARGET_MS = 200
-
-
-def multiply(runtime: Runtime, total: int) -> None:
-    """Copy the simulated company's incidents to made-up people, each with two findings and two lines of history."""
-    chance, now = random.Random(0), runtime.clock()
-    with runtime.database.read() as connection:
-        real, found = (connection.execute(sa.select(table)).mappings().all() for table in (incidents, findings))
-    numbers = list({*range(10**7, 10**7 + total)} - {row["id"] for row in real})[: total - len(real)]
-    for some in in_chunks(numbers):
-        people = {chance.getrandbits(63): number for number in some}
-        runtime.people.enrol({person: f"person-{number}" for person, number in people.items()})
-        rows: dict[sa.Table, list[dict]] = {incidents: [], findings: [], history: []}
-        for person, number in people.items():
-            (severity,), at = chance.choices(SEVERITIES, (50, 30, 15, 5)), now - chance.uniform(1, 80) * DAY_S
-            row = {"id": number, "person": person, "severity": severity, "rank": to_rank(POINTS[severity], at)}
-            closed = {"status": "closed", "resolution": "benign", "closed_at": at} if chance.random() < 0.2 else {}
-            rows[incidents].append({**chance.choice(real), **row, **closed, "assignee": chance.choice([None, "demo"])})
-            for earlier in range(2):
-                day = found[0]["day"] - earlier
-                own = {"id": finding_id(person, day), "person": person, "day": day, "incident": number}
-                rows[findings].append({**chance.choice(found), **own, "raised_on": {}})
-                rows[history].append({"incident": number, "at": at, "actor": "demo", "what": "took it"})
-        with runtime.database.write() as connection:
-            for table, added in rows.items():
-                connection.execute(sa.insert(table), added)
+PAGE_MS, PIVOT_MS, TRIAL_MS = 200, 2000, 10_000
+_BETWEEN_LOOKS_S = 301  # so that each is audited
+_REASON = {"reason": "a benchmark"}
+_RULES = {
+    "days": 'when = "download >= 20 AND download > 3 * download_usual OR file_read_off_hours > 10"',
+    "events": 'behaviours = ["upload", "download"]\nevent = "size > 5000000"',
+    "every_target": "event = \"target LIKE '%.zip'\"",
+    "events_and_day": 'behaviours = ["copy_to_removable"]\nwhen = "events >= 5 AND copy_to_removable_off_hours > 0"',
+    "history": 'behaviours = ["removable_drive"]\nwhen = "earlier_days = 0"',
+    "sign_ins": "[rules.new_country]",
+}
 
 
-def measure(browser: httpx.Client, paths: list[str], repeats: int) -> dict[str, float]:
+def timed(site, requests, repeats):
+    """Return the median, the 95th percentile and the longest time of some requests, and the last answer."""
     times = []
-    for path in itertools.islice(itertools.cycle(paths), repeats + 1):
+    for request in itertools.islice(itertools.cycle(requests), repeats):
+        site.now += _BETWEEN_LOOKS_S
         started = time.perf_counter()
-        browser.get(path).raise_for_status()
+        answer = request().raise_for_status()
         times.append((time.perf_counter() - started) * 1000)
-    times = sorted(times[1:])  # the first compiles the template
-    return {"median_ms": round(statistics.median(times), 1), "p95_ms": round(times[int(0.95 * (len(times) - 1))], 1)}
+    figures = np.quantile(times, [0.5, 0.95, 1]).round(1).tolist()
+    return dict(zip(("median_ms", "p95_ms", "worst_ms"), figures, strict=True)), answer
 
 
-def main(
-    total: Annotated[int, typer.Option("--incidents", min=100)] = 100_000,
-    repeats: Annotated[int, typer.Option(min=2)] = 40,
-    database: Annotated[str | None, typer.Option(help="An empty PostgreSQL database; else SQLite.")] = None,
-) -> None:
-    story = simulate_demo(seed=7, people=24, today=date.today())
-    with (
-        tempfile.TemporaryDirectory() as data,
-        Server(story.site, Stores(Path(data), database=database), Model.load(), "127.0.0.1", 0) as server,
-        httpx.Client(base_url=server.url, timeout=60) as browser,
-    ):
-        runtime, serving = server.runtime, threading.Thread(target=server.run)
-        serving.start()
-        try:
-            with connect(server.url, runtime.token(), story.site.kafka, backfill=False) as send:
-                send(story.company.events)
-            while not read_status(runtime).settled:
-                time.sleep(0.5)
-            browser.get("/sign-in/link", params={"code": prepare_console(runtime, story)})
-            # Only these have months of days and events to chart.
-            real = browser.get("/api/v1/incidents?view=all").json()["incidents"]
-            multiply(runtime, total)
-            pages = {
-                "queue": ["/incidents"],
-                "all_open": ["/incidents?view=open"],
-                "page_100": ["/incidents?view=open&offset=4950"],
-                "mine": ["/incidents?view=mine"],
-                "closed": ["/incidents?view=closed"],
-                "everything": ["/incidents?view=all"],
-                "filtered": ["/incidents?view=open&severity=high&kind=person"],
-                "search": ["/incidents?view=all&q=files"],
-                "search_without_match": ["/incidents?view=open&q=zebra"],
-                "incident": [f"/incidents/{incident['id']}" for incident in real],
-                "person": [f"/people/{incident['subject']}" for incident in real],
+def measure_pages(site, browser, real, repeats):
+    def people(path):
+        return [f"/people/{one['subject']}{path.format(day=one['last_day'])}" for one in real]
+
+    pages = {
+        "queue": ["/incidents"],
+        "all_open": ["/incidents?view=open"],
+        "page_100": ["/incidents?view=open&offset=4950"],
+        "mine": ["/incidents?view=mine"],
+        "closed": ["/incidents?view=closed"],
+        "everything": ["/incidents?view=all"],
+        "filtered": ["/incidents?view=open&severity=high&kind=person"],
+        "search": ["/incidents?view=all&q=files"],
+        "search_without_match": ["/incidents?view=open&q=zebra"],
+        "incident": [f"/incidents/{one['id']}" for one in real],
+        "person": people(""),
+        "timeline": people("/timeline?since={day}"),
+        "timeline_of_all_dates": people("/timeline?since="),
+        "timeline_unusual": people("/timeline?unusual=true"),
+        "events": people("/events?since={day}"),
+        "events_of_a_behaviour": people("/events?behaviour=logon"),
+        "report": [f"/report?since={to_date(site.last_day - 29)}&until={to_date(site.last_day)}"],
+        **{name: [f"/{name}"] for name in ("requests", "watchlists", "rules", "models", "health", "pivots", "trials")},
+    }
+    found = {}
+    for name, paths in pages.items():
+        browser.get(paths[0])  # compiles the template
+        found[name] = timed(site, [partial(browser.get, path) for path in paths], repeats)[0]
+    return found
+
+
+def measure_pivots(site, browser, person, repeats):
+    events = browser.get(f"/api/v1/people/{person}/events", params={"since": to_date(site.last_day - 13)}).json()
+    logon, read = (next(one for one in events if one["action"] == action) for action in ("logon", "file_read"))
+    pivots = {
+        "everyone_daily": {"field": "target", "value": site.runtime.site.internal_domains[0], **_REASON},
+        "site": {"field": "target", "value": "gmail.com", **_REASON},
+        "unseen_site": {"field": "target", "value": "unseen.example", **_REASON},
+        "masked_host": {"field": "host", "value": logon["host"]},
+        "masked_file": {"field": "target", "value": read["pivots"][-1]},
+    }
+    found, dates = {}, {"since": str(to_date(site.last_day - 89))}
+    for name, body in pivots.items():
+        times, answer = timed(site, [partial(browser.post, "/api/v1/pivots", json=body | dates)], repeats)
+        found[name] = times | {"people": len(answer.json()), "events": sum(one["events"] for one in answer.json())}
+        assert bool(found[name]["people"]) == (name != "unseen_site")
+    return found
+
+
+def measure_trials(site, browser):
+    found, dates = {}, {"since": str(to_date(site.last_day - 29)), "until": str(to_date(site.last_day))}
+    trials = {name: ("rule", {"rule": rule, **_REASON}) for name, rule in _RULES.items()}
+    for name, (kind, body) in (trials | {"sensitivity": ("sensitivity", {"false_findings_per_1000": 10})}).items():
+        times, answer = timed(site, [partial(browser.post, f"/api/v1/trials/{kind}", json=body | dates)], 1)
+        found[name] = {"worst_ms": times["worst_ms"]} | {key: answer.json()[key] for key in ("days", "findings")}
+    return found
+
+
+def run(options, folder):
+    began, events = time.perf_counter(), Events(options.seed)
+    privacy = events.site.privacy.model_copy(update={"second_person": False, "evidence_days": 7 * options.weeks + 7})
+    site = ConsoleSite(events.site.model_copy(update={"privacy": privacy}), Stores(folder, database=options.database))
+    with closing(site.runtime) as runtime:
+        site.fill(events, options.weeks)
+        add_account(runtime, "cli", "analyst", ["analyst"])
+        with runtime.database.write() as connection:
+            session = issue(connection, "session", "analyst", site.now + 365 * DAY_S)
+        app = web_app(runtime, LocalSink(runtime), Supervisor({}), api=True)
+        signed_in = {"cookies": {SESSION_COOKIE: session}, "headers": {"X-CSRF-Token": csrf_token(runtime, session)}}
+        with serving(app) as url, httpx.Client(base_url=url, timeout=600, **signed_in) as browser:
+            real = browser.get("/api/v1/incidents?view=all&kind=person").json()["incidents"]  # only these have days
+            copies = site.copy_people(options.events)
+            site.copy_incidents(options.incidents)
+            site.send_today(events, copies)
+            size = {"events": site.archived(), "people": copies * crowd.COMPANY_PEOPLE, "incidents": options.incidents}
+            print(json.dumps(size | {"set_up_s": round(time.perf_counter() - began)}), flush=True)
+            found = {
+                "pages": measure_pages(site, browser, real, options.repeats),
+                "pivots": measure_pivots(site, browser, real[0]["subject"], max(options.repeats // 10, 1)),
+                "trials": measure_trials(site, browser),
             }
-            results = {name: measure(browser, paths, repeats) for name, paths in pages.items()}
-        finally:
-            server.stop()
-            serving.join()
-    for name, result in results.items():
-        print(f"{name:22} median {result['median_ms']:6.1f} ms   95th percentile {result['p95_ms']:6.1f} ms")
-    slowest = max(result["p95_ms"] for result in results.values())
-    summary = {"incidents": total, "database": "postgresql" if database else "sqlite", "slowest_p95_ms": slowest}
-    print(json.dumps(summary | {"target_ms": TARGET_MS, "met": slowest <= TARGET_MS, "pages": results}))
+    for kind, results in found.items():
+        for name, result in results.items():
+            print(f"{kind:7}{name:24}" + "  ".join(f"{key} {value:,}" for key, value in result.items()))
+    slowest = {
+        "slowest_p95_ms": max(result["p95_ms"] for result in found["pages"].values()),
+        "slowest_pivot_ms": max(result["worst_ms"] for result in found["pivots"].values()),
+        "slowest_trial_ms": max(result["worst_ms"] for result in found["trials"].values()),
+    }
+    met = all(ms <= most for ms, most in zip(slowest.values(), (PAGE_MS, PIVOT_MS, TRIAL_MS), strict=True))
+    return size | {"database": "postgresql" if options.database else "sqlite", **slowest, "met": met, **found}
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--events", type=int, default=50_000_000, help="at least so many")
+    parser.add_argument("--incidents", type=int, default=100_000)
+    parser.add_argument("--weeks", type=int, default=26, help="that the events span")
+    parser.add_argument("--repeats", type=int, default=30, help="requests for each page")
+    parser.add_argument("--database", help="an empty PostgreSQL database; else SQLite")
+    parser.add_argument("--seed", type=int, default=8401)
+    with tempfile.TemporaryDirectory() as data:
+        print(json.dumps(run(parser.parse_args(), Path(data))))

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+import polars as pl
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
@@ -205,6 +206,15 @@ def update_each(connection: sa.Connection, key: sa.Column[Any], changes: Mapping
 def in_chunks(items: Sequence[Item], size: int = 5000) -> Iterator[Sequence[Item]]:
     """Split values for `IN`, since a statement's number of parameters is limited."""
     return (items[start : start + size] for start in range(0, len(items), size))
+
+
+def read_frame(connection: sa.Connection, query: sa.Select[Any], schema: pl.Schema) -> pl.DataFrame:
+    """Read many rows of numbers, text or bytes."""
+    with connection.execute(query) as result:
+        columns = list(zip(*result.cursor.fetchall(), strict=True)) or [()] * len(schema)
+    return pl.DataFrame(
+        [pl.Series(name, values, schema[name], strict=False) for name, values in zip(schema, columns, strict=True)]
+    )
 
 
 def read_setting(connection: sa.Connection, name: str) -> bytes | None:

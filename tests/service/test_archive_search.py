@@ -13,7 +13,7 @@ from feditd.stream.archive.compaction import compact
 from feditd.stream.archive.events import chunks, delete_events
 from feditd.stream.archive.index import chunk_index
 from feditd.stream.archive.indexing import index_chunks
-from feditd.stream.archive.search import scan, values_behind, who_touched
+from feditd.stream.archive.search import scan, scan_days, values_behind, who_touched
 from feditd.stream.archive.touched import touched
 from tests.harness import SteppedSite
 from tests.logs import event, parse
@@ -82,7 +82,13 @@ def test_a_search_counts_each_event_once_wherever_it_is(site):
         stand_in = int(archive.hasher.stand_in("host", "PC-2").removeprefix("host-"), 16)
         assert values_behind(archive, "host", stand_in) == {archive.hasher.one("host", "pc-2")}
         assert who_touched(archive, archive.hasher.one("site", "x.example"), *EVER)["events"].sum() == len(sent)
-        scanned = pl.concat(scan(archive, *EVER, ["host"], at_once=200))
+        scanned = pl.concat(
+            part for n in range(5) for part in scan(archive, site.person(f"user{n}"), *EVER, ["host"], 200)
+        )
+        keys = scanned["person", "day"].unique().sort("person", "day")[::3]
+        assert Counter(pl.concat(scan_days(archive, keys, ["host"])).rows()) == Counter(
+            scanned.join(keys, on=keys.columns).rows()
+        )
         assert Counter(scanned["host"]) == Counter(one["host"] for one in sent)
 
     for some in (sent[::3], sent[1::3]):

@@ -17,6 +17,7 @@ scores = sa.Table(
     sa.Column("learning", sa.Boolean, nullable=False),
     sa.Column("model", sa.String, nullable=False),
     sa.Column("snapshot", sa.String, nullable=False),  # a digest of the peers' snapshot that the score used
+    sa.Column("measures", sa.LargeBinary),  # see measures.py; release 0.1.0 kept none
     sa.Index(None, "day", "snapshot"),
 )
 rescores = sa.Table(
@@ -32,7 +33,7 @@ rescores = sa.Table(
 
 
 def record_scores(connection: sa.Connection, scored: pl.DataFrame) -> None:
-    upsert_columns(connection, scores, scored.select(scores.c.keys()).to_dict(as_series=False))
+    upsert_columns(connection, scores, {column.name: column.to_list() for column in scored if column.name in scores.c})
 
 
 def request_rescore(connection: sa.Connection, person: int, first: int, last: int, *, relabelled: bool = False) -> None:

@@ -72,7 +72,7 @@ class Scope:
         tests += [
             shows([name]) & pl.col("day").is_between(*span) for name in self.named for span in {*self.named[name]}
         ]
-        parts = scan(archive, *self.within, TOTALLED_FIELDS, [person])
+        parts = scan(archive, person, *self.within, TOTALLED_FIELDS)
         return add_up(events.filter(pl.any_horizontal(False, *tests)) for events in parts)
 
 

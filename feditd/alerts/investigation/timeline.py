@@ -14,7 +14,7 @@ from feditd.stream.archive.events import EventArchive
 from feditd.stream.archive.search import scan
 from feditd.stream.archive.touched import TOUCHING_FIELDS, Touched
 from feditd.stream.days.classifier import ARCHIVED
-from feditd.stream.days.evidence import in_time_order
+from feditd.stream.days.evidence import dates_of, in_time_order
 from feditd.stream.events import OUTCOME
 
 _EVENTS_AT_ONCE = 20_000
@@ -106,14 +106,8 @@ class Selection:
 
     def _read(self, first: int, last: int, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         names = {*columns, *(TOUCHING_FIELDS if self.touching else ())}
-        for events in scan(self.archive, first, last, names, [self.person], _EVENTS_AT_ONCE):
+        for events in scan(self.archive, self.person, first, last, names, _EVENTS_AT_ONCE):
             events = events.filter(True, *self.tests)
             events = self.archive.hasher.touching(events, self.touching) if self.touching else events
             if events.height:
                 yield events
-
-
-def dates_of(events: pl.DataFrame) -> tuple[int, int]:
-    """Return the first and the last date of some events."""
-    first, last = events.select(first=pl.min("day"), last=pl.max("day")).row(0)
-    return first, last

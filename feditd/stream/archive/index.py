@@ -10,8 +10,9 @@ import polars as pl
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from feditd.storage.database import Serial, metadata
+from feditd.storage.database import Serial, metadata, read_frame
 from feditd.stream.archive.touched import HASH_BYTES, STAND_IN_BYTES, Touched, ValueHasher
+from feditd.stream.days.days import KEY
 
 chunk_index = sa.Table(
     "chunk_index",
@@ -61,9 +62,8 @@ def search(connection: sa.Connection, value: Touched, first: int, last: int) -> 
     c, at = chunk_index.c, _position(connection, value.hash.to_bytes(HASH_BYTES, "little"))
     count = sa.func.substr(c.counts, at // HASH_BYTES * _COUNT.itemsize + 1, _COUNT.itemsize)
     query = sa.select(c.person, c.day, count).where(c.day.between(first, last), at % HASH_BYTES == 1)
-    people, days, counts = list(zip(*connection.execute(query).cursor.fetchall(), strict=True)) or [()] * 3
-    events = pl.Series(counts, dtype=pl.Binary).bin.reinterpret(dtype=pl.UInt16).fill_null(1)
-    return pl.DataFrame([people, days, events], {"person": pl.Int64, "day": pl.Int32, "events": pl.Int64}, orient="col")
+    found = read_frame(connection, query, pl.Schema(KEY | {"events": pl.Binary()}))
+    return found.with_columns(pl.col("events").bin.reinterpret(dtype=pl.UInt16).fill_null(1).cast(pl.Int64))
 
 
 def chunks_by_stand_in(connection: sa.Connection, start: int) -> sa.Select[int]:

@@ -66,6 +66,12 @@ def in_time_order(events: pl.DataFrame) -> pl.DataFrame:
     return events.sort("day", *_ORDER.values())
 
 
+def dates_of(rows: pl.DataFrame) -> tuple[int, int]:
+    """Return the first and the last `day`."""
+    first, last = rows.select(first=pl.min("day"), last=pl.max("day")).row(0)
+    return first, last
+
+
 def shows(behaviours: Iterable[str]) -> pl.Expr:
     """Whether an event shows any of `behaviours`. None shows a name from outside the vocabulary, such as a flow's."""
     numbers = (NUMBER[name] for name in behaviours if name in NUMBER)

@@ -24,7 +24,7 @@ ALLOWED = {
     r"GET /(status|health)": ROLES | {SITE},
     r"POST /incidents|GET /pivots/requests": {ANALYST, OFFICER},
     r"POST /pivots/requests/.*": {OFFICER},
-    r"\w+ /(pivots.*|report|trials)": {ANALYST},
+    r"\w+ /(pivots.*|report|trials.*)": {ANALYST},
     r"\w+ /(incidents.*|people/.*|exceptions.*|rules|responses)": {ANALYST},
     r"GET /requests|\w+ /watchlists.*": {ANALYST, OFFICER},
     r"\w+ /(requests/.*|privacy|holds.*|erasures|identity-destination)": {OFFICER},
@@ -57,7 +57,7 @@ def test_every_route_with_every_role_and_with_none(console):
             status = client.request(method, url + "?code=x" * path.endswith("link"), json={}).status_code
             assert status < 500, (name, who)
             assert (status not in (401, 403)) == (who in allowed), (name, who, status)
-            if method == "GET" and who in allowed and not re.search("findings/|pivots/{", path):
+            if method == "GET" and who in allowed and not re.search("findings/|(pivots|trials)/{", path):
                 assert status in (200, 303), (name, who, status)
 
 

@@ -136,6 +136,8 @@ def test_from_a_reason_to_the_timeline_and_into_a_burst(open_console, browse):
     expect(page.locator("#events")).to_contain_text("operation: FileDeleted · country: NL")
     assert "silva" not in page.content()
     photograph(page, "timeline")
+    follow(page, "A week earlier")
+    expect(page.locator(".date")).to_have_count(6)
     page.get_by_label("Only unusual").check()
     click(page, "Show")
     expect(page.locator(".date")).to_have_text([f"Monday {DAY}"])

@@ -8,6 +8,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from feditd.alerts.findings.labels import malicious_days
+from feditd.alerts.findings.measures import pack_measures
 from feditd.alerts.findings.policy import Policy
 from feditd.alerts.findings.rules import Context, Hits
 from feditd.alerts.findings.scores import record_scores, scores
@@ -87,7 +88,7 @@ class Scoring(NamedTuple):
         pending: Mapping[int, Pending],
     ) -> int:
         """Return how many findings are new."""
-        record_scores(connection, scored)
+        record_scores(connection, scored.with_columns(pack_measures(deviations)))
         hits, context = matched
         record_uses(connection, scored, context, pending)
         return self.policy.record_days(connection, scored, deviations, reasons, hits, pending, self.runtime.clock())

@@ -21,6 +21,8 @@ from feditd.service.web.api import (
     pivots,
     privacy,
     referrals,
+    report,
+    trials,
     tuning,
 )
 from feditd.service.web.auth import needs
@@ -32,7 +34,8 @@ def api_router(runtime: Runtime, sink: Sink) -> APIRouter:
     router = APIRouter(prefix=PREFIX)
     router.include_router(events.events_router(runtime, sink))
     router.include_router(flows.flow_router(runtime), tags=["intake"], dependencies=[needs("events:write")])
-    cases = findings, incidents, people, person_events, approvals, exports, tuning, referrals, pivots, pivot_requests
-    for part in (*cases, models, health, privacy, audit, accounts):
+    cases = findings, incidents, people, person_events, approvals, exports, tuning
+    investigation = referrals, pivots, pivot_requests, trials, report
+    for part in (*cases, *investigation, models, health, privacy, audit, accounts):
         router.include_router(part.router)
     return router

@@ -80,8 +80,12 @@ def read_timeline(context: RequestContext, person: int, wanted: TimelineFilter, 
     """Audits the look."""
     bursts, events, next_day = _select(context, person, wanted, []).folded(wanted.limit, only_unusual=wanted.unusual)
     entries: list[Any] = [*bursts, *show_events(context, person, events, revealed=revealed)]
-    entries.sort(key=lambda one: (str(one.day), one.time) if isinstance(one, Burst) else (one["day"], one["time"]))
+    entries.sort(key=lambda one: (date_of(one), one.time if isinstance(one, Burst) else one["time"]))
     return Timeline(entries=entries, next=None if next_day is None else to_date(next_day), masked=not revealed)
+
+
+def date_of(entry: Burst | dict[str, Any]) -> date:
+    return entry.day if isinstance(entry, Burst) else date.fromisoformat(entry["day"])
 
 
 def show_events(

@@ -1,4 +1,4 @@
-"""The record of typed pivots, and a privacy officer's decision on those that point to one person."""
+"""The record of typed pivots and trials, and a privacy officer's decision on those that could unmask someone."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from fastapi import APIRouter, HTTPException
 from pydantic import BaseModel
 
-from feditd.alerts.investigation.pivots import Field, Found
+from feditd.alerts.investigation.pivots import Field
 from feditd.alerts.privacy.pivot_requests import live_pivots, pivot_requests
 from feditd.errors import ConflictError
 from feditd.service.web.api.approvals import WAITS_FOR_DECISION_S, Decision
@@ -19,6 +19,8 @@ from feditd.storage.encryption import Seal
 
 router = APIRouter(prefix="/pivots/requests", tags=["pivots"])
 
+Subject = Field | Literal["rule"]  # of a trial
+
 _c = pivot_requests.c
 _USABLE = ("allowed", "approved")
 
@@ -28,7 +30,7 @@ class PivotRequest(BaseModel):
 
     id: int
     requester: str
-    field: Field
+    field: Subject
     value: str
     reason: str
     requested_at: datetime
@@ -39,10 +41,13 @@ class PivotRequest(BaseModel):
 
 @router.get("")
 def list_pivot_requests(
-    context: Annotated[RequestContext, needs("requests:read")], limit: Limit = 100, offset: Offset = 0
+    context: Annotated[RequestContext, needs("requests:read")],
+    limit: Limit = 100,
+    offset: Offset = 0,
+    trials: bool | None = None,
 ) -> list[PivotRequest]:
     """A privacy officer gets everyone's, and an analyst their own. Those that wait come first, then the newest."""
-    return _read(context, sa.true(), limit, offset)
+    return _read(context, sa.true() if trials is None else (_c.field == "rule") == trials, limit, offset)
 
 
 @router.post("/{id}/decision")
@@ -58,19 +63,22 @@ def revoke_pivot(context: Officer, id: Number) -> PivotRequest:
     return _change(context, id, "approved", "revoked")
 
 
-def record_request(context: RequestContext, field: Field, value: str, reason: str, found: Found) -> PivotRequest:
-    """Return the caller's request for the same value that waits or is approved, or else a new one."""
-    same = (_c.requester == context.caller.name) & (_c.handle == str(found.value))
+def record_request(
+    context: RequestContext,
+    field: Subject,
+    value: str,
+    reason: str,
+    handle: str,
+    *,
+    is_personal: bool,
+    person: int | None = None,
+) -> PivotRequest:
+    """Return the caller's request with the same `handle` that waits or is approved, or else a new one."""
+    same = (_c.requester == context.caller.name) & (_c.handle == handle)
     if live := _read(context, same & live_pivots(context.now)):
         return live[0]
-    person = found.points_to
-    waits = person is not None and context.runtime.site.privacy.second_person
-    row: dict[str, object] = {
-        "requester": context.caller.name,
-        "field": field,
-        "handle": str(found.value),
-        "person": person,
-    }
+    waits = is_personal and context.runtime.site.privacy.second_person
+    row: dict[str, object] = {"requester": context.caller.name, "field": field, "handle": handle, "person": person}
     row |= {"typed": _seals(context, {person})[person].seal(msgspec.msgpack.encode([value, reason]))}
     row |= {"requested_at": context.now, "state": "pending" if waits else "allowed"}
     row |= {"expires_at": context.now + WAITS_FOR_DECISION_S if waits else _end_of_use(context)}
@@ -86,8 +94,10 @@ def find_request(context: RequestContext, id: int) -> PivotRequest:
     return found[0]
 
 
-def is_approved(request: PivotRequest | None) -> bool:
-    return request is not None and request.state == "approved"
+def require_approval(context: RequestContext, request: PivotRequest | None, why: str) -> None:
+    if context.runtime.site.privacy.second_person and not (request and request.state == "approved"):
+        waiting = f"; request {request.id} is waiting" if request and request.state == "pending" else ""
+        raise HTTPException(403, f"{why}, so a privacy officer must approve{waiting}")
 
 
 def may_run(context: RequestContext, request: PivotRequest) -> bool:

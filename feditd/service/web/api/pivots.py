@@ -3,14 +3,14 @@
 from datetime import date
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter
 from pydantic import BaseModel, StringConstraints
 
 from feditd.alerts.investigation.pivots import Field, Found, search_masked, search_typed
 from feditd.dates import to_date
 from feditd.errors import InputError
 from feditd.service.web.api.fields import Body, Dates, Reader, Why, Writer
-from feditd.service.web.api.pivot_requests import PivotRequest, is_approved, record_request
+from feditd.service.web.api.pivot_requests import PivotRequest, record_request, require_approval
 from feditd.service.web.auth import RequestContext
 from feditd.stream.identity.pseudonyms import pseudonym
 from feditd.stream.state.records import LAST_DAY
@@ -48,10 +48,10 @@ def pivot(context: Reader, given: Pivoting) -> list[Toucher]:
     """
     runtime = context.runtime
     if found := search_masked(runtime.events, given.value, *given.days):
-        request = record_request(context, given.field, given.value, given.reason, found) if given.reason else None
+        request = _record(context, given.field, given.value, given.reason, found) if given.reason else None
     elif given.reason:
         found = search_typed(runtime.events, runtime.site, given.field, given.value, *given.days)
-        request = record_request(context, given.field, given.value, given.reason, found)
+        request = _record(context, given.field, given.value, given.reason, found)
     else:
         raise InputError("reason: a typed value needs one")
     return show_people(context, found, request)
@@ -63,14 +63,13 @@ def request_pivot(context: Writer, given: Typed) -> PivotRequest:
     runtime = context.runtime
     found = search_masked(runtime.events, given.value, 0, LAST_DAY)
     found = found or search_typed(runtime.events, runtime.site, given.field, given.value, 0, LAST_DAY)
-    return record_request(context, given.field, given.value, given.reason, found)
+    return _record(context, given.field, given.value, given.reason, found)
 
 
 def show_people(context: RequestContext, found: Found, request: PivotRequest | None) -> list[Toucher]:
     """Audit a pivot, and return its answer, unless that would unmask someone without an approval."""
-    if found.points_to is not None and context.runtime.site.privacy.second_person and not is_approved(request):
-        waiting = f"; request {request.id} is waiting" if request and request.state == "pending" else ""
-        raise HTTPException(403, f"this value points to one person, so a privacy officer must approve{waiting}")
+    if found.points_to is not None:
+        require_approval(context, request, "this value points to one person")
     rows = [row for row in found.people["person", "events", "first", "last"].rows() if row[0] not in context.caller.own]
     # With a typed value's handle, whoever reads the log could pivot on that value as a masked one.
     asked = {"request": request.id} if request else {"value": str(found.value)}
@@ -82,3 +81,10 @@ def show_people(context: RequestContext, found: Found, request: PivotRequest | N
         Toucher(person=pseudonym(person), events=events, first=to_date(first), last=to_date(last))
         for person, events, first, last in rows
     ]
+
+
+def _record(context: RequestContext, field: Field, value: str, reason: str, found: Found) -> PivotRequest:
+    person = found.points_to
+    return record_request(
+        context, field, value, reason, str(found.value), is_personal=person is not None, person=person
+    )

@@ -1,7 +1,7 @@
 """Templates, all of which escape what they are given."""
 
 import operator
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
@@ -72,5 +72,4 @@ TEMPLATES.filters |= {
     "number": lambda value: f"{value:,.0f}",
     "percent": lambda share: f"{share:.2%}",
     "short": _short,
-    "weekday": lambda day: date.fromisoformat(str(day)).strftime("%A"),
 }

@@ -108,6 +108,7 @@ document.addEventListener("click", ({ target }) => {
     dialog.querySelector(".fault")?.remove();
     dialog.showModal();
   }
+  if ("print" in target.dataset) print();
   if ("close" in target.dataset) target.closest("dialog").close();
 });
 
