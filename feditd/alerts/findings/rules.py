@@ -193,4 +193,5 @@ def compile_rule(name: str, rule: RuleSettings) -> Rule:
 
 
 def _behaviours_in(test: pl.Expr) -> frozenset[str]:
-    return frozenset(OF_BEHAVIOUR[column][0] for column in test.meta.root_names() if column in OF_BEHAVIOUR)
+    columns = ("failed_logon" if name == "failures" else name for name in test.meta.root_names())
+    return frozenset(OF_BEHAVIOUR[column][0] for column in columns if column in OF_BEHAVIOUR)

@@ -1,0 +1,1 @@
+"""A company that logs in its vendors' own formats, with attacks and their innocent twins."""
