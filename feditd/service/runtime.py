@@ -25,6 +25,7 @@ from feditd.stream.days.classifier import Classifier
 from feditd.stream.identity.people import People
 from feditd.stream.identity.resolver import Identities
 from feditd.stream.parsing.earlier_records import EarlierRecords
+from feditd.stream.parsing.origins import open_origins
 from feditd.stream.parsing.parser import Parser
 from feditd.stream.sequencer.intake import Intake
 from feditd.stream.sequencer.sequencer import Sequencer
@@ -111,6 +112,7 @@ class Runtime:
         self.site_changes = SiteChanges(site, self.database, self.people, self.identities)
         if stores.create:  # no command that only looks after the service merges anyone
             self.site_changes.store(clock())
+        open_origins(site.address_databases)  # a faulty file stops the start, and not every request
         self.earlier_records = EarlierRecords()  # for every parser of this process
         self.intake = Intake(Classifier(site, self.identities), self.people, count, self.site_changes.former_zones)
 

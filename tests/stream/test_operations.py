@@ -272,6 +272,14 @@ CASES = [
           "o365": {"audit": {"RecordType": "1", "UserId": "ana@corp.example",
          "Parameters": {"RedirectTo": "me@gmail.com"}}}},
          f"{FORWARDS} forwarding_outside", product="microsoft-365", country="NL"),
+    case({"@timestamp": STAMP, "event": {"action": "user.authentication.auth_via_mfa", "outcome": "failure"},
+          "okta": {"actor": {"alternate_id": "ana"},
+                   "debug_context": {"debug_data": {"factor": "PASSWORD_AS_FACTOR"}}}},
+         "failed_logon"),
+    case({"class_uid": 6003, "time": TIME, "api": {"operation": "StopLogging"},
+          "actor": {"user": {"name": "ana", "uid": "arn:aws:sts::1:assumed-role/ci/ana"}}}, AUDIT, user="service:ci"),
+    case({"time": STAMP, "user": "ana", "action": "logon", "actor_type": "user", "country": "Norway"},
+         "logon", user="ana", country="NO"),
 ]
 # fmt: on
 

@@ -52,6 +52,7 @@ _ROUTINE = re.compile(
     "|put(?:logevents|metricdata|item|record|events|evaluations|inventory|objecttagging)|(?:delete|update)(?:item|message)"
     "|updateinstance"
 )
+_OF_IDENTITY_CENTER = "AWSReservedSSO_"
 _ON_OBJECTS = ["download", "upload", "file_copy", "file_delete"]
 # Others may hold a command, a script or a password.
 _TELLING = re.compile(
@@ -60,7 +61,7 @@ _TELLING = re.compile(
     r"|valuesToAdd|instanceType|x-amz-acl|(?:Block|Ignore|Restrict)Public\w+|publiclyAccessible|status|isMultiRegionTrail"
     r"|includeManagementEvents|readWriteType"
 )
-_ADMINISTRATOR = re.compile(r"policy/(?:AdministratorAccess|IAMFullAccess)\b|groupName=[\w-]*[Aa]dmin")
+_ADMINISTRATOR = re.compile(r"policy/(?:AdministratorAccess|IAMFullAccess)\b|groupName=[\w-]{0,128}[Aa]dmin")
 _ANY_ACTION = re.compile(r"Effect: ?Allow, ?Action: ?\[?(?:iam:)?\*|Action: ?\[?(?:iam:)?\*\]?, ?Effect: ?Allow")
 _ANYONE = re.compile(r"Principal: ?(?:\{ ?AWS: ?)?\[?\*")
 _OPEN_LIST = re.compile(r"global/(?:All|Authenticated)Users|x-amz-acl: ?\[?public-read")
@@ -73,12 +74,12 @@ def act_of(name: str) -> str | None:
 def _refined(listed_act: str, name: str, parameters: str) -> Act:
     """Say what a call did with these parameters."""
     said = [(key, value) for key, value in members(parameters) if _TELLING.fullmatch(key)]
-    detail, text = as_detail(said) or "", " ".join(re.sub(r'\\+[nrt]|[\\"]', "", parameters).split())
+    detail, text = as_detail(said) or "", " ".join(re.sub(r'\\++[nrt]?|"', "", parameters).split())
     given, done = dict(said), listed_act
     if listed_act == "share external":
-        added = re.search(r"\b(?:add|valuesToAdd): ?[\[{]+[^\]}]", text) and text.partition("remove:")[0]
-        is_public = added and re.search(r"group: ?all\b|valuesToAdd: ?\[[^\]]*\ball\b", text)
-        done = "share public" if is_public else listed_act if added is not None or not text else "permission_change"
+        added = re.search(r"\b(?:add|valuesToAdd): ?[\[{]+[^\]}]", text)
+        is_public = added and re.search(r"group: ?all\b|valuesToAdd: ?\[[\d, ]*+all\b", text)
+        done = "share public" if is_public else listed_act if added or not text else "permission_change"
     elif name in ("PutBucketPolicy", "SetRepositoryPolicy", "PutBucketAcl", "PutObjectAcl"):
         statements = re.split(r"\}, ?\{", text)
         is_open = any(_ANYONE.search(one) and "Allow" in one and "Condition" not in one for one in statements)
@@ -91,6 +92,19 @@ def _refined(listed_act: str, name: str, parameters: str) -> Act:
     whom = next(filter(None, map(given.get, ("userName", "roleName", "groupName", "userId", "valuesToAdd"))), None)
     target = next(filter(None, map(given.get, ("userName", "roleArn", "secretId"))), said[0][1] if said else None)
     return Act(done, detail or None, whom if done.startswith(("permission", "share")) else None, target)
+
+
+def role_in(arn: pl.Expr) -> pl.Expr:
+    return arn.str.extract(r":assumed-role/([^/]+)/")
+
+
+def session_in(arn: pl.Expr) -> pl.Expr:
+    return arn.str.extract(r":(?:assumed-role/[^/]+|federated-user)/(.+)$")
+
+
+def is_program(role: pl.Expr, session: pl.Expr) -> pl.Expr:
+    """Identity Center names a session after its user, and identity providers give an address."""
+    return ~role.str.starts_with(_OF_IDENTITY_CENTER) & ~session.str.contains("@", literal=True)
 
 
 def _parameter(name: str) -> pl.Expr:
@@ -109,8 +123,8 @@ _by_aws = (
     | _invoker.str.ends_with(".amazonaws.com") & (_invoker != "signin.amazonaws.com") & (_type == "AssumedRole")
 )
 # Whoever assumes a role chooses the session's name, except with Identity Center. So a session belongs to whoever was
-# seen to start it. Failing that, an address is taken to be from an identity provider, and other names for programs.
-_by_program = _chosen & ~_session.str.contains("@", literal=True)
+# seen to start it.
+_by_program = _chosen & is_program(_role, _session)
 _started = pl.concat_str(
     only(_name.str.starts_with("AssumeRole") & pl.col("errorCode").is_null(), _parameter("roleArn")).str.extract(
         "[^/]*$", 0
@@ -173,13 +187,13 @@ TRAIL = Format(
     },
     steps={
         "_listed": map_distinct(_name, act_of),
-        "_role": pl.col("userIdentity.arn").str.extract(r":assumed-role/([^/]+)/"),
+        "_role": role_in(pl.col("userIdentity.arn")),
         # A federated user's name is chosen too, by the user whose keys made it.
         "_session": pl.coalesce(
             only(_type == "FederatedUser", first("userIdentity.sessionContext.sessionIssuer.userName")),
-            pl.col("userIdentity.arn").str.extract(r":(?:assumed-role/[^/]+|federated-user)/(.+)$"),
+            session_in(pl.col("userIdentity.arn")),
         ),
-        "_chosen": ~_role.str.starts_with("AWSReservedSSO_") & _source.is_null(),
+        "_chosen": ~_role.str.starts_with(_OF_IDENTITY_CENTER) & _source.is_null(),
         "_interpreted": interpret(~_listed.is_in(_ON_OBJECTS), _refined, _listed, _name, "requestParameters"),
         "_named": _named,
         "_act": interpreted("name").fill_null(_listed),

@@ -7,11 +7,13 @@ import polars as pl
 from feditd.config.sources import FormatSettings
 from feditd.stream.events import FIELDS
 from feditd.stream.formats.base import Format, map_distinct, translate
+from feditd.stream.formats.values import in_usual_form
 
 
 def own_format(name: str, settings: FormatSettings) -> Format:
     fields = {column: field for column in FIELDS if (field := getattr(settings, column, None))}
     columns = {column: pl.col(field) for column, field in fields.items()} | {"utc": pl.lit(settings.utc)}
+    columns |= in_usual_form(columns)
     if settings.always:
         columns["action"] = pl.lit(settings.always)
     elif settings.actions:

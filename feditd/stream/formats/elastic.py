@@ -1,6 +1,7 @@
 """Vendors' logs as Elastic's integrations reshape them. ECS's own fields lose who acted and what a result means."""
 
 import re
+from dataclasses import replace
 
 import polars as pl
 
@@ -19,10 +20,11 @@ ORIGIN = {
 }
 
 
-def _through_elastic(format: Format, signature: str, sources: Sources) -> Format:
-    reshaped = renamed(format, (signature, "@timestamp"), sources, "ecs")
-    looked_up = {name: pl.coalesce(reshaped.columns.get(name, value), value) for name, value in ORIGIN.items()}
-    return Format("ecs", reshaped.signature, {**reshaped.columns, **looked_up}, steps=reshaped.steps)
+def _through_elastic(format: Format, sources: Sources, *signatures: str) -> list[Format]:
+    """A record has any of `signatures`."""
+    looked_up = {name: pl.coalesce(format.columns.get(name, value), value) for name, value in ORIGIN.items()}
+    shapes = (renamed(format, (signature, "@timestamp"), sources, "ecs") for signature in signatures)
+    return [replace(shape, columns={**shape.columns, **looked_up}) for shape in shapes]
 
 
 def _in_snake_case(format: Format, above: str) -> Sources:
@@ -33,6 +35,7 @@ _SIGN_IN = "azure.signinlogs.properties."
 _SIGN_INS: Sources = _in_snake_case(entra.SIGN_INS, _SIGN_IN) | {
     "time": "@timestamp",
     "category": "azure.signinlogs.category",
+    "status.errorCode": first(f"{_SIGN_IN}status.error_code", "azure.signinlogs.result_type", "event.outcome"),
     "id": first("event.id", f"{_SIGN_IN}id"),
     "userPrincipalName": first(f"{_SIGN_IN}user_principal_name", "user.email", "user.name"),
     "callerIpAddress": "source.ip",
@@ -68,6 +71,10 @@ _TRAIL: Sources = _in_snake_case(cloudtrail.TRAIL, "aws.cloudtrail.") | {
 }
 _OKTA: Sources = _in_snake_case(okta.SYSTEM_LOG, "okta.") | {
     "published": "@timestamp",
+    "eventType": first("okta.event_type", "event.action"),
+    "uuid": first("okta.uuid", "event.id"),
+    "actor.alternateId": first("okta.actor.alternate_id", "user.email", "user.name"),
+    "outcome.result": first("okta.outcome.result", pl.col("event.outcome").str.to_uppercase()),
     "client.ipAddress": "source.ip",
     "client.geographicalContext.country": "client.geo.country_name",
     "securityContext.asNumber": "okta.security_context.as.number",
@@ -128,12 +135,11 @@ _GOOGLE: Sources = {
 }
 
 FORMATS = [
-    _through_elastic(entra.SIGN_INS, f"{_SIGN_IN}status.error_code", _SIGN_INS),
-    _through_elastic(entra.AUDIT, "azure.auditlogs.operation_name", _AUDITS),
-    _through_elastic(cloudtrail.TRAIL, f"{_IDENTITY}arn", _TRAIL),
-    _through_elastic(cloudtrail.TRAIL, "aws.cloudtrail.event_version", _TRAIL),
-    _through_elastic(okta.SYSTEM_LOG, "okta.event_type", _OKTA),
-    _through_elastic(microsoft_365.AUDIT, "o365.audit.RecordType", _OFFICE),
-    _through_elastic(microsoft_365.TRACE, f"{_TRACE}RecipientAddress", _MAIL),
-    _through_elastic(google_workspace.REPORTS, "google_workspace.organization.domain", _GOOGLE),
+    *_through_elastic(entra.SIGN_INS, _SIGN_INS, "azure.signinlogs.category", f"{_SIGN_IN}status.error_code"),
+    *_through_elastic(entra.AUDIT, _AUDITS, "azure.auditlogs.operation_name", f"{_AUDIT}activity_display_name"),
+    *_through_elastic(cloudtrail.TRAIL, _TRAIL, f"{_IDENTITY}type", f"{_IDENTITY}arn"),
+    *_through_elastic(okta.SYSTEM_LOG, _OKTA, "okta.event_type", "okta.actor.alternate_id"),
+    *_through_elastic(microsoft_365.AUDIT, _OFFICE, "o365.audit.RecordType", "o365.audit.UserId"),
+    *_through_elastic(microsoft_365.TRACE, _MAIL, f"{_TRACE}RecipientAddress"),
+    *_through_elastic(google_workspace.REPORTS, _GOOGLE, "google_workspace.kind", "google_workspace.event.type"),
 ]

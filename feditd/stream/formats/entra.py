@@ -32,7 +32,7 @@ MICROSOFT_SERVICE = (
 
 
 def _result_of(code: str) -> str:
-    return next((name for name, pattern in _RESULT_PATTERNS.items() if pattern.fullmatch(code)), "failure")
+    return next((name for name, pattern in _RESULT_PATTERNS.items() if pattern.fullmatch(code[:100])), "failure")
 
 
 def sign_in_result(code: pl.Expr) -> pl.Expr:

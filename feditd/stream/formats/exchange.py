@@ -37,8 +37,9 @@ _PRIVILEGED_ROLE = re.compile(
     r"(?i)organization ?management|impersonation|ediscovery|discovery management|import export|role management|admin"
     r"|mailbox search"
 )
+_MAILBOX = re.compile(rf"(?<![\w.+'-]){MAILBOX}")
 _NOTHING = ("", "$null", "{}", "[]")
-_SWITCH = re.compile(r'(?:^|\s)-(\w+)(?:[ :]+("[^"]*"|\([^)]*\)|[^\s-]\S*))?')
+_SWITCH = re.compile(r'(?:^|\s)-(\w+)(?:[ :]+("[^"]*+"|\([^()]*+\)|[^\s-]\S*))?')
 _SHORTEST_AUDIT_DAYS = 90  # Exchange's default
 
 
@@ -70,9 +71,9 @@ def _rule(given: dict[str, str]) -> tuple[str, list[str]]:
     to += [actions] if re.search("(?i)forward|redirect", actions) else []
     deletes = any(_DELETES.fullmatch(key) and value.lower() == "true" for key, value in given.items())
     folder = given.get("MoveToFolder")
-    hides = deletes or (folder and _OUT_OF_SIGHT.search(folder)) or re.search(r"(?i)\bdelete|\brss\b", actions)
+    hides = deletes or (folder and _OUT_OF_SIGHT.search(folder[-100:])) or re.search(r"(?i)\bdelete|\brss\b", actions)
     category = "_and_".join(word for word, does in (("forward", to), ("hide", hides)) if does)
-    boxes = (box for value in to for box in re.findall(MAILBOX, value[:4096]) or [value] * (value != actions))
+    boxes = (box for value in to for box in _MAILBOX.findall(value) or [value] * (value != actions))
     return f"mailbox_rule {category}".strip(), list(dict.fromkeys(boxes))
 
 

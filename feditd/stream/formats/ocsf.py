@@ -4,6 +4,7 @@ import polars as pl
 
 from feditd.stream.formats import cloudtrail, github, okta
 from feditd.stream.formats.base import Format, act, first, label, listed, mail_addresses, map_distinct, only, whole
+from feditd.stream.formats.parameters import member
 from feditd.stream.formats.values import coordinates, country, network, risk
 from feditd.stream.formats.web import request
 
@@ -67,6 +68,10 @@ _user_type = pl.when(_session).then("user.type_id").otherwise("actor.user.type_i
 _act, _operation = act(pl.col("_act")), pl.col("api.operation")
 _networked = (_action == "logon") & _logon_type.is_in(["3", "8"])
 _machine = first("device.hostname", "device.name")
+# Security Lake gives CloudTrail's assumed roles by their ARN.
+_role, _role_session = pl.col("_role"), cloudtrail.session_in(pl.col("actor.user.uid"))
+_source = member(pl.col("unmapped"), r"[\w.]*sourceIdentity")
+_by_program = cloudtrail.is_program(_role, _role_session) & _source.is_null()
 _location = "src_endpoint.location"
 
 FORMATS = [
@@ -77,14 +82,16 @@ FORMATS = [
             "time": first("time", "time_dt"),
             "kind": first("type_name", "_kind"),
             # In a session, `user` is who logs on. In any other class it is who something was done to.
-            "user": pl.when(_session)
+            "user": pl.when(_role.is_not_null())
+            .then(pl.coalesce(_source, only(_by_program, _role), _role_session))
+            .when(_session)
             .then(pl.coalesce(_account("user"), _account("actor.user")))
             .when(_mail)
             .then(pl.coalesce(_account("actor.user"), _sender))
             .otherwise(
                 pl.coalesce(_account("actor.user"), first("actor.process.user.name", "src_endpoint.owner.name"))
             ),
-            "actor_type": label((_user_type == _SERVICE_USER, "service")),
+            "actor_type": label(((_user_type == _SERVICE_USER) | _by_program, "service")),
             "operation": first(_operation, "metadata.event_code", "type_name"),
             "action": pl.when(_web).then(_request["action"]).otherwise(_act["action"]),
             "id": pl.col("metadata.uid"),
@@ -120,10 +127,12 @@ FORMATS = [
             "ignored": label(
                 (_logon_type.is_in(["1", "4", "5"]), "a service or a scheduled task"),
                 (~_session & (pl.col("actor.user.type_id") == _SYSTEM_USER), "a service account"),
+                (_role.str.starts_with("AWSServiceRole"), "a service account"),
                 (_mail & (pl.col("direction_id") == _INBOUND), "mail from outside"),
             ),
         },
         steps={
+            "_role": cloudtrail.role_in(pl.col("actor.user.uid")),
             "_kind": pl.concat_str("class_uid", pl.col("activity_id").fill_null("0"), separator="/"),
             "_listed": map_distinct("_kind", _action_of),
             "_act": pl.when(_action == "api").then(map_distinct(_operation, _act_of_operation)).otherwise(_action),

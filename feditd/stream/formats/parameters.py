@@ -12,7 +12,7 @@ import polars as pl
 # Polars gives a nested value as JSON in which backslashes are not escaped, so no JSON parser reads it. Quotes are
 # escaped, and so a key cannot be mistaken for part of a text.
 _KEY = re.compile(r'([{,]) ?"([^"\\]{1,100})": ?')
-_LAYOUT = re.compile(r'\\[rnt](?=[\s\\\]}"]|$)|\\*"')
+_LAYOUT = re.compile(r'\\[rnt](?=[\s\\\]}"]|$)|(?<!\\)\\*+"')
 _SECRET = re.compile(r"(?i)(?:password|passphrase|secret|token|ternalmessage|body)$")
 _LONGEST_VALUE = 400
 

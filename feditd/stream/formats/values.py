@@ -1,5 +1,6 @@
 """Vendors' spellings of a country, a place, a network or a risk, each put into one form."""
 
+from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
 
@@ -80,6 +81,16 @@ def network(number: str | pl.Expr, *owners: str) -> pl.Expr:
 
 def risk(value: str | pl.Expr) -> pl.Expr:
     return map_distinct(value, {"low": "low", "medium": "medium", "high": "high", "critical": "high"}.get)
+
+
+def in_usual_form(columns: Mapping[str, pl.Expr]) -> dict[str, pl.Expr]:
+    """Those of a site's own columns that mean something only in one form. An `actor_type` of "user" is no service."""
+    forms = {"country": country, "risk": risk, "actor_type": _actor_type}
+    return {name: form(columns[name]) for name, form in forms.items() if name in columns}
+
+
+def _actor_type(value: str | pl.Expr) -> pl.Expr:
+    return map_distinct(value, lambda kind: kind if kind in ("service", "agent") else None)
 
 
 def details(**parts: str | pl.Expr) -> pl.Expr:
