@@ -67,10 +67,15 @@ EVENT_FIELDS = (
     EventField(21, "grantee", "text", since=2, cut=True),
     EventField(22, "detail", "text", since=2, max_chars=2048, cut=True),
     EventField(23, "factor", "text", since=2, cut=True),
+    EventField(24, "user_domain", "text", since=2, max_chars=256, cut=True),
 )
 FIELDS = tuple(one.name for one in EVENT_FIELDS)
 EVENT = pl.Schema({"line": pl.Int64} | {name: dtype for one in EVENT_FIELDS for name, dtype in one.columns.items()})
 MAX_FIELD_CHARS = {one.name: one.max_chars for one in EVENT_FIELDS if one.kind in ("text", "word") and not one.cut}
+# The account as Windows spells it in full.
+WITH_DOMAIN = pl.coalesce(
+    pl.when(~pl.col("user").str.contains(r"[@\\]")).then(pl.concat_str("user_domain", "user", separator="\\")), "user"
+)
 OUTCOME = pl.when("blocked").then(pl.lit("blocked")).when("failed").then(pl.lit("failure"))
 
 LINES = pl.Schema({"line": pl.Int64, "text": pl.String})

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from feditd.config import Site
 from feditd.stream.days.corpus import Corpus
 from feditd.stream.identity.resolver import Identities
 from feditd.stream.parsing import earlier_records
@@ -94,6 +95,17 @@ def test_a_sessions_name_blames_nobody():
     assert users(session("Admin", "ana", sourceIdentity="mallory")) == ["mallory"]
     assert users(started, session("Admin", "ana@corp.example")) == ["mallory"] * 2
     assert users(session("AWSReservedSSO_Dev_1", "104233")) == ["104233"]
+
+
+def test_one_name_in_two_domains_is_two_people_if_they_are_listed_so():
+    site = Site(people={"jo": {"aliases": ["CORP\\js"]}, "js@lab.example": {}}, internal_domains=["lab.example"])
+    logons = [windows(4768, TargetUserName="js", TargetDomainName=one) for one in ("CORP.EXAMPLE", "lab.example")]
+    at_machine = windows(4624, TargetUserName="js", TargetDomainName="CORP", LogonType=2)
+    events = read_all(*logons, at_machine, stick(TIME + 1)).events
+
+    for listing, names in ((site, ["jo", "js@lab.example", "jo", "jo"]), (SITE, ["js"] * 4)):
+        identities = Identities(listing)
+        assert [*map(identities.name, identities.with_listed_domains(events)["user"])] == names
 
 
 def test_a_guest_has_one_name():

@@ -115,7 +115,7 @@ def test_evtx_as_json_keeps_people_and_leaves_out_the_machine(outside_data):
     batch = read_file(outside_data / "logs" / "windows-security" / "security.ndjson")
 
     assert batch.events.height + batch.ignored.height == 800
-    assert {*map(name_of, batch.events["user"])} == {"fsir"}
+    assert {*batch.events["user"]} == {"fsir"}
     assert {"logon", "logoff", "privilege_use", "account_change"} <= {*batch.events["action"]}
 
 

@@ -72,7 +72,7 @@ class Classifier:
 
     def classify(self, events: pl.DataFrame, *, live: bool | pl.Series = True) -> tuple[pl.DataFrame, pl.DataFrame]:
         """Return the classified events in the order of `events`, and the accounts seen (`user`, `person`)."""
-        events = events.rechunk()
+        events = self.identities.with_listed_domains(events.rechunk())
         users, places = distinct(events["user"])
         accounts = self.identities.resolve(users)
         local = local_times(events, accounts["zone"].to_list(), places, self._zone)

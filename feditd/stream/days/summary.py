@@ -12,7 +12,7 @@ from feditd.config import Site
 from feditd.dates import DAY_S
 from feditd.stream.days.corpus import Corpus
 from feditd.stream.days.wrong_clocks import AHEAD_DAYS
-from feditd.stream.events import Batch
+from feditd.stream.events import WITH_DOMAIN, Batch
 from feditd.stream.identity.pseudonyms import is_service
 from feditd.stream.parsing.files import Logs
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS, SOURCES
@@ -42,7 +42,7 @@ class Summary:
     def watch(self, format: str, batch: Batch) -> None:
         source = self._sources[format]
         source.actions.update(dict(batch.events["action"].value_counts().iter_rows()))
-        source.accounts.update(batch.events["user"].unique())
+        source.accounts.update(batch.events.select(WITH_DOMAIN.unique()).to_series())
         source.future += int((batch.events["time"] > time.time() + AHEAD_DAYS * DAY_S).sum())
         for reason, count in batch.ignored["reason"].value_counts(sort=True).iter_rows():
             has_room = reason in source.ignored or len(source.ignored) < _REASONS_KEPT

@@ -12,6 +12,9 @@ from feditd.stream.columnar.distinct import each_distinct
 
 MAILBOX = r"[\w.+'-]+@[\w.-]+"
 NOBODY = "-"
+_SPREADSHEET_NUMBER = (
+    r"^ *(?:(?:[0-9]{1,3}(?:[.,'\s][0-9]{3}){1,4}|[0-9]{1,15})(?:[.,]00?)?|[1-9][.,][0-9]+[eE]\+?0?[0-9])$"
+)
 _NO_ADDRESS = re.compile(r"[0.:]*|127\.0\.0\.1|::1|local|<null>")
 UNNAMED = "(unnamed)"  # as a field: the column of a CSV file after the last one that its header names
 
@@ -150,7 +153,9 @@ def is_true(field: str) -> pl.Expr:
 
 def whole(field: str) -> pl.Expr:
     """A count or a size, unless the vendor wrote something else for "not known"."""
-    return pl.when(pl.col(field).cast(pl.Int64, strict=False) >= 0).then(pl.col(field))
+    number = pl.col(field).cast(pl.Int64, strict=False)
+    is_respelt = only(number.is_null(), pl.col(field)).str.contains(_SPREADSHEET_NUMBER)
+    return only((number >= 0) | is_respelt, pl.col(field))
 
 
 def address(value: pl.Expr) -> pl.Expr:

@@ -5,7 +5,7 @@ import polars as pl
 from feditd.stream.formats import commands
 from feditd.stream.formats.base import NOBODY, Format, act, first, label, listed, map_distinct, matches, only, whole
 from feditd.stream.formats.values import details
-from feditd.stream.formats.windows import AT_THE_MACHINE, NO_PERSON, OVER_THE_NETWORK, REMOTE, SYSTEM_SID, qualified
+from feditd.stream.formats.windows import AT_THE_MACHINE, NO_PERSON, OVER_THE_NETWORK, REMOTE, SYSTEM_SID
 
 _ACTS = listed(
     {
@@ -42,6 +42,7 @@ _SENSOR = Format(
         "kind": _name,
         "operation": _name,
         "user": only(~_by_system, _user),
+        "user_domain": first("LogonDomain"),
         # Most events give only a SID, and those about a drive not even that.
         "remember": pl.concat_str(
             only(_user.is_not_null() & _name.is_in(["UserLogon", "UserIdentity"]), "id:" + _sid),
@@ -73,7 +74,7 @@ _SENSOR = Format(
     steps={
         "_listed": map_distinct(_name, lambda name: "file_write" if name.endswith("written") else _ACTS.get(name)),
         "_purpose": commands.purpose(only(_name == "ProcessRollup2", pl.col("CommandLine"))),
-        "_user": pl.coalesce(first("UserPrincipal"), qualified(first("LogonDomain"), first("UserName"))),
+        "_user": first("UserPrincipal", "UserName"),
         "_by_system": matches(_sid, SYSTEM_SID).fill_null(False),
         "_act": pl.coalesce(
             commands.act_for(pl.col("_purpose")),

@@ -6,7 +6,7 @@ from feditd.stream.formats import commands, microsoft_365
 from feditd.stream.formats.base import Format, act, first, label, listed, map_distinct, matches, only, renamed, whole
 from feditd.stream.formats.parameters import member
 from feditd.stream.formats.values import country, details
-from feditd.stream.formats.windows import PRIVILEGED_SID, SYSTEM_SID, is_drive, qualified
+from feditd.stream.formats.windows import PRIVILEGED_SID, SYSTEM_SID, is_drive
 
 _ACTS = listed(
     {
@@ -42,8 +42,9 @@ _from_cloud = first("RawEventData")
 _is_mail = pl.col("RecipientEmailAddress").is_not_null() & pl.col("EmailDirection").is_not_null()
 
 
-def _account(above: str) -> pl.Expr:
-    return pl.coalesce(first(f"{above}Upn"), qualified(first(f"{above}Domain"), first(f"{above}Name")))
+def _of_actor(*parts: str) -> pl.Expr:
+    others = (above + part for above in ("RequestAccount", "InitiatingProcessAccount") for part in parts)
+    return pl.when(_own).then(first(*(f"Account{part}" for part in parts))).otherwise(first(*others))
 
 
 _TABLES = Format(
@@ -60,6 +61,7 @@ _TABLES = Format(
             only(_is_drive, _of_device).str.extract(r'"UserName\\*": ?\\*"([^"\\]+)'),
             only(~_by_system, _user),
         ),
+        "user_domain": only(~_by_system, _of_actor("Domain")),
         "remember": only((_type == "LogonSuccess") & _logon_type.is_in(_AT_THE_MACHINE), _console),
         "recall": only(
             _is_drive & (_by_system | _user.is_null()) & ~_more.str.contains("UserName").fill_null(False), _console
@@ -106,13 +108,8 @@ _TABLES = Format(
         "_listed": map_distinct(_type, lambda name: _ACTS.get(name) or microsoft_365.act_without_parameters(name)),
         "_purpose": commands.purpose(only(_type == "ProcessCreated", pl.col("ProcessCommandLine"))),
         "_own": _listed.is_in(_BY_ACCOUNT),
-        "_user": pl.when(_own)
-        .then(_account("Account"))
-        .otherwise(pl.coalesce(_account("RequestAccount"), _account("InitiatingProcessAccount"))),
-        "_by_system": matches(
-            pl.when(_own).then("AccountSid").otherwise(first("RequestAccountSid", "InitiatingProcessAccountSid")),
-            SYSTEM_SID,
-        ).fill_null(False),
+        "_user": _of_actor("Upn", "Name"),
+        "_by_system": matches(_of_actor("Sid"), SYSTEM_SID).fill_null(False),
         "_act": pl.coalesce(
             commands.act_for(pl.col("_purpose")),
             label(

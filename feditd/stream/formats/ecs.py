@@ -142,6 +142,8 @@ FORMATS = [
             )
             .fill_null(act(pl.col("_act"))["category"])
             .fill_null(pl.when(_url.is_not_null()).then(first("url.category", "rule.category"))),
+            "user_domain": first("user.domain"),
+            "device": first("device.id"),
             "operation": _word,
             **ORIGIN,
             "ignored": label(

@@ -35,10 +35,13 @@ _ACTIONS = listed(
         "api": "6003",
     }
 )
+_LOCKOUT = "3001/9"  # happens to an account, and is nobody's act
 _INBOUND, _SYSTEM_USER, _SERVICE_USER, _FAILURE, _DENIED = "1", "3", "4", "2", "2"
 
 
 def _action_of(kind: str) -> str | None:
+    if kind == _LOCKOUT:
+        return None
     return _ACTIONS.get(kind.replace("4010/", "6006/"), _ACTIONS.get(kind.partition("/")[0]))
 
 
@@ -91,6 +94,7 @@ FORMATS = [
             .otherwise(
                 pl.coalesce(_account("actor.user"), first("actor.process.user.name", "src_endpoint.owner.name"))
             ),
+            "user_domain": pl.when(_session).then(first("user.domain")).otherwise(first("actor.user.domain")),
             "actor_type": label(((_user_type == _SERVICE_USER) | _by_program, "service")),
             "operation": first(_operation, "metadata.event_code", "type_name"),
             "action": pl.when(_web).then(_request["action"]).otherwise(_act["action"]),

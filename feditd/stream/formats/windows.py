@@ -68,12 +68,6 @@ def _file_action(mask: str) -> str | None:
     return next((action for right, action in actions if rights & right), None)
 
 
-def qualified(domain: pl.Expr, name: pl.Expr) -> pl.Expr:
-    """`CORP\\ana`, since two domains may each have an Ana. Kerberos gives the domain as `CORP.EXAMPLE`."""
-    short = map_distinct(domain, lambda text: text.partition(".")[0].upper() + "\\")
-    return pl.coalesce(only(~name.str.contains_any(["@", "\\"]), short + name), name)
-
-
 def is_drive(device_class: pl.Expr, device: pl.Expr) -> pl.Expr:
     """Whether a new device is removable storage. One stick appears as several devices, of which one counts."""
     on_usb = device.str.contains(r"(?i)^USB\\")
@@ -116,9 +110,7 @@ def windows(signature: tuple[str, ...], find: Callable[[str], pl.Expr], system: 
         "_failed": matches(system["keywords"], _AUDIT_FAILURE).fill_null(False)
         | code.is_in(["4625", "4771"])
         | (code.is_in(["4768", "4776"]) & ~status.str.contains("^(?:0x)?0+$")).fill_null(False),
-        "_user": qualified(
-            of_actor("DomainName", "AccountDomain"), of_actor("UserName", "AccountName", "User", "Param3")
-        ),
+        "_user": of_actor("UserName", "AccountName", "User", "Param3"),
         "_by_system": matches(of_actor("UserSid"), SYSTEM_SID).fill_null(False),
         "_act": pl.when(listed == "file_access")
         .then(pl.when(on_removable).then(file_action + " to_removable").otherwise(file_action))
@@ -146,6 +138,7 @@ def windows(signature: tuple[str, ...], find: Callable[[str], pl.Expr], system: 
         "kind": "event " + code,
         "operation": code.str.strip_prefix("eventlog "),
         "user": only(~by_system, user),
+        "user_domain": of_actor("DomainName", "AccountDomain"),
         # Windows reports a new device under its own account. It is taken for the act of whoever is logged on there.
         "remember": only((code == "4624") & logon_type.is_in(AT_THE_MACHINE) | (code == "4647"), console),
         "remembered": label((code == "4647", NOBODY)),

@@ -9,6 +9,8 @@ from functools import lru_cache, partial
 import polars as pl
 
 from feditd.config import Site
+from feditd.stream.columnar.distinct import each_distinct
+from feditd.stream.events import WITH_DOMAIN
 from feditd.stream.identity.accounts import SERVICE, Accounts, spelling
 from feditd.stream.identity.directory import DirectoryEntry, load_directory
 from feditd.stream.identity.hashed_values import hash_value
@@ -75,6 +77,21 @@ class Identities:
             return name
         short = self._short(own)
         return self._names.get(short, short)
+
+    def with_listed_domains(self, events: pl.DataFrame) -> pl.DataFrame:
+        """Spell out each account that is listed with its `user_domain`, since two domains may each have an Ana."""
+        if not self._names or not events["user_domain"].count():
+            return events
+        listed = each_distinct(events.select(WITH_DOMAIN).to_series(), self._as_listed)
+        return events.with_columns(user=listed.fill_null(events["user"]))
+
+    def _as_listed(self, account: str) -> str | None:
+        """Kerberos gives the domain `CORP` as `CORP.EXAMPLE`."""
+        domain, _, user = account.rpartition("\\")
+        spellings = (account, f"{domain.partition('.')[0]}\\{user}", f"{user}@{domain}") if domain else ()
+        return next(
+            (one for one in spellings if spelling(one) in self._names and self.name(one) != self.name(user)), None
+        )
 
     def listed(self) -> set[int] | None:
         """Return the people whom the directory or the site file lists, or `None` if there is no directory."""

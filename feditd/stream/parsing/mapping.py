@@ -7,7 +7,17 @@ import numpy as np
 import polars as pl
 
 from feditd.stream.columnar.distinct import distinct, each_distinct, spread
-from feditd.stream.events import ACTIONS, EVENT, EVENT_FIELDS, IGNORED, MAX_FIELD_CHARS, REJECTED, Action, Batch
+from feditd.stream.events import (
+    ACTIONS,
+    EVENT,
+    EVENT_FIELDS,
+    IGNORED,
+    MAX_FIELD_CHARS,
+    REJECTED,
+    WITH_DOMAIN,
+    Action,
+    Batch,
+)
 from feditd.stream.formats import Format
 from feditd.stream.formats.base import NOBODY, without_sender
 from feditd.stream.identity.accounts import SERVICE, Accounts, guests_own
@@ -43,6 +53,7 @@ def to_events(
         raw = raw.with_columns(user=spread(users, places))
     raw = raw.hstack([spread([*map(_user_fault, users)], places).alias("user_fault")])
     reasons = [raw["ignored"], spread([*map(accounts.why_ignored, users)], places)]
+    reasons.append(each_distinct(raw["user_domain"], lambda domain: accounts.why_ignored(f"{domain}\\")))
     if "kind" in format.columns:
         reasons += _vendor_reasons(raw, accounts)
     ignored = IGNORED.to_frame()
@@ -95,9 +106,8 @@ def to_events(
 def _with_recalled_users(
     raw: pl.DataFrame, format: Format, accounts: Accounts, earlier: EarlierRecords
 ) -> pl.DataFrame:
-    name = pl.coalesce(
-        "remembered", pl.when(pl.col("actor_type").is_null()).then("user").otherwise(SERVICE + pl.col("user"))
-    )
+    own = pl.when(pl.col("actor_type").is_null()).then(WITH_DOMAIN).otherwise(SERVICE + pl.col("user"))
+    name = pl.coalesce("remembered", own)
     told = raw.select(
         key=pl.when(pl.col("ignored").is_null()).then("remember"), seconds="seconds", name=name
     ).drop_nulls()
@@ -109,6 +119,7 @@ def _with_recalled_users(
         return raw
     return raw.with_columns(
         user=recalled.fill_null(raw["user"]),
+        user_domain=pl.when(recalled.is_null()).then("user_domain"),
         actor_type=pl.when(recalled.is_null() | recalled.str.starts_with(SERVICE)).then("actor_type"),
         ignored=pl.col("ignored").fill_null(pl.when(recalled == NOBODY).then(pl.lit(format.if_nobody))),
     )
