@@ -45,7 +45,14 @@ LOGON_TEXT = "\r\n".join(
         *(['Windows explains the fields here, in many lines, some with "quotes".', ""] * 20),
     ]
 )
-RDP = {"action": "logon", "category": "remote", "address": ADDRESS, "user": "CORP\\ana", "failed": False}
+RDP = {
+    "action": "logon",
+    "category": "remote",
+    "address": ADDRESS,
+    "user": "ana",
+    "user_domain": "CORP",
+    "failed": False,
+}
 WINEVTLOG = {
     "date": TIME + 2.5,
     "ProviderName": SECURITY,
