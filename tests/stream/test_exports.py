@@ -101,7 +101,8 @@ def test_syslog_carries_other_logs_beside_its_own(name):
     record = EXPORTS[name][0]
     key = next(key for key in record if key.lower().endswith("message"))
     messages = [json.dumps(SAMPLES["okta"][0]), record[key], '{"level": "info"}', SAMPLES["squid"][0]]
-    batch = read(jsonl(record | {key: message} for message in messages))
+    other = json.loads(json.dumps(record).replace("sshd", "relay"))
+    batch = read(jsonl((record if message == record[key] else other) | {key: message} for message in messages))
 
     assert batch.events.select("line", "product").rows() == [(1, "okta"), (2, "linux-auth"), (4, "squid")]
     assert batch.ignored["line"].to_list() == [3]

@@ -45,8 +45,9 @@ def _purposes(commands: pl.Series) -> pl.Series:
     rows = commands.str.contains("(?i)" + "|".join(pattern for _, pattern in _PURPOSES.values())).arg_true()
     if rows.is_empty():
         return found
-    cases = ((commands.gather(rows).str.contains(f"(?i){pattern}"), name) for name, (_, pattern) in _PURPOSES.items())
-    return found.scatter(rows, pl.select(label(*((pl.lit(test), name) for test, name in cases))).to_series())
+    some = commands.gather(rows).unique()
+    cases = ((pl.lit(some.str.contains(f"(?i){pattern}")), name) for name, (_, pattern) in _PURPOSES.items())
+    return found.scatter(rows, commands.gather(rows).replace_strict(some, pl.select(label(*cases)).to_series()))
 
 
 def act_for(purpose: pl.Expr) -> pl.Expr:

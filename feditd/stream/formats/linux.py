@@ -39,8 +39,7 @@ def linux(signature: tuple[str, ...], time: pl.Expr, host: pl.Expr, process: pl.
     One logon writes several lines, from the program and from PAM. Exactly one of them counts.
     """
     text, name, of_ssh, command = pl.col("_message"), pl.col("_program"), pl.col("_of_ssh"), pl.col("_command")
-    of_pam, message = pl.col("_of_pam"), pl.col(signature[1]).str.strip_chars()
-    repeated = only(message.str.starts_with("message repeated "), message)
+    of_pam, message, repeated = pl.col("_of_pam"), pl.col("_trimmed"), pl.col("_repeated")
     users = {
         "_gave_up": of_ssh.str.extract(_GAVE_UP),
         "_ssh": of_ssh.str.extract(_ATTEMPT),
@@ -62,9 +61,11 @@ def linux(signature: tuple[str, ...], time: pl.Expr, host: pl.Expr, process: pl.
     origin = only(by_ssh, of_ssh).str.extract(
         r" (?:from|authenticating user [^ ]+) ([0-9a-fA-F]*[.:][^ ]*|[^ ]+)(?: port | not |$)"
     )
-    port = only(by_ssh, of_ssh).str.extract(r" port ([0-9]+)")
+    port = only(by_ssh, of_ssh).str.extract(" port [0-9]+", 0).str.strip_prefix(" port ")
     steps = {
         "_program": pl.col(signature[0]).str.extract(r"[^/]*$", 0),
+        "_trimmed": pl.col(signature[1]).str.strip_chars(),
+        "_repeated": only(message.str.starts_with("message repeated "), message),
         "_message": repeated.str.extract(r"^message repeated [0-9]+ times: \[ ?(.*?) ?\]$").fill_null(message),
         "_of_ssh": only(name.str.starts_with("sshd"), text),
         "_of_pam": only(text.str.starts_with("pam_unix("), text),
@@ -95,6 +96,8 @@ def linux(signature: tuple[str, ...], time: pl.Expr, host: pl.Expr, process: pl.
     not_allowed = only(sudo, text).str.contains(
         r"^[^ ]+ : [^;=]*(?:NOT|not allowed|incorrect password|password is required)"
     )
+    # A pattern without a group is searched several times as fast.
+    becomes = only(sudo | su, text).str.extract(r"(?:; USER=|opened for user )[^ (]+", 0)
     wrong = ssh & ~text.str.starts_with("Accepted") & ~gave_up
     unknown = of_ssh.str.contains(r"^Invalid user | (?:for|by|from|Disconnecting) (?:invalid|illegal) user ")
     columns = {
@@ -115,7 +118,7 @@ def linux(signature: tuple[str, ...], time: pl.Expr, host: pl.Expr, process: pl.
         # The program alone, since arguments may hold passwords.
         "target": command.str.extract(r"^[^ ]+", 0),
         "detail": details(
-            **{"as": only(sudo | su, text).str.extract(r"(?:; USER=|opened for user )([^ (]+)")},
+            **{"as": becomes.str.strip_prefix("; USER=").str.strip_prefix("opened for user ")},
             group=pl.col("_group"),
             Command=pl.col("_purpose"),
         ),
@@ -124,9 +127,13 @@ def linux(signature: tuple[str, ...], time: pl.Expr, host: pl.Expr, process: pl.
     return Format("linux-auth", signature, columns, steps=steps, if_nobody="the end of a failed logon that is counted")
 
 
-def message_field(format: Format) -> str | None:
-    """The field with the message, if a format's records are syslog or the journal that a shipper has taken apart."""
-    return format.signature[1] if format.name == "linux-auth" and not (format.pattern or format.homemade) else None
+def other_programs_messages(format: Format, records: pl.DataFrame) -> pl.DataFrame | None:
+    """If `records` are syslog or the journal taken apart, return `line` and `text` of any not from sshd or sudo."""
+    if format.name != "linux-auth" or format.pattern or format.homemade:
+        return None
+    program, message = (f".{name}" for name in format.signature[:2])
+    others = records["line", message].filter(~records[program].is_in(["sshd", "sshd-session", "sudo"]))
+    return others.select("line", text=pl.col(message).str.strip_chars()) if others.height else None
 
 
 def _syslog() -> Format:

@@ -10,6 +10,7 @@ from feditd.stream.formats.base import Format, address, first, label, only, rena
 from feditd.stream.formats.linux import linux
 from feditd.stream.formats.web import request
 from feditd.stream.formats.windows import windows
+from feditd.stream.formats.windows_exports import with_event_data
 
 _LOCAL = "TimeGenerated [Local Time]"
 _TIME = first("TimeGenerated", "TimeGenerated [UTC]", _LOCAL)
@@ -22,11 +23,8 @@ def _table(format: Format) -> Format:
 
 def _inside(column: str, key: str) -> pl.Expr:
     """A text or a number in a column that holds an object, which an export may give as text."""
-    return (
-        pl.col(column)
-        .str.extract(rf'"{key}": ?(?:"(.*?)"(?:, ?"|\}})|null)')
-        .fill_null(pl.col(column).str.extract(rf'"{key}": ?([0-9]+)'))
-    )
+    member = pl.col(column).str.extract(rf'"{key}": ?(?:"(?:[^"\\]|\\.)*"|[0-9]+)', 0)
+    return member.str.strip_prefix(f'"{key}":').str.strip_chars(' "')
 
 
 def _office_activity() -> Format:
@@ -78,12 +76,13 @@ def _okta() -> Format:
 
 def _event_data(name: str) -> pl.Expr:
     """SecurityEvent has a column for most fields. Event has them all in XML, and WindowsEvent in an object."""
-    in_xml = pl.col("_xml").str.extract(rf"<(?:Data Name=.)?{name}.?>([^<]*)<").str.replace_many(_XML_ESCAPES)
+    element = pl.col("_xml").str.extract(rf"""["'<]{name}["']?>[^<]*""", 0)
+    in_xml = element.str.splitn(">", 2).struct.field("field_1").str.replace_many(_XML_ESCAPES)
     in_object = _inside("_object", name).str.replace_all("\\\\", "\\", literal=True)
     return first(name, in_xml, in_object)
 
 
-def _windows() -> Format:
+def _windows() -> list[Format]:
     system = {
         "code": pl.col("EventID"),
         "provider": first("EventSourceName", "Provider", "Source", "Channel"),
@@ -95,7 +94,7 @@ def _windows() -> Format:
     }
     format, data = windows(("EventID", "Computer"), _event_data, system), pl.col("EventData")
     steps = {"_xml": only(data.str.starts_with("<"), data), "_object": only(data.str.starts_with("{"), data)}
-    return replace(format, steps=steps | dict(format.steps))
+    return [with_event_data(("Provider", "EventID"), system), replace(format, steps=steps | dict(format.steps))]
 
 
 def _common_security_log() -> Format:
@@ -118,4 +117,4 @@ def _common_security_log() -> Format:
 
 
 _SYSLOG = linux(("ProcessName", "SyslogMessage"), _TIME, first("HostName", "Computer"), pl.col("ProcessID"))
-FORMATS = [*map(_table, (_office_activity(), _cloudtrail(), _okta(), _SYSLOG, _windows(), _common_security_log()))]
+FORMATS = [*map(_table, (_office_activity(), _cloudtrail(), _okta(), _SYSLOG, *_windows(), _common_security_log()))]

@@ -1,5 +1,6 @@
 """Windows events as Event Viewer, PowerShell and Fluent Bit give them."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import polars as pl
@@ -8,6 +9,12 @@ from feditd.stream.formats.base import UNNAMED, Format, first, label
 from feditd.stream.formats.windows import rendered_field, windows
 
 _NOT_ENGLISH = "an event whose text is not in English; export it as XML or .evtx"
+
+
+def with_event_data(signature: tuple[str, ...], system: Mapping[str, pl.Expr]) -> Format:
+    """The event's own fields are in an object, and name an account."""
+    names = tuple(f"EventData.{name}" for name in ("SubjectUserName", "TargetUserName", "User", "AccountName"))
+    return replace(windows(signature, lambda name: first(f"EventData.{name}"), system), one_of=names)
 
 
 def _worded(signature: tuple[str, ...], message: str, **system: pl.Expr) -> Format:
@@ -41,7 +48,6 @@ _FLUENT_BIT = {
     "keywords": pl.col("Keywords"),
     "task": pl.col("Task"),
 }
-_NAMES = ("EventData.SubjectUserName", "EventData.TargetUserName", "EventData.User", "EventData.AccountName")
 
 FORMATS = [
     _worded(("Date and Time", "Event ID", "Message"), "Message", **_VIEWER),
@@ -72,6 +78,6 @@ FORMATS = [
         task=first("CategoryNumber", "Category"),
     ),
     # Fluent Bit's winevtlog with `Event_Data_As_Map`, and without.
-    replace(windows(("ProviderName", "EventID"), lambda name: first(f"EventData.{name}"), _FLUENT_BIT), one_of=_NAMES),
+    with_event_data(("ProviderName", "EventID"), _FLUENT_BIT),
     _worded(("ProviderName", "EventID"), "Message", **_FLUENT_BIT),
 ]

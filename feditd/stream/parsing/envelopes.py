@@ -28,6 +28,7 @@ COLLECTION = (
     rf'^\s*(?:\[\s*\{{|\{{[^\[{{]*"(?:{"|".join(_LISTS)})"\s*:\s*\['
     r'|\{[^\[{]*"(?:tables|response|_shards|init_offset|[Ss]chema)"\s*:\s*[\[{0-9])'
 )
+MAY_LACK_TIME = '"(?:action|SYSLOG_IDENTIFIER|appname)"'  # feditd's own event, the journal, syslog
 
 
 class _Column(msgspec.Struct):
@@ -117,7 +118,7 @@ def _wrapped(members: dict[str, msgspec.Raw]) -> list[str] | None:
         if _opens(members.get(key)) == '"' and (inner := _string(members[key])).strip():
             return [inner]
     if "time" in members and _opens(members.get("event")) == "{":
-        return [_with_time(_members(members["event"]), members)]
+        return [with_time(str(members["event"], "utf-8"), members["time"])]
     return next(([str(members[key], "utf-8")] for key in _WRAPPINGS if _opens(members.get(key)) == "{"), None)
 
 
@@ -129,11 +130,13 @@ def _raw_text(result: str) -> str:
     return result
 
 
-def _with_time(record: dict[str, msgspec.Raw], envelope: dict[str, msgspec.Raw]) -> str:
+def with_time(record: str, time: msgspec.Raw) -> str:
     """For Splunk's collector, Fluent Bit and Vector move a record's time to its envelope, and so may a script."""
-    is_event = _opens(record.get("action")) == '"' and _string(record["action"]).lower() in ACTIONS
-    moved = dict.fromkeys(("time",) if is_event else ("date", "timestamp"), envelope["time"])
-    return msgspec.json.encode(moved | record).decode()
+    if not re.search(MAY_LACK_TIME, record):
+        return record
+    members = _members(record)
+    is_event = _opens(members.get("action")) == '"' and _string(members["action"]).lower() in ACTIONS
+    return msgspec.json.encode(dict.fromkeys(("time",) if is_event else ("date", "timestamp"), time) | members).decode()
 
 
 def _opens(value: msgspec.Raw | None) -> str | None:

@@ -13,11 +13,11 @@ import polars as pl
 
 from feditd.stream.events import LINES, REJECTED, reject
 from feditd.stream.formats import Format
+from feditd.stream.parsing.json_keys import keys_in
 from feditd.stream.parsing.pieces import where
 
 Found = list[tuple[Format, pl.DataFrame]]
 
-_COLUMN_COSTS_CHARS = 25
 _NOTHING = pl.Schema({"nothing": pl.String})  # Polars counts rows only if it has a column
 _validate = msgspec.json.Decoder(msgspec.Raw).decode
 
@@ -35,23 +35,42 @@ def read_exact(lines: pl.DataFrame, formats: Sequence[Format]) -> tuple[Found, p
     is_object = lines["text"].str.starts_with("{") & lines["text"].str.ends_with("}")
     rest, left = (lines, []) if is_object.all() else (lines.filter(is_object), [lines.filter(~is_object)])
     formats = [format for format in formats if not format.pattern]
-    vendors = [format for format in formats if not format.homemade]
-    attempts = [(format, list[str]()) for format in formats]
-    # Most batches are of one format. Trying it first gives the same result for lines that no earlier one matches.
-    if rest.height and (likely := _format_of(rest["text"][0], formats)) and not likely.homemade:
-        rivals = [format.signature[0] for format in vendors[: vendors.index(likely)]]
-        attempts.insert(len(formats) - len(vendors), (likely, rivals))
-    for format, rivals in attempts:
+    for format, rivals in _attempts(rest["text"][0], formats) if rest.height else ():
         if rest.is_empty():
             break
         candidates = rest
-        for field in format.signature:
+        for field in format.signature[: 1 if rivals else None]:
             if candidates.height:
                 candidates = where(candidates, candidates["text"].str.contains(_quoted(field), literal=True))
         if candidates.height and (records := _read(candidates, format, rivals)).height:
             found.append((format, records))
             rest = rest.clear() if records.height == rest.height else rest.join(records, "line", "anti")
     return found, pl.concat([rest, *left])
+
+
+def _attempts(sample: str, formats: list[Format]) -> list[tuple[Format, frozenset[str]]]:
+    """Return the formats in the order to try, each with the quoted keys that leave a line to a later attempt.
+
+    Most batches are of one format. Trying it first gives the same result for lines that no earlier one can match,
+    since they lack a key that it needs.
+    """
+    first, rivals = [], frozenset[str]()
+    if likely := _format_of(sample, formats):
+        for format in formats[: formats.index(likely)]:
+            if lacking := next((keys for keys in _needs(format) if not any(key in sample for key in keys)), None):
+                rivals |= lacking
+            else:
+                first.append((format, rivals))
+        first.append((likely, rivals))
+    return [*first, *((format, frozenset[str]()) for format in formats)]
+
+
+@lru_cache(256)
+def _needs(format: Format) -> list[frozenset[str]]:
+    """Sets of quoted keys, of each of which a record has at least one. A field may be flat or nested."""
+    needs = [{field, key} for field in format.signature for key in reversed(field.split("."))]
+    needs += [{key for field in format.one_of for key in (field, field.split(".")[end])} for end in (-1, 0)]
+    return [frozenset(f'"{key}"' for key in keys) for keys in needs if keys]
 
 
 def read_respelt(lines: pl.DataFrame, formats: Sequence[Format]) -> tuple[Found, pl.DataFrame]:
@@ -69,7 +88,9 @@ def read_respelt(lines: pl.DataFrame, formats: Sequence[Format]) -> tuple[Found,
     found, rejected = [], [pl.DataFrame(faults, REJECTED, orient="row")]
     for format, values in rows.items():
         both = pl.DataFrame(values, {**LINES, "respelt": pl.String}, orient="row")
-        records = _read(both.select("line", text="respelt"), format, []).update(both.drop("respelt"), on="line")
+        records = _read(both.select("line", text="respelt"), format, frozenset()).update(
+            both.drop("respelt"), on="line"
+        )
         found.append((format, records))
         rejected.append(reject(both.join(records, "line", "anti"), "holds a number that is too large"))
     return found, pl.concat(rejected)
@@ -87,18 +108,17 @@ def _format_of(text: str, formats: Sequence[Format]) -> Format | None:
         return None
 
 
-def _read(lines: pl.DataFrame, format: Format, rivals: list[str]) -> pl.DataFrame:
-    """Return the lines that are of `format` and have none of the fields `rivals`."""
-    names = tuple(dict.fromkeys([*format.fields, *rivals]))
-    keys, foreign = _keys(format, names)
+def _read(lines: pl.DataFrame, format: Format, rivals: frozenset[str]) -> pl.DataFrame:
+    """Return the lines that are of `format` and hold none of the quoted keys `rivals`."""
+    names = tuple(format.fields)
+    keys, foreign = (some | rivals for some in _keys(format, names))
     sample = lines["text"][0]
     present = frozenset(key for key in keys if key in sample)
     for key in present & foreign:
         lines = lines.filter(~lines["text"].str.contains(key, literal=True))
     text, others = _joined(lines), keys - present
-    # A column costs time even where no record has it, but so does the search for its key.
-    if others and (foreign or len(others) * _COLUMN_COSTS_CHARS > len(sample)):
-        others = frozenset(text.str.extract_many(sorted(others)).explode().drop_nulls().unique())
+    # A column costs time even where no record has it.
+    others = keys_in(text, others) if others else others
     if others & foreign:
         lines = lines.filter(~lines["text"].str.contains_any(sorted(foreign)))
         text = _joined(lines)
@@ -111,7 +131,7 @@ def _read(lines: pl.DataFrame, format: Format, rivals: list[str]) -> pl.DataFram
     nested, absent = dict(_flatten(parsed, "")), lines["text"].clear(lines.height)
     fields = {name: _either(parsed[name] if name in schema else absent, nested.get(name)) for name in names}
     tests: list[pl.Expr | pl.Series] = [pl.col(f".{name}").is_not_null() for name in format.signature]
-    tests += [fields[name].is_null() for name in (*format.unless, *rivals) if fields[name] is not absent]
+    tests += [fields[name].is_null() for name in format.unless if fields[name] is not absent]
     tests += [pl.any_horizontal(pl.col(f".{name}").is_not_null() for name in format.one_of)] if format.one_of else []
     records = lines.hstack([fields[name].alias(f".{name}") for name in format.fields])
     return where(records, records.select(pl.all_horizontal(tests)).to_series())
@@ -125,14 +145,14 @@ def _keys(format: Format, names: tuple[str, ...]) -> tuple[frozenset[str], froze
     return foreign | {f'"{key}"' for name in names for key in (name, *name.split("."))}, foreign
 
 
-def _joined(lines: pl.DataFrame) -> pl.Series:
-    return lines["text"].str.join("\n")
+def _joined(lines: pl.DataFrame) -> bytes:
+    data: bytes = lines["text"].str.join("\n").cast(pl.Binary).item()
+    return data
 
 
-def _parse(text: pl.Series, schema: pl.Schema) -> pl.DataFrame:
-    data = text.cast(pl.Binary).item()
+def _parse(data: bytes, schema: pl.Schema) -> pl.DataFrame:
     # This ignores only a value of another shape than the schema's, which becomes null. Broken JSON still raises.
-    return pl.read_ndjson(data, schema=schema, ignore_errors=True) if data else schema.to_frame()
+    return pl.read_ndjson(data, schema=schema, ignore_errors=True).rechunk() if data else schema.to_frame()
 
 
 @lru_cache(256)

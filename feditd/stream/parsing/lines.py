@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import polars as pl
 from polars.exceptions import PanicException
 from xopen import xopen
@@ -43,18 +44,20 @@ def numbered_lines(text: IO[str], block_chars: int) -> Iterator[pl.DataFrame]:
         first += len(lines)
 
 
-def _next_block(reads: Iterator[pl.Series], block_chars: int) -> pl.Series | None:
-    block, size, count = [], 0, 0
+def _next_block(reads: Iterator[bytes], block_chars: int) -> pl.Series | None:
+    # Polars would unpack text whose first bytes look compressed, so the block begins with an empty line.
+    block, count = io.BytesIO(), 0
+    block.write(b"\n")
     for lines in reads:
-        block.append(lines)
-        size, count = size + int(lines.str.len_bytes().sum()) + len(lines), count + len(lines)
-        if size >= block_chars or count >= BLOCK_LINES:
+        block.write(lines)
+        count += int(np.count_nonzero(np.frombuffer(lines, np.uint8) == ord("\n")))
+        if block.tell() > block_chars or count >= BLOCK_LINES:
             break
-    return pl.concat(block, rechunk=True) if block else None
+    return pl.read_lines(block.getvalue(), name="text").to_series()[1:].rechunk() if count else None
 
 
-def _whole_lines(text: IO[str], chars: int) -> Iterator[pl.Series]:
-    """Yield whole lines, about `chars` at a time."""
+def _whole_lines(text: IO[str], chars: int) -> Iterator[bytes]:
+    """Yield whole lines in UTF-8, about `chars` at a time."""
     while piece := text.read(chars):
         piece += (rest := text.readline(_OPENING_CHARS))
         if not rest.endswith("\n"):
@@ -63,13 +66,7 @@ def _whole_lines(text: IO[str], chars: int) -> Iterator[pl.Series]:
             piece += (rest := text.readline((MAX_COLLECTION_CHARS if holds_many else MAX_LINE_CHARS) + 1))
         while rest and not rest.endswith("\n"):
             rest = text.readline(MAX_LINE_CHARS)
-        rest, piece = "", piece.removesuffix("\n")
-        # Polars splits faster, but makes several copies, which matter for a line that holds many records.
-        is_long = len(piece) > MAX_LINE_CHARS
-        lines = (
-            pl.Series("text", piece.split("\n")) if is_long else pl.Series("text", [piece]).str.split("\n").explode()
-        )
-        del piece
+        lines, rest, piece = (piece if piece.endswith("\n") else piece + "\n").encode(errors="replace"), "", ""
         yield lines
 
 

@@ -13,19 +13,20 @@ from feditd.config import Site
 from feditd.errors import InputError
 from feditd.stream.events import LINES, MAX_COLLECTION_CHARS, MAX_EVENTS_IN_A_LINE, MAX_LINE_CHARS, Batch
 from feditd.stream.formats import Format, formats_named
-from feditd.stream.formats.linux import message_field
+from feditd.stream.formats.linux import other_programs_messages
 from feditd.stream.formats.windows import RENDERED
 from feditd.stream.identity.accounts import Accounts
 from feditd.stream.parsing import json_documents, json_lines
 from feditd.stream.parsing.csv import MAX_TITLE_LINES, Rows, find_header, is_blank
 from feditd.stream.parsing.earlier_records import EarlierRecords
 from feditd.stream.parsing.envelopes import COLLECTION, unwrap
+from feditd.stream.parsing.known_envelopes import unwrap_alike
 from feditd.stream.parsing.mapping import to_events
 from feditd.stream.parsing.nesting import items
 from feditd.stream.parsing.origins import open_origins
 from feditd.stream.parsing.pieces import in_blocks, in_pieces, where
 from feditd.stream.parsing.rejections import TooManyLinesError, gather
-from feditd.stream.parsing.timestamps import Times
+from feditd.stream.parsing.timestamps import MAY_SHOW_ORDER, Times
 from feditd.stream.parsing.xml_documents import text_blocks
 from feditd.stream.parsing.xml_records import XML_RECORD
 
@@ -130,10 +131,12 @@ class Parser:
 
     def _learn_dates(self, block: pl.DataFrame, read: Callable[["Parser", pl.DataFrame], Iterator[Batch]]) -> None:
         """Read a sample of a whole block first, since its first piece may hold no date that shows the date order."""
-        if not self._stream:
+        step = block.height // _SAMPLE_LINES + 1
+        sample = block.gather_every(step, (block.height - 1) % step)  # it ends with the last line
+        if not self._stream and sample["text"].str.contains(MAY_SHOW_ORDER).any():
             unwatched = copy.copy(self)
             unwatched._watch, unwatched._earlier = None, EarlierRecords()
-            for _ in read(unwatched, block.reverse().gather_every(block.height // _SAMPLE_LINES + 1).reverse()):
+            for _ in read(unwatched, sample):
                 pass
 
     def _read_piece(self, lines: pl.DataFrame, envelopes: int) -> Iterator[Batch]:
@@ -159,6 +162,10 @@ class Parser:
         """Yield one batch in the order of the lines, or several if the envelopes hold very many records."""
         lines, too_long = within_limit(lines, collections=True)
         long = lines["text"].str.len_bytes() > MAX_LINE_CHARS
+        may_be_alike = envelopes < _MAX_ENVELOPES and not (long.any() or len(too_long))
+        if may_be_alike and (opened := unwrap_alike(lines, self._formats)) is not None:
+            yield from self._read_blocks([opened], envelopes + 1)
+            return
         found, rest = json_lines.read_exact(where(lines, ~long), self._formats)
         if long.any():
             rest = where(lines, long | lines["line"].is_in(rest["line"].implode()))
@@ -184,9 +191,8 @@ class Parser:
 
     def _with_carried(self, format: Format, records: pl.DataFrame) -> json_lines.Found:
         """Syslog and the journal also carry the lines of other logs, such as a proxy's."""
-        if not (field := message_field(format)):
+        if (messages := other_programs_messages(format, records)) is None:
             return [(format, records)]
-        messages = records.select("line", text=pl.col(f".{field}").str.strip_chars())
         found, rest = json_lines.read_exact(messages, self._formats)
         if found := found + self._match_patterns(rest)[0]:
             records = records.join(pl.concat(inner.select("line") for _, inner in found), "line", "anti")

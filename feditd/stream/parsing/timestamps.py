@@ -44,6 +44,8 @@ _COMMON = {
 _PLAIN = "%Y-%m-%dT%H:%M:%S"
 _CLOCKS_DIFFER_S = 2 * DAY_S
 _SLASHED = {"month-first": "%m/%d/%Y %H:%M:%S", "day-first": "%d/%m/%Y %H:%M:%S"}
+# Any text that holds a time whose year is not first.
+MAY_SHOW_ORDER = r"(?-u)\b\d\d?[-/.\s\\]+\d\d?[-/.,\s\\]+\d\d(?:\d\d)?[Tt_,\sa@]+\d\d?[:.]\d\d"
 _ASK = 'set date_order = "month-first" or "day-first" in the site file'
 
 
@@ -94,7 +96,7 @@ class Times:
         if sample.str.contains(_ISO).item():
             return _strptime(text.str.head(19), _PLAIN, text.str.contains(_ISO)), True
         if re.fullmatch(r"[0-9]{9,}(\.[0-9]+)?", sample.item()):
-            return text.to_frame("text").select(_epoch(pl.col("text").cast(pl.Float64, strict=False))).to_series(), True
+            return text.cast(pl.Float64, strict=False).to_frame("n").select(_epoch(pl.col("n"))).to_series(), True
         if order and "/" in sample.item():
             time = _strptime(text, _SLASHED[order], text.str.contains(_SLASHED_SHAPE))
             if not time.has_nulls():
