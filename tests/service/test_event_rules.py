@@ -1,6 +1,7 @@
 """Rules on events and across accounts in the services, against what a scan finds."""
 
 import random
+from collections import Counter
 
 import pytest
 
@@ -13,6 +14,7 @@ from feditd.dates import to_date
 from feditd.service.admin.rebuild import begin_rebuild
 from feditd.service.monitoring.status import read_status
 from tests import sign_ins
+from tests.harness import Cluster
 from tests.logs import event
 from tests.service.test_sequencing import lose_hot_state
 from tests.sign_ins import DAY, EVENTS, EXPECTED, SPRAYED, failures, sign_in
@@ -125,3 +127,36 @@ def test_a_service_has_a_finding_and_a_page_of_its_own(site):
 @pytest.mark.parametrize("events", [EVENTS, EVENTS[::-1]])
 def test_a_scan_finds_the_attacks_and_not_their_twins(events, starter):
     assert sign_ins.scanned(events, starter) == EXPECTED
+
+
+def test_an_earlier_day_that_arrives_late_makes_an_address_the_companys_own(site):
+    site.send([one | {"device": None} for one in EVENTS if one["user"] == "vpn"])
+    assert "impossible_travel" in fired(site)["vpn", DAY]
+    site.send([sign_in(user, "2026-01-02 10:00", **sign_ins.VPN) for user in ("s0", "s1")])
+
+    assert fired(site) == {}
+
+
+def test_the_next_sign_in_at_an_office_is_not_added_up_again(site):
+    site.send([sign_in(f"u{n}", f"2026-01-{day} 09:00", device=None) for n in range(12) for day in (22, 23)])
+    site.settle()
+    site.send([sign_in("ana", f"{DAY} 10:00", device=None)])
+    site.settle()
+
+    assert (len(site.rows(uses)), [row.accounts_passed for row in site.rows(use_totals)]) == (25, [12, 12])
+
+
+def test_a_cluster_with_several_shards_finds_what_a_scan_does(tmp_path, kafka, redis, postgres):
+    cluster = Cluster(tmp_path, kafka, redis, postgres)
+    events = random.Random(5).sample(EVENTS, len(EVENTS))
+    with cluster.service() as service:
+        service.wait_until_ready()
+        for start in range(0, len(events), 100):
+            service.send(events[start : start + 100])
+        service.settle()
+        found = service.api.get("/findings", params={"limit": 1000}).raise_for_status().json()
+    raised = [(one["day"], {rule["name"] for rule in one["rules"]}) for one in found if one["status"] == "raised"]
+
+    assert Counter((day, frozenset(rules)) for day, rules in raised if rules) == Counter(
+        (day, frozenset(rules)) for (_, day), rules in EXPECTED.items()
+    )

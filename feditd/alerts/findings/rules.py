@@ -1,11 +1,13 @@
 """Rules: conditions in Polars SQL on days, on single events and on addresses, which run beside the model."""
 
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
@@ -130,22 +132,32 @@ def _match_events(rules: Sequence[Rule], keys: pl.DataFrame, days: pl.DataFrame,
     rows = rows.hstack([column.gather(places) for column in days if column.name in columns])
     rows = without_history(rows, every, context.uses, columns)
     tests = _tested(rules, rows)
-    undecided = pl.zeros(rows.height, pl.Boolean, eager=True)
-    for rule in rules:
-        if rule.condition and rule.columns & FROM_HISTORY:
-            undecided |= tests[rule.hit.name].is_null() if rule.is_monotonic else rows["condition"] == rule.condition.id
-    if undecided.any() and context.identities:
-        asked = rows.filter(undecided)
+    found = _held(rules, rows, tests)
+    undecided = {
+        rule: tests[rule.hit.name].is_null() if rule.is_monotonic else rows["condition"] == rule.condition.id
+        for rule in rules
+        if rule.condition
+        and rule.columns & FROM_HISTORY
+        and (tests[rule.hit.name].has_nulls() or not rule.is_monotonic)
+    }
+    if undecided and context.identities:
+        asked = rows.filter(np.any([which.to_numpy() for which in undecided.values()], axis=0))
+        columns = {name for rule in undecided for name in rule.columns}
         asked = with_history(asked, every, context.read_history(asked), context.identities.hash_value, columns)
-        tests = pl.concat([tests.filter(~undecided), _tested(rules, asked)])
-        rows = pl.concat(some[[*KEY, "behaviour"]] for some in (rows.filter(~undecided), asked))
-    found: Hits = {}
+        for rule, held in _held(list(undecided), asked, _tested(list(undecided), asked)).items():
+            found[rule] = found[rule] | held if rule.is_monotonic else held
+    hits: Hits = {}
     for rule in rules:
-        held = rows[[*KEY, "behaviour"]].filter(tests[rule.hit.name]) if tests[rule.hit.name].any() else None
-        for person, day, shown in () if held is None else held.group_by(*KEY).agg(pl.col("behaviour").unique()).rows():
-            behaviours = _behaviours_in(rule.test) | {BEHAVIOURS[number].name for number in shown}
-            found.setdefault((person, day), []).append(replace(rule, behaviours=behaviours))
-    return found
+        for key, theirs in itertools.groupby(sorted(found[rule]), lambda match: (match[0], match[1])):
+            behaviours = _behaviours_in(rule.test) | {BEHAVIOURS[number].name for *_, number in theirs}
+            hits.setdefault(key, []).append(replace(rule, behaviours=behaviours))
+    return hits
+
+
+def _held(rules: Sequence[Rule], rows: pl.DataFrame, tests: pl.DataFrame) -> dict[Rule, set[tuple[int, int, int]]]:
+    """Return the person, day and behaviour of the matches for which each rule holds."""
+    shown, passed = rows[[*KEY, "behaviour"]], {rule: tests[rule.hit.name] for rule in rules}
+    return {rule: set(shown.filter(test).iter_rows()) if test.any() else set() for rule, test in passed.items()}
 
 
 def _tested(rules: Sequence[Rule], rows: pl.DataFrame) -> pl.DataFrame:

@@ -3,14 +3,15 @@
 A scorer writes its people's uses and notes which values changed. One process at a time then adds those up.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
 
 from feditd.alerts.findings.scores import scores
 from feditd.alerts.rules.sharing import LOOKBACK_DAYS, MOST_PEOPLE, TOTALS, USES, VALUE_KEY
-from feditd.storage.database import Serial, in_chunks, insert_columns, metadata
+from feditd.storage.database import Serial, in_chunks, insert_columns, metadata, read_frame
 from feditd.stream.days.days import KEY
 
 uses = sa.Table(
@@ -44,40 +45,48 @@ changed_uses = sa.Table(
 )
 
 _STORED = pl.Schema(USES | {"sharing": pl.Int64()})
+_STEP = MOST_PEOPLE + 1
 # The columns that `with_sharing` adds, as one number.
-PACKED_SHARING = (pl.col("raised").cast(pl.Int64) * (MOST_PEOPLE + 1) + pl.col("colleagues")) * (
-    MOST_PEOPLE + 1
-) + pl.col("people")
+PACKED_SHARING = (pl.col("raised").cast(pl.Int64) * _STEP + pl.col("colleagues")) * _STEP + pl.col("people")
+# One more sign-in from an office changes nothing that rules are told, and counting the whole office again is slow.
+_CHANGES_NOTHING = (pl.col("sharing") == MOST_PEOPLE * _STEP + MOST_PEOPLE) & (pl.col("failures") == 0)
 
 
 def read_totals(connection: sa.Connection, asked: pl.DataFrame, later_days: int = 0) -> pl.DataFrame:
     """Return at least the totals that `with_sharing` needs for each `value` and `day`, and for some days after."""
-    rows: list[sa.Row[tuple[object, ...]]] = []
-    for values, first, last in spans_of(asked):
-        dated = use_totals.c.day.between(first - LOOKBACK_DAYS, last + later_days)
-        rows += connection.execute(sa.select(use_totals).where(use_totals.c.value.in_(values), dated))
-    return pl.DataFrame(list(map(tuple, rows)), TOTALS, orient="row")
+    days = asked["day"].to_list() or [0]
+    query = sa.select(use_totals).where(use_totals.c.day.between(min(days) - LOOKBACK_DAYS, max(days) + later_days))
+    parts = (query.where(use_totals.c.value.in_(some)) for some in in_chunks(asked["value"].unique().to_list()))
+    return read_all(connection, parts, TOTALS)
 
 
-def spans_of(asked: pl.DataFrame, key: str = "value") -> list[tuple[Sequence[int], int, int]]:
-    """Return each of `key` once, with its first and last `day`, in groups that one query can read."""
-    spans = asked.group_by(key).agg(first=pl.min("day"), last=pl.max("day")).group_by("first", "last").agg(key)
-    return [(some, first, last) for first, last, values in spans.iter_rows() for some in in_chunks(values)]
+def read_all(
+    connection: sa.Connection, queries: Iterable[sa.Select[*tuple[Any, ...]]], schema: pl.Schema
+) -> pl.DataFrame:
+    return pl.concat([schema.to_frame(), *(read_frame(connection, query, schema) for query in queries)])
+
+
+def spans_of(days: pl.DataFrame) -> list[tuple[Sequence[int], int, int]]:
+    """Return each `person` once, with their first and last `day`, in groups that one query can read."""
+    spans = days.group_by("person").agg(first=pl.min("day"), last=pl.max("day")).group_by("first", "last").agg("person")
+    return [(some, first, last) for first, last, people in spans.iter_rows() for some in in_chunks(people)]
 
 
 def replace_uses(connection: sa.Connection, days: pl.DataFrame, new: pl.DataFrame) -> None:
     """Make `new`, as `with_sharing` gives them, the uses of `days`, which are given as `person`, `day` and `live`."""
-    rows: list[sa.Row[tuple[object, ...]]] = []
-    for people, first, last in spans_of(days, "person"):
-        rows += connection.execute(sa.select(uses).where(uses.c.person.in_(people), uses.c.day.between(first, last)))
-    old = pl.DataFrame(list(map(tuple, rows)), _STORED, orient="row").join(days, on=[*KEY], how="semi")
+    spans = (
+        sa.select(uses).where(uses.c.person.in_(some), uses.c.day.between(first, last))
+        for some, first, last in spans_of(days)
+    )
+    old = read_all(connection, spans, _STORED).join(days, on=[*KEY], how="semi")
     new = new.select(*USES, sharing=PACKED_SHARING)
     gone, added = (one.join(other, on=[*_STORED], how="anti") for one, other in ((old, new), (new, old)))
     if gone.height:
         named = (uses.c[name] == sa.bindparam(f"its_{name}") for name in (*KEY, "value"))
         connection.execute(sa.delete(uses).where(*named), gone.select(pl.all().name.prefix("its_")).to_dicts())
     insert_columns(connection, uses, _STORED.names(), added.rows())
-    changed = pl.concat([gone, added]).join(days, on=[*KEY]).group_by(*VALUE_KEY).agg(pl.any("live"))
+    changed = pl.concat([gone, added.filter(~_CHANGES_NOTHING)]).join(days, on=[*KEY])
+    changed = changed.group_by(*VALUE_KEY).agg(pl.any("live"))
     insert_columns(connection, changed_uses, changed.columns, changed.rows())
 
 

@@ -9,6 +9,7 @@ from feditd.stream.rules.matches import Matches
 
 SHARED_FIELDS = ("address", "device")
 LOOKBACK_DAYS = 30
+OWN_AFTER_DAYS = 3  # on which an account got in from an address
 # Counts of people stop here, so that an office's next sign-in has nobody else's day looked at again.
 MOST_PEOPLE = 10
 
@@ -23,7 +24,7 @@ IS_SHARED = pl.col("accounts_failed") + pl.col("accounts_passed") >= 2
 
 
 def uses_of(matches: Matches, read_history: ReadHistory) -> pl.DataFrame:
-    """Failures count only from an address with which the account got in neither that day nor before.
+    """Failures count only from an address that is not the account's own, and from which it did not get in that day.
 
     That leaves out typing errors, and a phone at the office that retries an old password.
     """
@@ -34,7 +35,7 @@ def uses_of(matches: Matches, read_history: ReadHistory) -> pl.DataFrame:
     failed = failed.join(passed, left_on=[*KEY, "address"], right_on=[*KEY, "value"], how="anti")
     if failed.height:
         history = read_history(failed)
-        failed = failed.filter(history.days_with_value(history.windows(failed), "address") == 0)
+        failed = failed.filter(history.days_with_value(history.windows(failed), "address") < OWN_AFTER_DAYS)
     return pl.concat([passed.with_columns(failures=pl.lit(0, pl.Int64)), failed.rename({"address": "value"})])
 
 

@@ -11,16 +11,16 @@ from feditd.alerts.findings.ids import finding_id
 from feditd.alerts.findings.policy import Policy
 from feditd.alerts.findings.rules import Hits
 from feditd.alerts.findings.scores import rescores
-from feditd.alerts.findings.uses import PACKED_SHARING, changed_uses, read_totals, spans_of, use_totals, uses
+from feditd.alerts.findings.uses import PACKED_SHARING, changed_uses, read_all, read_totals, use_totals, uses
 from feditd.alerts.incidents.assessment import Row
-from feditd.alerts.rules.sharing import ADDRESS_COLUMNS, IS_SHARED, LOOKBACK_DAYS, VALUE_KEY, with_sharing
+from feditd.alerts.rules.sharing import ADDRESS_COLUMNS, IS_SHARED, LOOKBACK_DAYS, MOST_PEOPLE, VALUE_KEY, with_sharing
 from feditd.service.runtime import Runtime
-from feditd.storage.database import in_chunks, upsert
+from feditd.storage.database import in_chunks, read_frame, upsert
 from feditd.storage.leases import Leases
 from feditd.stream.identity.addresses import one_address
 
 _LEASE, _LEASE_S = "uses across accounts", 60
-_CHANGES_AT_ONCE = 5000
+_CHANGES_AT_ONCE = 50_000  # more than a round of scoring makes
 _CHANGES = pl.Schema({"id": pl.Int64()} | VALUE_KEY | {"live": pl.Boolean()})
 _COUNTED = pl.Schema(VALUE_KEY | {"sharing": pl.Int64()} | ADDRESS_COLUMNS)
 _UNKNOWN = "an address whose events are no longer kept"
@@ -41,18 +41,18 @@ class AcrossAccounts:
         if not self.leases.acquire(_LEASE, _LEASE_S):
             return 0
         with database.read() as connection:
-            changes = pl.DataFrame(
-                list(map(tuple, connection.execute(waiting.limit(_CHANGES_AT_ONCE)))), _CHANGES, orient="row"
-            )
-            counted, stored = _count(connection, changes), read_totals(connection, changes, LOOKBACK_DAYS)
-        changed = changes.group_by(*VALUE_KEY).agg(pl.any("live"))
-        totals = counted.join(changed, on=[*VALUE_KEY], how="semi").group_by(*VALUE_KEY).agg(pl.sum(*ADDRESS_COLUMNS))
-        totals, hits = self.policy.rules.match_addresses(totals.filter(IS_SHARED))
-        before, others = (stored.join(changed, on=[*VALUE_KEY], how=how) for how in ("semi", "anti"))
-        told = with_sharing(counted.filter(pl.col("accounts_passed") > 0), pl.concat([others, totals]))
-        outdated = told.filter(pl.col("sharing") != PACKED_SHARING).join(
-            changed.group_by("value").agg(pl.any("live")), on="value"
+            changes = read_frame(connection, waiting.limit(_CHANGES_AT_ONCE), _CHANGES)
+            changed = changes.group_by(*VALUE_KEY).agg(pl.any("live"))
+            counted, stored = _count(connection, changed), read_totals(connection, changed, LOOKBACK_DAYS)
+            totals = counted.group_by(*VALUE_KEY).agg(pl.sum(*ADDRESS_COLUMNS)).filter(IS_SHARED)
+            totals, hits = self.policy.rules.match_addresses(totals)
+            before, others = (stored.join(changed, on=[*VALUE_KEY], how=how) for how in ("semi", "anti"))
+            later = _count(connection, _later_dates(before, totals).join(changed, on=[*VALUE_KEY], how="anti"))
+        told = with_sharing(
+            pl.concat([counted, later]).filter(pl.col("accounts_passed") > 0), pl.concat([others, totals])
         )
+        causes = changed.group_by("value").agg(pl.any("live"))
+        outdated = told.filter(pl.col("sharing") != PACKED_SHARING).join(causes, on="value")
         live = set(changed.filter("live")[VALUE_KEY.names()].iter_rows())
         rows = self._findings(totals, hits, before.filter("raised"))
         with database.write() as connection:
@@ -100,19 +100,26 @@ class AcrossAccounts:
         return self.policy.record(connection, [(dict(found) if found else None, change)], self.runtime.clock())
 
 
-def _count(connection: sa.Connection, changes: pl.DataFrame) -> pl.DataFrame:
-    """Count the uses of each value on the dates that its changes reach, apart by what their rules were told."""
+def _count(connection: sa.Connection, keys: pl.DataFrame) -> pl.DataFrame:
+    """Count the uses of each `value` and `day`, apart by what their rules were told."""
     failed, groups = sa.func.count().filter(uses.c.failures > 0), (uses.c.value, uses.c.day, uses.c.sharing)
     failures = sa.cast(sa.func.sum(uses.c.failures), sa.BigInteger)
     query = sa.select(*groups, failed, sa.func.count() - failed, failures).group_by(*groups)
-    rows = [
-        tuple(row)
-        for values, first, last in spans_of(changes)
-        for row in connection.execute(
-            query.where(uses.c.value.in_(values), uses.c.day.between(first, last + LOOKBACK_DAYS))
-        )
+    by_day = keys.group_by("day").agg("value").iter_rows()
+    parts = (
+        query.where(uses.c.day == day, uses.c.value.in_(some)) for day, values in by_day for some in in_chunks(values)
+    )
+    return read_all(connection, parts, _COUNTED)
+
+
+def _later_dates(before: pl.DataFrame, after: pl.DataFrame) -> pl.DataFrame:
+    """Return each `value` and `day` whose sharing may differ because the totals of an earlier date do."""
+    seen = [
+        some.select(*VALUE_KEY, "raised", pl.col("accounts_passed").clip(0, MOST_PEOPLE)) for some in (before, after)
     ]
-    return pl.DataFrame(rows, _COUNTED, orient="row")
+    differing = pl.concat(seen).unique(keep="none")
+    days = pl.int_ranges(pl.col("day") + 1, pl.col("day") + LOOKBACK_DAYS + 1, dtype=pl.Int32)
+    return differing.select("value", day=days).explode("day").unique()
 
 
 def _look_again(connection: sa.Connection, outdated: pl.DataFrame) -> None:
@@ -120,10 +127,9 @@ def _look_again(connection: sa.Connection, outdated: pl.DataFrame) -> None:
     requests: dict[int, Row] = {}
     for value, day, sharing, live in outdated["value", "day", "sharing", "live"].sort("day").iter_rows():
         theirs = sa.select(uses.c.person).filter_by(value=value, day=day, sharing=sharing, failures=0)
-        marked = sa.update(uses).filter_by(value=value, day=day).values(sharing=None).returning(uses.c.person)
-        for person in connection.scalars(
-            marked.where(uses.c.person.in_(theirs.with_for_update(skip_locked=True).correlate(None)))
-        ):
+        free = uses.c.person.in_(theirs.with_for_update(skip_locked=True).correlate(None))
+        marked = sa.update(uses).filter_by(value=value, day=day).where(free).values(sharing=None)
+        for person in connection.scalars(marked.returning(uses.c.person)):
             request = requests.setdefault(person, {"person": person, "first": day, "rebuilt": True})
             request |= {"last": day, "rebuilt": request["rebuilt"] and not live}
     if requests:

@@ -47,7 +47,7 @@ def read_history(runtime: Runtime, asked: pl.DataFrame) -> History:
     records = _fetch(
         runtime, [key for shard, theirs in zip(runtime.shards, ours, strict=True) for key in shard.open_days(theirs)]
     )
-    for some, first, last in spans_of(asked, "person"):
+    for some, first, last in spans_of(asked):
         records = archive.between(some, first - HORIZON_DAYS - _USUAL_GAP_DAYS, last) | records
     with runtime.database.read() as connection:
         malicious = set(malicious_days(connection).iter_rows())
@@ -57,10 +57,9 @@ def read_history(runtime: Runtime, asked: pl.DataFrame) -> History:
         return History.of(keys := key_frame(kept), Matches.unpack(keys, list(kept.values())))
 
     firsts = (found := history()).windows(asked.group_by("person").agg(pl.min("day")))
+    gap = pl.col("day") - pl.col("previous")
     earlier: dict[DayKey, DayRecord] = {}
-    for some, first, _ in spans_of(
-        firsts.filter((pl.col("day") - pl.col("previous") > _USUAL_GAP_DAYS).fill_null(True)), "person"
-    ):
+    for some, first, _ in spans_of(firsts.filter(gap.is_null() | (gap > _USUAL_GAP_DAYS))):
         earlier |= archive.between(some, 0, first - HORIZON_DAYS - _USUAL_GAP_DAYS)
     records = earlier | records
     return history() if earlier else found
