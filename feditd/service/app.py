@@ -72,10 +72,9 @@ def build_app(runtime: Runtime, model: Model, chosen: Collection[str] = ROLES) -
         roles["feed"] = feed_role(runtime)
     roles["trainer"] = trainer_role(runtime)
     roles |= housekeeping_roles(runtime) | federation_roles(runtime) | flow_roles(runtime)
-    # These read their secrets at once, and only their own processes need have them.
-    roles |= following_roles(runtime, sink) if "follow" in chosen else {}
-    roles |= pulling_roles(runtime, sink) if "pull" in chosen else {}
-    supervisor = Supervisor({name: role for name, role in roles.items() if name in chosen}, runtime.database.probe)
+    roles |= following_roles(runtime, sink)
+    roles = {name: role for name, role in roles.items() if name in chosen} | pulling_roles(runtime, sink, chosen)
+    supervisor = Supervisor(roles, runtime.database.probe)
     return web_app(runtime, sink, supervisor, api="api" in chosen)
 
 

@@ -82,6 +82,7 @@ HELD = {
     ),
     "UTF-16": json.dumps(RECORDS, indent=4, ensure_ascii=False).replace("\n", "\r\n").encode("utf-16"),
     "UTF-16, big end first": gzip.compress(("\ufeff" + "\n".join(TEXTS)).encode("utf-16-be")),
+    "nothing between records": gzip.compress("".join(TEXTS).encode()),
     "Graph": json.dumps({"value": [{"createdDateTime": "x", "operation": "y", "auditData": r} for r in RECORDS]}),
     "Splunk JSON": jsonl(
         [{"preview": True, "offset": 0, "result": splunk(TEXTS[0])}]

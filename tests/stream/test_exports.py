@@ -113,3 +113,12 @@ def test_syslog_carries_other_logs_beside_its_own(name):
 )
 def test_the_lists_of_vendors_apis(answer):
     assert read(answer.replace("_", json.dumps(SAMPLES["okta"][0]))).events.height == 1
+
+
+def test_kibanas_csv_is_on_the_wall_clock_and_has_a_dash_for_nothing():
+    header = ["@timestamp", "event.category", "event.id", "event.outcome", "user.name", "user.email"]
+    event = one_event(
+        read(table([header, ["Mar 2, 2026 @ 09:30:00.123", "authentication", "-", "success", "ana", "-"]]))
+    )
+
+    assert [event[key] for key in ("time", "zoned", "id", "user", "action")] == [TIME, False, None, "ana", "logon"]

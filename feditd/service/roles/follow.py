@@ -15,11 +15,10 @@ import sqlalchemy as sa
 
 from feditd.errors import InputError, UnavailableError
 from feditd.service.roles.pull.progress import unread
-from feditd.service.roles.pull.role import BACKFILL_OLDER_THAN_S, Puller
-from feditd.service.roles.pull.sources import bucket_sources
+from feditd.service.roles.pull.role import BACKFILL_OLDER_THAN_S
 from feditd.service.runtime import Runtime
 from feditd.service.sinks import Sink, receive
-from feditd.service.supervisor import Heartbeat, Role, repeat, run_jobs
+from feditd.service.supervisor import Role, repeat
 from feditd.storage.database import metadata, upsert
 from feditd.stream.events import LINES, MAX_LINE_CHARS, Batch
 from feditd.stream.parsing.containers import MAGIC
@@ -49,15 +48,9 @@ class Cursor(NamedTuple):
 
 
 def following_roles(runtime: Runtime, sink: Sink) -> dict[str, Role]:
-    if not runtime.site.follow:
+    if not any(isinstance(place, Path) for place in runtime.site.follow):
         return {}
-    buckets = Puller(runtime, sink, bucket_sources(runtime.site))
-
-    def follow(heartbeat: Heartbeat) -> None:
-        steps = Follower(runtime, sink).step, buckets.step
-        repeat(heartbeat, lambda: any(run_jobs(steps)), 0.5)
-
-    return {"follow": follow}
+    return {"follow": lambda heartbeat: repeat(heartbeat, Follower(runtime, sink).step, 0.5)}
 
 
 class Follower:

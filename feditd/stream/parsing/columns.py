@@ -55,5 +55,7 @@ def _stages(format: Format) -> list[dict[str, pl.Expr]]:
         stages[-1][name] = step
     columns = {"product": pl.lit(format.name), **format.columns}
     stages.append({name: columns[name].cast(pl.String).str.strip_chars() for name in _COLUMNS if name in columns})
+    if "id" in columns:
+        stages[-1]["id"] = stages[-1]["id"].replace("-", None)  # an export's word for none would join all events
     stages[-1]["utc"] = columns.get("utc", pl.lit(False))
     return [stage for stage in stages if stage]

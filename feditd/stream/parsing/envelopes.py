@@ -10,6 +10,7 @@ import polars as pl
 
 from feditd.stream.events import ACTIONS, MAX_LINE_CHARS
 from feditd.stream.formats import Format
+from feditd.stream.parsing.json_documents import concatenated
 from feditd.stream.parsing.json_lines import format_with, known_names
 from feditd.stream.parsing.nesting import items
 from feditd.stream.parsing.pieces import in_blocks, where
@@ -71,7 +72,12 @@ def _contents(text: str, formats: tuple[Format, ...]) -> Iterable[str] | None:
         found = _ZSCALER_IN_SYSLOG.match(text)
         return [found[1]] if found else None
     # What is too long for a record can only be a list of them, and its other members might be millions.
-    members = msgspec.structs.asdict(_lists(text)) if len(text) > MAX_LINE_CHARS else _members(text)
+    try:
+        members = msgspec.structs.asdict(_lists(text)) if len(text) > MAX_LINE_CHARS else _members(text)
+    except msgspec.DecodeError:
+        # Firehose puts nothing between records.
+        parts = list(concatenated(text.encode())) if "}{" in text and len(text) <= MAX_LINE_CHARS else []
+        return parts if len(parts) > 1 and all(_members(part) for part in parts) else None
     if isinstance(format_with(known_names(formats).intersection(map(str.lower, members)), formats), Format):
         return None
     return records if (records := _listed(members)) is not None else _wrapped(members)

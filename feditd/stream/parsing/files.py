@@ -89,9 +89,9 @@ class Logs:
     def in_time_order(self) -> Iterator[pl.DataFrame]:
         """Yield the events of all files merged by time, as far as each file is itself in order."""
         self.reports = []
-        block_chars = max(BLOCK_CHARS // max(len(self.files), 1), 1 << 16)
         with ExitStack() as stack:
-            members = (opened for file in self.files.values() for opened in unpack(file, stack))
+            members = [opened for file in self.files.values() for opened in unpack(file, stack)]
+            block_chars = max(BLOCK_CHARS // max(len(members), 1), 1 << 16)
             readers = (self._read(opened, opened.blocks(self.site.encoding, block_chars)) for opened in members)
             yield from _merged((batch.events for batch in reader if batch.events.height) for reader in readers)
         self._require_some()

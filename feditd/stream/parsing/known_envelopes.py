@@ -22,7 +22,7 @@ class _Result(msgspec.Struct):
 
 
 def _decoder(required: dict[str, Any], others: str) -> Any:
-    fields = [*required.items(), *((name, _Raw, _ABSENT) for name in others.split())]
+    fields: list[Any] = [*required.items(), *((name, _Raw, _ABSENT) for name in others.split())]
     return msgspec.json.Decoder(msgspec.defstruct("Envelope", fields, forbid_unknown_fields=True, gc=False)).decode
 
 
@@ -58,7 +58,7 @@ def _graph_records(texts: pl.Series) -> pl.Series:
 
 def _collected_events(texts: pl.Series) -> pl.Series:
     envelopes = [*map(_collected, texts.to_list())]
-    if memoryview(envelopes[0].event)[:1] == b'"':
+    if bytes(envelopes[0].event).startswith(b'"'):
         return pl.Series([msgspec.json.decode(one.event, type=str) for one in envelopes], dtype=pl.String)
     records = _objects([one.event for one in envelopes])
     rows = [row for row in records.str.contains(MAY_LACK_TIME).arg_true() if envelopes[row].time]

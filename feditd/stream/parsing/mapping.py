@@ -44,7 +44,9 @@ def to_events(
     """Map records (`line`, `text`, and each field under its name with a leading dot) to events."""
     raw = columns_of(format, records)
     seconds, zoned, fault = times.read(raw["time"])
-    raw = raw.with_columns(fault, seconds=seconds, zoned=zoned | raw["utc"])
+    # Kibana writes `Mar 2, 2026 @ 09:30:00` in its user's time zone, whatever the log's own times were.
+    is_utc = raw["utc"] & ~raw["time"].str.contains("@", literal=True).fill_null(False) if raw["utc"].any() else False
+    raw = raw.with_columns(fault, seconds=seconds, zoned=zoned | is_utc)
     if raw["recall"].count() or raw["remember"].count():
         raw = _with_recalled_users(raw, format, accounts, earlier)
     users, places = distinct(raw["user"])

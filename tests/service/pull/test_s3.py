@@ -1,13 +1,19 @@
 import gzip
 import json
+import threading
 from contextlib import closing
 
 import polars as pl
 import pytest
 
+from feditd.config import Site
 from feditd.service.admin.rejects import read_rejected
+from feditd.service.app import Server
+from feditd.service.monitoring.pulls import read_pulls
 from feditd.service.roles.pull import role
+from feditd.service.runtime import Stores
 from tests.logs import event, jsonl, night_leak, office_weeks
+from tests.servers import wait_for
 from tests.servers.s3 import KEY_ID, SECRET
 from tests.service.pull.vendors import Okta
 from tests.stream.test_containers import parquet, zipped
@@ -139,7 +145,7 @@ def test_an_unreadable_object_is_reported_once_and_read_when_the_site_file_expla
 
     assert (site.pull(), site.pull(20)) == (1, 1)
     assert [line["text"] for line in read_rejected(site.runtime)] == [f"{url}/a.csv"]
-    site.restart(type(site.site)(follow=[url], formats={"own": {"time": "at", "user": "who", "always": "logon"}}))
+    site.restart(Site(follow=[url], formats={"own": {"time": "at", "user": "who", "always": "logon"}}))
     assert site.pull() == 2
 
 
@@ -154,3 +160,16 @@ def test_an_outage_shows_on_health_and_loses_nothing(pulling, s3, monkeypatch):
         assert (site.pull(), site.pulls()[0]["fault"]) == (0, f"{url}: S3 answered 503")
 
     assert (site.pull(20), site.pulls()[0]["fault"]) == (1, None)
+
+
+def test_the_service_follows_a_bucket_in_the_role_follow(s3, tmp_path):
+    url, put = s3.new_prefix()
+    put("a.json", jsonl(logons(1, 2)))
+    site = Site(follow=[url, tmp_path / "auth.log"])
+    with Server(site, Stores(tmp_path / "data"), None, "127.0.0.1", 0, ["follow"]) as server:
+        (serving := threading.Thread(target=server.run)).start()
+        try:
+            wait_for(lambda: read_pulls(server.runtime)[0].events == 2)
+        finally:
+            server.stop()
+            serving.join()

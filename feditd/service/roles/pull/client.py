@@ -49,10 +49,12 @@ class Answer:
         try:
             return msgspec.json.decode(self.body, type=shape)
         except (msgspec.MsgspecError, RecursionError):
-            raise UnavailableError(f"{self.response.url.host} gave an answer that is not the API's") from None
+            raise RefusedError(
+                self.response.url.host, self.response.status_code, "", "the answer is not the API's"
+            ) from None
 
     def records(self, runtime: Runtime) -> Batch:
-        """Raises `UnavailableError` for anything but a list, such as a proxy's page, so that it is asked for again."""
+        """Raises `RefusedError` for anything but a list, such as a proxy's page, so that it is asked for again."""
         self.decode(list[msgspec.Raw])
         return runtime.parser(stream=True).read_body(self.body)
 

@@ -1,7 +1,8 @@
 """The pull role: takes a page from each source in turn. A vendor's fault shows on Health, and stops nothing else."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,10 +12,10 @@ from feditd.dates import DAY_S
 from feditd.errors import FeditdError
 from feditd.retry import Backoff
 from feditd.service.roles.pull.progress import Page, Progress, Source, pulled_items, pulls
-from feditd.service.roles.pull.sources import api_sources
+from feditd.service.roles.pull.sources import api_sources, bucket_sources
 from feditd.service.runtime import Runtime
 from feditd.service.sinks import Sink, receive
-from feditd.service.supervisor import Role, repeat, run_jobs
+from feditd.service.supervisor import Heartbeat, Role, repeat, run_jobs
 from feditd.storage.database import upsert
 
 log = logging.getLogger(__name__)
@@ -24,12 +25,13 @@ _LEASE_S = 300
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 5, 300
 
 
-def pulling_roles(runtime: Runtime, sink: Sink) -> dict[str, Role]:
-    """Raises `InputError` for a secret that is missing."""
-    if not (sources := api_sources(runtime.site)):
-        return {}
-    puller = Puller(runtime, sink, sources)
-    return {"pull": lambda heartbeat: repeat(heartbeat, puller.step, 1)}
+def pulling_roles(runtime: Runtime, sink: Sink, chosen: Collection[str]) -> dict[str, Role]:
+    """Raises `InputError` for a missing secret. Buckets belong to the role `follow`, in a thread of their own."""
+    sources = {
+        "pull": api_sources(runtime.site) if "pull" in chosen else [],
+        "follow s3": bucket_sources(runtime.site) if "follow" in chosen else [],
+    }
+    return {name: Puller(runtime, sink, some).run for name, some in sources.items() if some}
 
 
 class Puller:
@@ -38,9 +40,18 @@ class Puller:
             source.check()
         self._readers = [_Reader(runtime, sink, source) for source in sources]
 
-    def step(self) -> bool:
-        """Return whether any source has more to give at once."""
-        return any(run_jobs(reader.step for reader in self._readers))
+    def run(self, heartbeat: Heartbeat) -> None:
+        repeat(heartbeat, lambda: self.step(heartbeat.beat), 1)
+
+    def step(self, beat: Callable[[], None] = lambda: None) -> bool:
+        """Return whether any source has more to give at once. Each may wait long, so `beat` is called between them."""
+
+        def advance(reader: _Reader) -> bool:
+            has_more = reader.step()
+            beat()
+            return has_more
+
+        return any(run_jobs(partial(advance, reader) for reader in self._readers))
 
 
 class _Reader:

@@ -43,7 +43,7 @@ class FollowedBucket:
                 if stored.version == file.version or (key, file.version) in self._unreadable:
                     continue
                 try:
-                    yield from _read(file, stored, progress)
+                    yield from _read(replace(file, named=True), stored, progress)  # so that none is skipped unseen
                 except SetupError as error:
                     refusals.append(error)  # the objects after it need not wait for it
                     yield Page()
