@@ -88,6 +88,7 @@ SERVICE = declare(
         rule_notice="service_rule",
     )
 )
+FAILURES = Total("failures", "All failed logons from this address")
 ADDRESS = declare(
     SubjectKind(
         name="address",
@@ -100,6 +101,7 @@ ADDRESS = declare(
         threat="Attack on many accounts",
         model_notice="address",
         rule_notice="address",  # only rules raise its findings
+        total=FAILURES,
     )
 )
 FLOWS = Total("flows", "All flows between these addresses")

@@ -127,7 +127,15 @@ def test_check_names_the_rules_that_some_logs_can_never_fire(cli, tmp_path):
 
     assert never["aws_root_used"] == "no logs of cloudtrail"
     assert never["night_copy"] == "no file events"
-    assert "no event has a country" in never["impossible_travel"]
+    assert "no event has the field country" in never["impossible_travel"]
     assert never["active_after_leaving"] == "no directory"
     assert never.keys().isdisjoint({"guessed_password", "password_spray", "mfa_fatigue", "okta_identity_provider"})
     assert "no logs of cloudtrail: aws_root_used" in cli("check", logs)[1]
+
+
+def test_check_does_not_rule_out_a_condition_that_holds_without_its_field(cli, tmp_path):
+    (logs := tmp_path / "a.jsonl").write_bytes(jsonl([event("ana", f"{DAY} 10:00", "tamper", category="audit")]))
+    never = json.loads(cli("check", logs, "--json")[1])["cannot_fire"]
+
+    assert "auditing_off" not in never
+    assert never["attack_tool"] == "no event has the field client"

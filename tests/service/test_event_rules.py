@@ -17,6 +17,7 @@ from tests import sign_ins
 from tests.harness import Cluster
 from tests.logs import event
 from tests.service.test_sequencing import lose_hot_state
+from tests.service.web.site import WHY
 from tests.sign_ins import DAY, EVENTS, EXPECTED, SPRAYED, failures, sign_in
 
 SPRAY = [one for user in SPRAYED for one in failures(user, 12, 1, 1, address="203.0.113.9")]
@@ -160,3 +161,33 @@ def test_a_cluster_with_several_shards_finds_what_a_scan_does(tmp_path, kafka, r
     assert Counter((day, frozenset(rules)) for day, rules in raised if rules) == Counter(
         (day, frozenset(rules)) for (_, day), rules in EXPECTED.items()
     )
+
+
+def test_an_exception_covers_an_address_whose_name_goes_with_its_incident(site):
+    site.send(SPRAY)
+    (finding,) = site.findings()
+    analyst = site.hire("sam")
+    (incident,) = analyst.listed(view="all")
+    analyst.do("POST", "exceptions", person=incident["subject"], signs=["failures"], days=30, **WHY)
+    analyst.do("POST", f"incidents/{incident['id']}/close", resolution="confirmed", **WHY)
+    site.now += 1
+    site.send([one | {"time": "2026-01-24 12:00"} for one in SPRAY])
+
+    assert sorted(row.status for row in site.findings()) == ["excepted", "raised"]
+    for _ in range(2):
+        site.sweep(site.site.privacy.incident_days + 1)
+    assert site.runtime.people.name(finding.person) is None
+
+
+def test_a_second_grave_act_after_a_verdict_reopens_the_incident(site):
+    def grant(time):
+        site.send([event("ana", f"{DAY} {time}", "permission_change", category="privileged")])
+        site.settle()
+
+    grant("09:00")
+    analyst = site.hire("sam")
+    (incident,) = analyst.listed(view="all")
+    analyst.do("POST", f"incidents/{incident['id']}/close", resolution="confirmed", **WHY)
+    grant("15:00")
+
+    assert analyst.listed(view="all")[0]["status"] == "open"

@@ -10,6 +10,7 @@ from feditd.alerts.findings.suppressions import rule_key, suppresses_all
 from feditd.alerts.incidents.assessment import Row
 from feditd.alerts.incidents.risk import POINTS
 from feditd.alerts.subjects import KINDS
+from feditd.stream.vocabulary.behaviours import BEHAVIOURS, NUMBER
 
 # A behaviour that was already a reason is new evidence once it grows by half, taken as between these numbers of events.
 _FEW_EVENTS, _MANY_EVENTS = 4, 100
@@ -48,9 +49,17 @@ def is_new(known: Row, row: Row) -> bool:
         if name not in known["seen"]:
             return True
         added = row["seen"][name] - known["seen"][name]
-        if added > 0 and (more_severe or _stands_out(known, row, name, added, usual)):
+        if added > 0 and (
+            more_severe or _is_another_grave_act(known, row, name) or _stands_out(known, row, name, added, usual)
+        ):
             return True
     return False
+
+
+def _is_another_grave_act(known: Row, row: Row, name: str) -> bool:
+    """A verdict on one grant of a role says nothing of the next one."""
+    is_grave = any(POINTS[rule["severity"]] >= POINTS["high"] for rule in row["rules"])
+    return known["by_verdict"] and is_grave and name in NUMBER and BEHAVIOURS[NUMBER[name]].source == "admin"
 
 
 def _stands_out(known: Row, row: Row, name: str, added: int, usual: float) -> bool:

@@ -20,6 +20,7 @@ from feditd.alerts.findings.suppressions import (
     repeated,
     rule_key,
     suppressed_at,
+    suppresses_all,
 )
 from feditd.alerts.incidents.assessment import Row, open_incidents, reassess, words_for
 from feditd.alerts.incidents.incidents import note_evidence
@@ -233,7 +234,7 @@ def _graded(row: Row, suppressed: set[str]) -> Row:
     """Give the status, severity and title of a flagged day, leaving out the `suppressed` behaviours."""
     kind = KINDS[row["kind"]]
     rules = [rule for rule in row["rules"] if rule_key(rule["name"]) not in suppressed]
-    severities = [rule["severity"] for rule in rules]
+    severities = [] if suppresses_all(kind, suppressed) else [rule["severity"] for rule in rules]
     if row["score"] >= row["threshold"] and not explained(kind, row["reasons"], suppressed):
         agreed = "high" in severities
         severities.append("critical" if agreed else model_severity(row["score"], row["threshold"], row["learning"]))

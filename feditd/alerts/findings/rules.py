@@ -65,11 +65,6 @@ class Rule:
         return not _SEES_NULLS.search(self.settings.when or "")
 
     @property
-    def needs_every_column(self) -> bool:
-        """Whether `test` cannot be true while any of its columns is null."""
-        return self.is_monotonic and not re.search(r"(?i)\b(?:or|not)\b", self.settings.when or "")
-
-    @property
     def when(self) -> str:
         """All that must hold, for a reader."""
         if self.settings.is_on_days:

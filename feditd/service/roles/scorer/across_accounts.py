@@ -14,6 +14,7 @@ from feditd.alerts.findings.scores import rescores
 from feditd.alerts.findings.uses import PACKED_SHARING, changed_uses, read_all, read_totals, use_totals, uses
 from feditd.alerts.incidents.assessment import Row
 from feditd.alerts.rules.sharing import ADDRESS_COLUMNS, IS_SHARED, LOOKBACK_DAYS, MOST_PEOPLE, VALUE_KEY, with_sharing
+from feditd.alerts.subjects import FAILURES
 from feditd.service.runtime import Runtime
 from feditd.storage.database import in_chunks, read_frame, upsert
 from feditd.storage.leases import Leases
@@ -72,6 +73,7 @@ class AcrossAccounts:
         for total in totals.filter("raised").iter_rows(named=True):
             row = address_finding(total, hits[key := (total["value"], total["day"])])
             seen = {reason["behaviour"]: reason["count"] for reason in row["reasons"]}
+            seen[FAILURES.name] = total["failures"]
             rows[key] = row | {"seen": seen, "raised_on": {name: total[name] for name in ADDRESS_COLUMNS}}
         if not rows:
             return rows
