@@ -126,9 +126,11 @@ def run(options, folder):
             site.send_today(events, copies)
             size = {"events": site.archived(), "people": copies * crowd.COMPANY_PEOPLE, "incidents": options.incidents}
             print(json.dumps(size | {"set_up_s": round(time.perf_counter() - began)}), flush=True)
+            whole_report = f"/report?since={to_date(site.last_day - 7 * options.weeks)}"
             found = {
                 "pages": measure_pages(site, browser, real, options.repeats),
                 "pivots": measure_pivots(site, browser, real[0]["subject"], max(options.repeats // 10, 1)),
+                "report": {"of_all_weeks": timed(site, [partial(browser.get, whole_report)], 3)[0]},
                 "trials": measure_trials(site, browser),
             }
     for kind, results in found.items():

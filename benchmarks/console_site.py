@@ -15,8 +15,9 @@ from feditd.alerts.incidents.incidents import closings, history, incidents
 from feditd.alerts.incidents.risk import POINTS, SEVERITIES, to_rank
 from feditd.dates import DAY_S, day_at
 from feditd.detector.model.model import Model
-from feditd.service.admin.rebuild import work_here
+from feditd.detector.scoring.scorer import Scorer
 from feditd.service.monitoring.status import read_status
+from feditd.service.roles.scorer.worker import ScorerWorker
 from feditd.storage.database import in_chunks, insert_columns
 from feditd.stream.archive.chunks import Chunk
 from feditd.stream.archive.events import chunks, store_chunks
@@ -34,11 +35,12 @@ class ConsoleSite(ArchivedSite):
         for monday in range(FIRST_MONDAY, end, WEEK_S):
             self.backfill(events.between(monday, monday + WEEK_S, 1))
         self.rest()
-        self.runtime.registry.adopt(Model.load())
-        step = work_here(self.runtime)
+        self.runtime.registry.adopt(model := Model.load())
+        scorer = ScorerWorker(self.runtime, Scorer(model, self.runtime.site.model), [])
         while not read_status(self.runtime).settled:
             self.now += 2
-            step()
+            self.sequencer.tick()
+            scorer.step()
         self.last_day = day_at(end) - 1
 
     def copy_people(self, total):
@@ -88,6 +90,8 @@ class ConsoleSite(ArchivedSite):
                 rows[history].append((number, at, "analyst", "took it"))
         runtime.people.enrol_temporary(names)
         self._copy(incidents, "id", rows[incidents], "opened_at")
+        with runtime.database.write() as connection:  # no page reads these inputs of the model, which are gigabytes
+            connection.execute(sa.update(findings).values(raised_on={}))
         self._copy(findings, "id", rows[findings], "day")
         with runtime.database.write() as connection:
             insert_columns(connection, history, ["incident", "at", "actor", "what"], rows[history])

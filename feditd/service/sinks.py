@@ -38,7 +38,8 @@ def receive(
     """
     keep_rejected(runtime, source, batch.rejected)
     sink.put(runtime.intake.frames(batch.events, origin, temporary=temporary, live=live))
-    runtime.arrivals.note(shipper or source, batch.events["product"].unique())
+    filled = (column.name for column in batch.events if column.null_count() < len(column))
+    runtime.arrivals.note(shipper or source, batch.events["product"].unique(), filled)
     metrics.INTAKE_BATCH.observe(batch.events.height)
     for outcome, lines in (("event", batch.events), ("ignored", batch.ignored), ("rejected", batch.rejected)):
         metrics.LINES.labels(outcome).inc(lines.height)

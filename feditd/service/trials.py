@@ -1,6 +1,6 @@
 """Trials: the findings that a rule or a sensitivity would have given. Nothing here changes anything."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -99,15 +99,8 @@ class _Trial:
         if condition := self.rule.condition:
             days = days.take(np.flatnonzero(_may_match(condition, days) & self._may_hold(days)))
             keys = days.days[KEY.names()]
-            if not self.rule.columns and not _is_stored(condition):
-                found = (events[KEY.names()].unique() for events in self._matching(condition, keys, set()))
-                return (
-                    pl.concat([KEY.to_frame(), *found])
-                    .unique()
-                    .with_columns(held=self.rule.test)
-                    .filter("held")
-                    .drop("held")
-                )
+            if not self.rule.settings.when and not _is_stored(condition):
+                return self._days_matching(condition, keys)
             if _is_stored(condition) or self.rule.columns & _OF_SIGN_INS:
                 context = read_context(self.runtime, keys)
             if not _is_stored(condition):
@@ -127,19 +120,24 @@ class _Trial:
         unknown = (pl.lit(None, COLUMNS[name]).alias(name) for name in rule.columns & EVENT_COLUMNS.keys())
         return known.with_columns(unknown).with_columns(held=rule.test)["held"].fill_null(True).to_numpy()
 
-    def _matching(self, condition: Condition, keys: pl.DataFrame, also: set[str]) -> Iterator[pl.DataFrame]:
-        return map(condition.matching, scan_days(self.runtime.events, keys, condition.columns | also))
+    def _days_matching(self, condition: Condition, keys: pl.DataFrame) -> pl.DataFrame:
+        parts = map(condition.matching, scan_days(self.runtime.events, keys, condition.columns))
+        return pl.concat([KEY.to_frame(), *(events[KEY.names()].unique() for events in parts)]).unique()
 
     def _matches(self, condition: Condition, keys: pl.DataFrame, *, of_every_event: bool = False) -> Matches:
         """Match some days' archived events. A day remembers the values of every event, whether it matches or not."""
         fields = {OF_FIELD[name] for name in self.rule.columns & OF_FIELD.keys()}
-        columns = {"second", "behaviours", "failed", *fields, *(ALWAYS_REMEMBERED if fields else ())}
+        columns = {
+            "second",
+            "behaviours",
+            "failed",
+            *condition.columns,
+            *fields,
+            *(ALWAYS_REMEMBERED if fields else ()),
+        }
         matcher = Matcher({self.rule.hit.name: self.rule.settings}, self.runtime.identities.hash_value)
-        parts = (
-            scan_days(self.runtime.events, keys, condition.columns | columns)
-            if of_every_event
-            else self._matching(condition, keys, columns)
-        )
+        parts = scan_days(self.runtime.events, keys, columns)
+        parts = parts if of_every_event else map(condition.matching, parts)
         matched = (Matches.of(matcher.with_matches(with_columns_of(ARCHIVED, some))) for some in parts if some.height)
         return Matches.merge([Matches(), *matched])
 
@@ -149,13 +147,25 @@ class _Trial:
         fields = {OF_FIELD[name] for name in columns & OF_FIELD.keys() if name.endswith(("_new", "_days"))}
         if fields - ALWAYS_REMEMBERED:
             found = self._matches(condition, stored.days, of_every_event=True)
-        elif columns & {"earlier_days", "travel_kmh"} and not _is_stored(condition) and stored.days.height:
-            known = self.measured(asked["person"].unique().to_list(), *dates_of(stored.days))
-            without = known.days.filter(~_may_match(condition, known))
-            found = self._matches(condition, stored.days.join(without, on=[*KEY], how="anti"))
-        else:
+        elif _is_stored(condition) or not columns & {"earlier_days", "travel_kmh"} or stored.days.is_empty():
             return stored
+        else:
+            found = self._earlier_matches(condition, stored.days)
         return History(stored.days, _replaced(stored.matches, found, condition))
+
+    def _earlier_matches(self, condition: Condition, days: pl.DataFrame) -> Matches:
+        known = self.measured(days["person"].unique().to_list(), *dates_of(days))
+        showing = days.join(known.days.filter(_may_match(condition, known)), on=[*KEY], how="semi")
+        unknown = days.join(known.days, on=[*KEY], how="anti")
+        if "travel_kmh" in self.rule.columns:
+            return self._matches(condition, unknown.vstack(showing))
+        # Only which days had a match counts. If behaviours alone select the events, their measures tell that.
+        if condition.columns == {"behaviours"} and condition.test is None:
+            had = showing.vstack(self._days_matching(condition, unknown))
+        else:
+            had = self._days_matching(condition, unknown.vstack(showing))
+        blank = Matches().rows.clear(had.height).fill_null(0)
+        return Matches(blank.with_columns(*had, condition=pl.lit(condition.id, pl.Int64)))
 
 
 def _may_match(condition: Condition, days: Deviations) -> np.ndarray:

@@ -1,9 +1,10 @@
-"""Pivots on typed values: which value is meant, and whether it points to one person.
+"""Pivots: which value is meant, who touched it, and whether it points to one person.
 
 Whoever types a colleague's laptop knows whose it is, so the answer would put a name to a pseudonym.
 """
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from ipaddress import ip_network
 from typing import Literal, NamedTuple
@@ -15,7 +16,16 @@ from feditd.config import Site
 from feditd.errors import InputError
 from feditd.stream.archive.events import EventArchive
 from feditd.stream.archive.search import values_behind, who_touched
-from feditd.stream.archive.touched import MAILBOX, Kind, Touched, parse_stand_in, site_of, spelled_name, spelled_path
+from feditd.stream.archive.touched import (
+    MAILBOX,
+    SURE_DOMAIN,
+    Kind,
+    Touched,
+    parse_stand_in,
+    site_of,
+    spelled_name,
+    spelled_path,
+)
 from feditd.stream.state.records import LAST_DAY
 from feditd.stream.vocabulary.domains import Categories
 
@@ -38,8 +48,11 @@ class Found(NamedTuple):
     points_to: int | None = None
 
 
-def search_masked(archive: EventArchive, text: str, first: int, last: int) -> Found | None:
-    """Search for a handle or a stand-in. Return `None` if `text` is neither."""
+def search_masked(archive: EventArchive, text: str, first: int, last: int, revealed: Collection[int]) -> Found | None:
+    """Search for a handle or a stand-in. Return `None` if `text` is neither.
+
+    `revealed` are the people whose events the caller has seen unmasked. Those may name a colleague's laptop.
+    """
     if (value := Touched.parse(text)) is None:
         # A real host may be named like a stand-in.
         if not ((stand_in := parse_stand_in(text)) and (values := values_behind(archive, *stand_in))):
@@ -47,18 +60,35 @@ def search_masked(archive: EventArchive, text: str, first: int, last: int) -> Fo
         value, *others = values
         if others:
             raise InputError(f"several values have the stand-in {text}; give the one among the event's `pivots`")
-    return Found(value, who_touched(archive, value, first, last))
+    people = who_touched(archive, value, first, last)
+    if revealed and value.kind not in ("site", "mailbox"):
+        ever = _ever(archive, value, people, first, last)
+        if ever["person"].is_in(list(revealed)).any() and (owner := _regular_user(ever)) not in revealed:
+            return Found(value, people, owner)
+    return Found(value, people)
 
 
 def search_typed(archive: EventArchive, site: Site, field: Field, text: str, first: int, last: int) -> Found:
     for kind, spelled in _meanings(field, text):
         value = archive.hasher.one(kind, spelled)
-        people = ever = who_touched(archive, value, first, last)
-        if people.height < _CROWD and (first, last) != (0, LAST_DAY):
-            ever = who_touched(archive, value, 0, LAST_DAY)
-        if ever.height:
+        people = who_touched(archive, value, first, last)
+        if (ever := _ever(archive, value, people, first, last)).height:
             return Found(value, people, _points_to(archive, site, kind, spelled, ever))
     return Found(value, people)
+
+
+def _ever(archive: EventArchive, value: Touched, people: pl.DataFrame, first: int, last: int) -> pl.DataFrame:
+    """Add the other dates, or a short period would hide whose a value is."""
+    spans = [] if people.height >= _CROWD else [(0, first - 1), (last + 1, LAST_DAY)]
+    others = (who_touched(archive, value, *span) for span in spans if span[0] <= span[1])
+    ever = pl.concat([people, *others]).group_by("person").agg(pl.sum("events", "days"))
+    return ever.sort("events", "person", descending=[True, False])
+
+
+def _regular_user(people: pl.DataFrame) -> int | None:
+    """Return whoever has touched a value on many days, and on more than all others together."""
+    person, days = people.top_k(1, by="days")["person", "days"].row(0)
+    return person if days >= _HABIT_DAYS and 2 * days > people["days"].sum() else None
 
 
 def _meanings(field: Field, text: str) -> list[tuple[Kind, str]]:
@@ -70,7 +100,8 @@ def _meanings(field: Field, text: str) -> list[tuple[Kind, str]]:
     if "/" not in text and re.fullmatch(MAILBOX, text):
         return [("mailbox", text.lower())]
     path: str = pl.select(spelled_path(pl.lit(text.strip("…@")))).item()  # as masking shows a domain
-    return [("file", path)] if "/" in path else [("site", site_of(path)), ("file", path)]
+    meanings: list[tuple[Kind, str]] = [] if "/" in path else [("site", site_of(path))]
+    return meanings if meanings and re.search(SURE_DOMAIN, path) else [*meanings, ("file", path)]
 
 
 def _points_to(archive: EventArchive, site: Site, kind: Kind, spelled: str, people: pl.DataFrame) -> int | None:
@@ -82,13 +113,11 @@ def _points_to(archive: EventArchive, site: Site, kind: Kind, spelled: str, peop
             return person
     if kind == "mailbox" or (kind in ("file", "site") and _HOME.search(spelled)):
         return top
-    regular: int = people.top_k(1, by="days")["person"][0]
-    is_habit = people.select((pl.max("days") >= _HABIT_DAYS) & (2 * pl.max("days") > pl.sum("days"))).item()
     host = site_of(spelled.partition("/")[0])
     is_outside_site = (is_public_name(host) or _is_outside(host)) and Categories(site).of_site(host) != "internal"
     if is_outside_site and (kind == "site" or (kind == "file" and "/" in spelled and not _DOCUMENT.search(spelled))):
         return None
-    if is_habit:
+    if (regular := _regular_user(people)) is not None:
         return regular
     if kind == "address" and _is_outside(spelled):
         return None

@@ -51,7 +51,8 @@ class Technique(BaseModel):
     technique: str
     rules: list[str]  # the titles of those that the logs can fire
     behaviours: list[str]  # that the logs show, and the model weighs
-    missing: list[str]  # what keeps others from counting
+    unseen: list[str]  # the other rules and behaviours
+    missing: list[str]  # what those need
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -140,10 +141,13 @@ def coverage(rules: Sequence[Rule], logged: Logged) -> list[Technique]:
     """Return each technique of ATT&CK that a rule or a behaviour is about, with what such logs leave of those."""
     about = [(rule.hit.technique, "rules", rule.hit.title, why_never(rule, logged)) for rule in rules]
     about += [(one.technique, "behaviours", one.words, logged.lacks(one.name)) for one in BEHAVIOURS]
-    found = defaultdict[str, dict[str, set[str]]](lambda: {"rules": set(), "behaviours": set(), "missing": set()})
+    found = defaultdict[str, dict[str, set[str]]](
+        lambda: {key: set() for key in ("rules", "behaviours", "unseen", "missing")}
+    )
     for technique, kind, words, lacking in about:
         if technique:
-            found[technique]["missing" if lacking else kind].add(lacking or words)
+            found[technique]["unseen" if lacking else kind].add(words)
+            found[technique]["missing"].update([lacking] if lacking else [])
     return [
         Technique(technique=technique, **{kind: sorted(texts) for kind, texts in found[technique].items()})
         for technique in sorted(found)

@@ -22,8 +22,8 @@ from feditd.stream.vocabulary.behaviours import BEHAVIOURS, NUMBER
 
 MARKS = {
     "reason": "behind a finding",
-    "first_time": "first day of this behaviour",
-    "new_value": "new machine, address, site or recipient",
+    "first_time": "first time",
+    "new_value": "new to them",
     "off_hours": "outside their hours",
 }
 _REMEMBERING = [behaviour.number for behaviour in BEHAVIOURS if behaviour.remembers]
@@ -64,10 +64,15 @@ class Unusual(NamedTuple):
         levels = timeline.levels(spans, behaviours)
         is_first = ((levels >= 0).sum(axis=1) >= LEARNING_DAYS) & ~(levels > 0).any(axis=1)
         keys["first_time"] = cells.filter(is_first)["day", "behaviour"]
-        values = judged(values.filter(pl.col("behaviour").is_in(_REMEMBERING)))
+        # Their own machine is not new to them on the first day that they do something else on it.
+        values = values.filter(pl.col("behaviour").is_in(_REMEMBERING))
+        since = earlier.group_by("hash").agg(since=pl.min("day"))
+        values = judged(
+            values.join(since, on="hash", how="left").filter(pl.col("since").fill_null(pl.col("day")) >= pl.col("day"))
+        )
         spans = timeline.spans(values)
         unknown, _ = timeline.unknown_visits(values["behaviour"].to_numpy(), values["hash"].to_numpy(), spans)
-        new = values.filter(timeline.visits(values, spans)[0] + unknown == 0)
+        new = values.filter(unknown == 0)
         keys["new_value"] = new.select("day", "behaviour", second="first")
         return Unusual(keys)
 

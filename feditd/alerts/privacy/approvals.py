@@ -74,3 +74,9 @@ def end_requests(
 def is_revealed(connection: sa.Connection, person: int, to: str, now: float) -> bool:
     granted = sa.select(requests.c.id).filter_by(person=person, requester=to, response=None, state="approved")
     return connection.scalar(granted.where(requests.c.expires_at > now).limit(1)) is not None
+
+
+def ever_revealed(connection: sa.Connection, to: str) -> set[int]:
+    """Return the people for whom a second person has approved a reveal to someone, even if it has ended."""
+    theirs = sa.select(requests.c.person).filter_by(requester=to, response=None)
+    return set(connection.scalars(theirs.where(requests.c.decided_by.is_not(None), requests.c.state != "refused")))

@@ -21,6 +21,12 @@ arrivals = sa.Table(
     sa.Column("shipper", sa.String, primary_key=True),  # a topic, a folder, a pulled source, or a sender over HTTP
     sa.Column("last_at", sa.Double, nullable=False),
 )
+arriving_fields = sa.Table(
+    "arriving_fields",
+    metadata,
+    sa.Column("name", sa.String, primary_key=True),  # of a column that some event had filled
+    sa.Column("last_at", sa.Double, nullable=False),
+)
 
 _WRITTEN_EVERY_S = 60
 _KEPT_S = 30 * DAY_S
@@ -39,19 +45,21 @@ class Arrivals:
     def __init__(self, database: Database, clock: Callable[[], float]) -> None:
         self._database = database
         self._clock = clock
-        self._written: set[tuple[str, str]] = set()
+        self._written: set[tuple[str, str] | str] = set()
         self._written_since = -math.inf
 
-    def note(self, shipper: str, products: Iterable[str | None]) -> None:
-        """Writes once a minute for a shipper and product. Intake goes on if the database is down."""
+    def note(self, shipper: str, products: Iterable[str | None], filled: Iterable[str] = ()) -> None:
+        """Writes once a minute for each product and `filled` column. Intake goes on if the database is down."""
         now = self._clock()
         if now - self._written_since >= _WRITTEN_EVERY_S:
             self._written, self._written_since = set(), now
         seen = {((product or "")[:_MOST_CHARS], shipper[-_MOST_CHARS:]) for product in islice(products, _MOST_PRODUCTS)}
-        if due := sorted(seen - self._written):
-            self._written.update(due)
+        due, fields = sorted(seen - self._written), sorted({*filled} - self._written)
+        if due or fields:
+            self._written.update(due, fields)
             with suppress(UnavailableError), self._database.write() as connection:
                 upsert(connection, arrivals, [{"product": p, "shipper": s, "last_at": now} for p, s in due])
+                upsert(connection, arriving_fields, [{"name": name, "last_at": now} for name in fields])
 
 
 def read_arrivals(connection: sa.Connection, now: float) -> list[Arrival]:
@@ -66,6 +74,10 @@ def read_arrivals(connection: sa.Connection, now: float) -> list[Arrival]:
         )
         for product, shipper, at in sorted(latest)
     ]
+
+
+def read_arriving_fields(connection: sa.Connection, now: float) -> set[str]:
+    return set(connection.scalars(sa.select(arriving_fields.c.name).where(arriving_fields.c.last_at >= now - _KEPT_S)))
 
 
 def forget_arrivals(connection: sa.Connection, now: float) -> None:

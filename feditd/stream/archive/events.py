@@ -153,13 +153,11 @@ def in_portions(heads: Iterable[sa.Row[Any]]) -> Iterator[list[int]]:
     return ([head.id for head in some] for some in portions(heads, EVENTS_AT_ONCE))
 
 
-def opened_chunks(rows: Iterable[sa.Row[Any]], seals: Mapping[int, Seal]) -> Iterator[Chunk]:
+def opened_chunks(rows: Iterable[Sequence[Any]], seals: Mapping[int, Seal]) -> Iterator[Chunk]:
     """Leave out a damaged chunk, so that it keeps no other from being read or moved."""
-    for row in rows:
+    for _, person, day, events, behaviours, stored_at, format, data, *_ in rows:
         try:
-            if seal := seals.get(row.person):
-                yield Chunk(
-                    row.person, row.day, row.events, row.behaviours, row.stored_at, row.format, seal.open(row.data)
-                )
+            if seal := seals.get(person):
+                yield Chunk(person, day, events, behaviours, stored_at, format, seal.open(data))
         except BrokenSealError:
-            log.error("%d archived events are damaged, and cannot be read", row.events)
+            log.error("%d archived events are damaged, and cannot be read", events)

@@ -3,7 +3,7 @@
 import hmac
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple, cast, get_args
 
@@ -33,7 +33,8 @@ _SCHEME = r"^[a-z]+://(?:[^/?#@]*@)?(?:www\.)?|^www\."
 _BROWSING, _TRANSFERS = ("web_visit", "paste"), ("upload", "download")
 _DOMAIN = r"^[\w-]+(?:\.[\w-]+)+(?::\d+)?"
 # A transfer's target may be a site or a file. With nothing after it, only its ending tells which.
-_SURE_DOMAIN = rf"{_DOMAIN}/|\.(?:com|net|org|edu|gov|info|io|ai|uk|de|fr|nz|example)(?::\d+)?$"
+SURE_DOMAIN = rf"{_DOMAIN}/|\.(?:com|net|org|edu|gov|info|io|ai|uk|de|fr|nz|example)(?::\d+)?$"
+_PATH, _VALUE = pl.col("path"), pl.col("value")
 _MOST_LABELS = 5  # of the domains above a site that count as touched too
 
 
@@ -127,36 +128,47 @@ def touched(events: pl.DataFrame, kinds: Sequence[Kind] = KINDS) -> dict[Kind, p
         if kind in NAMED_KINDS
     }
     if len(found) < len(kinds):
-        found |= _targets(rows)
+        paths, mailboxes = _paths(rows), _mailboxes(rows)
+        readers: dict[Kind, Callable[[], pl.DataFrame]] = {
+            "site": lambda: _sites(paths, mailboxes),
+            "mailbox": lambda: mailboxes,
+            "file": lambda: _files(paths),
+        }
+        found |= {kind: read() for kind, read in readers.items() if kind in kinds}
     return {kind: found[kind] for kind in kinds}
 
 
-def _targets(rows: pl.DataFrame) -> dict[Kind, pl.DataFrame]:
-    action, target, path, value = pl.col("action"), pl.col("target"), pl.col("path"), pl.col("value")
-    is_mail = action == "mail_send"
-    listed = pl.concat(
-        rows.filter(test).select("row", value=text) for test, text in ((is_mail, target), (True, "grantee"))
+def _mailboxes(rows: pl.DataFrame) -> pl.DataFrame:
+    recipients = rows.filter(action="mail_send").select("row", value="target")
+    listed = recipients.vstack(rows.select("row", value="grantee")).drop_nulls()
+    return (
+        listed.with_columns(_VALUE.str.to_lowercase().str.extract_all(MAILBOX), own=True).explode("value").drop_nulls()
     )
-    mailboxes = listed.drop_nulls().with_columns(value.str.to_lowercase().str.extract_all(MAILBOX), own=True)
-    mailboxes = mailboxes.explode("value").drop_nulls()
 
-    paths = rows.filter(~is_mail, target.is_not_null()).with_columns(path=spelled_path(target))
+
+def _paths(rows: pl.DataFrame) -> pl.DataFrame:
+    """Return the `path` of each target that is no list of recipients, and the `site` of each web address."""
+    action, target = pl.col("action"), pl.col("target")
+    paths = rows.select("row", action, target).filter(action != "mail_send", target.is_not_null())
     is_web = action.is_in(_BROWSING) | target.str.contains("://", literal=True)
-    is_web |= action.is_in(_TRANSFERS) & path.str.contains(_SURE_DOMAIN)
-    paths = paths.with_columns(site=pl.when(is_web).then(path.str.split("/").list.first()))
-    files = paths.filter(path.ne_missing(pl.col("site")), path != "")
-    named = files.filter(~action.is_in(_BROWSING), path.str.contains("/", literal=True))
-    names = path.str.split("?").list.first().str.split("/").list.last()
+    is_web |= action.is_in(_TRANSFERS) & _PATH.str.contains(SURE_DOMAIN)
+    site = pl.when(is_web).then(_PATH.str.split("/").list.first())
+    return paths.with_columns(path=spelled_path(target)).with_columns(site=site)
 
+
+def _sites(paths: pl.DataFrame, mailboxes: pl.DataFrame) -> pl.DataFrame:
     hosts = paths.select("row", value="site", own=True).drop_nulls()
-    hosts = hosts.vstack(mailboxes.with_columns(value.str.split("@").list.last(), own=False))
+    hosts = hosts.vstack(mailboxes.with_columns(_VALUE.str.split("@").list.last(), own=False))
     sites = hosts.with_columns(value=each_distinct(hosts["value"], _with_parents, pl.List(pl.String)))
-    sites = sites.with_columns(first=value.list.first()).explode("value").drop_nulls()
-    return {
-        "mailbox": mailboxes,
-        "site": sites.select("row", "value", own=pl.col("own") & (value == pl.col("first"))),
-        "file": files.select("row", value=path, own=True).vstack(named.select("row", value=names, own=False)),
-    }
+    sites = sites.with_columns(first=_VALUE.list.first()).explode("value").drop_nulls()
+    return sites.select("row", "value", own=pl.col("own") & (pl.col("first") == _VALUE))
+
+
+def _files(paths: pl.DataFrame) -> pl.DataFrame:
+    files = paths.filter(_PATH.ne_missing(pl.col("site")), _PATH != "")
+    named = files.filter(~pl.col("action").is_in(_BROWSING), _PATH.str.contains("/", literal=True))
+    names = _PATH.str.split("?").list.first().str.split("/").list.last()
+    return files.select("row", value=_PATH, own=True).vstack(named.select("row", value=names, own=False))
 
 
 def site_of(host: str) -> str:

@@ -1,5 +1,7 @@
 """The console in Chromium, on a cluster with two replicas of the API."""
 
+import json
+import zipfile
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +11,8 @@ from feditd.service.runtime import open_existing
 from feditd.service.web.auth.accounts import add_account
 from tests.harness import KEY, Cluster
 from tests.logs import event, night_leak, office_weeks
-from tests.service.web.browser import click, enter, give_reason, press, refresh, visit
+from tests.service.web.browser import click, enter, follow, give_reason, press, refresh, visit
+from tests.service.web.cases import intrusion, theft
 from tests.service.web.site import PASSWORD
 
 
@@ -78,3 +81,44 @@ def test_two_analysts_and_an_officer_work_on_one_incident(cluster_shift, tabs):
     expect(lee.locator("#history")).to_contain_text("reopened the incident for a finding on 2026-03-03")
     visit(lee, "/health")
     expect(lee.get_by_role("row", name="endpoint agent")).to_contain_text("http 127.0.0.1")
+
+
+def test_an_investigation_across_shards(cluster_shift, tabs):
+    service, others = cluster_shift.service, [f"colleague{n}" for n in range(8)]
+    service.send(
+        [*office_weeks("bo.chen"), *(one for user in others for one in theft(user, 9, "2026-02-26"))], backfill=True
+    )
+    service.send([*theft("bo.chen"), *night_leak("bo.chen"), *intrusion("bo.chen", *others)])
+    service.settle()
+    page = signed_in(tabs, cluster_shift.replica, "lee")
+
+    follow(page, "Trials")
+    page.get_by_label("Rule, as in").fill('behaviours = ["download"]\nwhen = "events > 800"')
+    click(page, "Try the rule")
+    expect(page.locator("#hits tbody tr")).to_have_count(1)
+    follow(page, "INC-")
+    expect(page.locator("#reasons li", has_text="Downloaded files")).to_contain_text(
+        "Colleagues: most do this, 9 a day"
+    )
+    give_reason(page, "x", "For HR.")
+    with page.expect_download() as download:
+        click(page, "Download")
+    with zipfile.ZipFile(download.value.path()) as files:
+        assert json.loads(files.read("incident.json"))["totals_by_behaviour"]["download"]["files"] == 802
+    follow(page, "Timeline")
+    expect(page.locator("#events")).to_contain_text("802 downloads from 3 libraries, 2.1 GB, 14:02 to 14:51")
+    with page.expect_navigation():
+        page.get_by_title("Who else touched this address?").click()
+    expect(page.locator("#pivot")).to_contain_text("9 people, 9 events")
+
+    with page.expect_navigation():
+        page.locator("tbody tr", has_not_text="critical").get_by_role("link").first.click()
+    number = page.request.post(
+        f"{cluster_shift.replica.url}/api/v1/incidents",
+        data={"person": page.url.rpartition("/")[2], "reason": "The same address."},
+        headers={"X-CSRF-Token": page.locator("meta[name=csrf]").get_attribute("content")},
+    ).json()["id"]
+    visit(page, f"/incidents/{number}")
+    expect(page.locator("#history")).to_contain_text("lee referred them")
+    follow(page, "Report")
+    expect(page.locator("#severities")).to_contain_text("Opened by a referral: 1")

@@ -82,7 +82,7 @@ def test_a_typed_value_needs_a_reason_and_a_second_person_if_it_points_to_one(si
             answer = ask(analyst, *asked, **dates)
             assert (asked, answer.status_code, "P-" in answer.text) == (asked, 403, False)
     assert analyst.post("pivots", json={"field": "address", "value": ATTACKER}).status_code == 400
-    assert analyst.get("/pivots", params={"value": "lt-204"}).status_code == 404
+    assert analyst.get("/pivots", params={"value": "lt-204"}).status_code == 400
     assert analyst.get(f"people/{site.pseudonym('cy')}/events", params={"touching": "lt-204"}).status_code == 422
     assert sum(one["state"] == "pending" for one in analyst.read("pivots/requests")) == len(personal)
     stored = str(site.rows(audit)) + str(site.rows(pivot_requests))
@@ -127,6 +127,25 @@ def test_a_value_that_comes_to_point_to_one_person_is_refused_from_then_on(site)
     site.send([event("cy", f"{DAY} 13:00", host="lt-999")])
 
     assert analyst.get(f"/pivots/{number}").status_code == 403
+
+
+def test_a_reveal_of_one_person_does_not_unmask_the_owner_of_a_machine_that_they_used(site, browse):
+    analyst, officer, bo = site.hire("sam"), site.hire("kim", "privacy_officer"), site.pseudonym("bo")
+    borrowed = {"field": "host", "value": analyst.read(f"people/{bo}/events")[-1]["pivots"][0]}
+    assert len(analyst.do("POST", "pivots", **borrowed).json()) == 2
+    analyst.do("POST", f"incidents/{site.flag('bo')}/reveal", **WHY)
+    officer.do("POST", "requests/1/decision", approve=True)
+    site.now += 9 * 3600
+
+    assert analyst.post("pivots", json=borrowed | {"since": DAY}).status_code == 403
+    page = browse(analyst, f"/pivots?value={borrowed['value']}")
+    assert site.pseudonym("ana.silva") not in page.content()
+    page.get_by_label("Reason").fill("Whose machine was it?")
+    photograph(page, "pivot-borrowed")
+    click(page, "Request")
+    officer.do("POST", "pivots/requests/1/decision", approve=True)
+    page.reload()
+    expect(page.locator("#pivot")).to_contain_text(site.pseudonym("ana.silva"))
 
 
 def test_typed_pivots_are_erased_with_their_person_and_expire(site):

@@ -46,6 +46,7 @@ def test_the_report_counts_a_period_as_it_was_and_leaves_out_ones_own_case(open_
         ("the model", 1, 0, 0),
     ]
     assert (techniques["T1567"]["is_covered"], techniques["T1052.001"]["is_covered"]) == (True, False)
+    assert "no event has the field address" in techniques["T1078"]["missing"]
     assert "no device events" in techniques["T1052.001"]["missing"]
     assert console.session("lee").read("report", **PERIOD)["outcomes"]["confirmed"] == 2
     assert analyst.read("report", since="2027-01-29")["outcomes"]["inconclusive"] == 1

@@ -37,7 +37,7 @@ def test_bursts_are_folded_and_the_unusual_is_marked(console):
         ("09:00:00", ["new_value"]),
         ("14:02:00", {"reason": 802, "first_time": 802}),
     ]
-    assert "off_hours" in monday[-1]["unusual"]
+    assert [one["unusual"] for one in monday[-3::2]] == [["off_hours"], ["first_time", "new_value", "off_hours"]]
     assert [one["unusual"] for one in friday] == [[]] * 8
     assert analyst.read(path, unusual=True)["entries"] == monday
     assert analyst.read(path, behaviour="download")["entries"] == [monday[1]]

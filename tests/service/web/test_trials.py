@@ -1,6 +1,9 @@
 """Trials of rules and sensitivities, which must give what adopting them gives."""
 
+import itertools
+import random
 import tomllib
+from datetime import datetime, timedelta
 
 import pytest
 import sqlalchemy as sa
@@ -14,7 +17,6 @@ from feditd.alerts.rules.day_columns import MEASURED
 from feditd.config import Site
 from feditd.dates import to_date
 from feditd.errors import InputError
-from feditd.simulator import Plan, simulate
 from feditd.storage.audit import audit
 from feditd.stream.archive.events import chunks
 from feditd.stream.identity.pseudonyms import pseudonym
@@ -27,12 +29,22 @@ from tests.service.web.site import WHY
 
 RULES = {
     "busy": 'when = "file_read > 2 * file_read_usual OR (logon_off_hours > 0 AND NOT learning) OR upload_first"',
-    "large": 'event = "size > 300000 AND hour < 12"',
-    "several": 'behaviours = ["upload", "mail_outside"]\nwhen = "events >= 2 AND weekday < 4"',
-    "rare": 'behaviours = ["mail_personal", "upload"]\nwhen = "earlier_days BETWEEN 1 AND 3"',
-    "novel": 'behaviours = ["web_visit"]\nwhen = "target_new AND target_distinct > 5"',
+    "large": 'event = "size > 900 AND hour < 12"',
+    "several": 'behaviours = ["upload", "share"]\nwhen = "events >= 2 AND weekday < 4"',
+    "rare": 'behaviours = ["share"]\nwhen = "earlier_days BETWEEN 5 AND 8"',
+    "seldom": 'event = "size > 950"\nwhen = "earlier_days < 6"',
+    "novel": 'behaviours = ["upload"]\nwhen = "target_new"',
     "elsewhere": 'behaviours = ["logon", "network_logon"]\nevent = "address IS NOT NULL"\nwhen = "address_days < 2"',
 }
+
+
+def six_weeks():
+    chance = random.Random(3)
+    for day, user, _ in itertools.product(range(42), ("ana", "bo", "cy", "di"), range(7)):
+        at = datetime(2026, 1, 5) + timedelta(day, hours=min(max(chance.gauss(12, 3), 0), 23))
+        (action,) = chance.choices(["logon", "file_read", "upload", "share"], [5, 10, 3, 1])
+        fields = {"target": f"docs/{chance.randrange(90)}.txt", "address": f"192.0.2.{chance.randrange(20)}"}
+        yield event(user, f"{at:%Y-%m-%d %H:%M}", action, size=chance.randrange(1000), **fields)
 
 
 def tried(client, rule, **more):
@@ -40,16 +52,14 @@ def tried(client, rule, **more):
 
 
 def test_a_trial_gives_the_findings_that_the_rule_or_the_sensitivity_then_gives(open_console, tmp_path, starter):
-    company = simulate(Plan(seed=77, people=6, days=42, insiders=0.4, volume=0.4))
-    keys = company.site.model_dump(exclude_defaults=True) | {"privacy": {"second_person": False}}
-    console, split = open_console(**keys), company.events["time"].quantile(0.9)
-    console.send(company.events.filter(company.events["time"] < split), live=False)
+    events, console = list(six_weeks()), open_console(privacy={"second_person": False})
+    console.send(events[:1000], live=False)
     checkpoint(console)
-    console.send(company.events.filter(company.events["time"] >= split))
+    console.send(events[1000:])
     console.settle()
     rules = {name: tomllib.loads(text) for name, text in RULES.items()}
-    adopted = SteppedSite(tmp_path / "adopted", starter, Site.model_validate(keys | {"rules": rules}))
-    adopted.send(company.events, live=False)
+    adopted = SteppedSite(tmp_path / "adopted", starter, Site(rules=rules))
+    adopted.send(events, live=False)
     found, analyst = adopted.findings(), console.hire("sam")
     names = {row.person: adopted.runtime.people.name(row.person) for row in found}
     adopted.close()
@@ -57,7 +67,9 @@ def test_a_trial_gives_the_findings_that_the_rule_or_the_sensitivity_then_gives(
     for name, text in RULES.items():
         trial = tried(analyst, text)
         days = {
-            (console.pseudonym(names[row.person]), str(to_date(row.day))) for row in found if name in str(row.rules)
+            (console.pseudonym(names[row.person]), str(to_date(row.day)))
+            for row in found
+            if any(hit["name"] == name for hit in row.rules)
         }
         expected = {(subject, day) for subject, day in days if day >= trial["since"]}
         assert (name, {(hit["subject"], hit["day"]) for hit in trial["hits"]}) == (name, expected)

@@ -96,7 +96,9 @@ def find_request(context: RequestContext, id: int) -> PivotRequest:
 
 def require_approval(context: RequestContext, request: PivotRequest | None, why: str) -> None:
     if context.runtime.site.privacy.second_person and not (request and request.state == "approved"):
-        waiting = f"; request {request.id} is waiting" if request and request.state == "pending" else ""
+        waiting = (
+            f"; request {request.id} is waiting" if request and request.state == "pending" else "; ask with a reason"
+        )
         raise HTTPException(403, f"{why}, so a privacy officer must approve{waiting}")
 
 

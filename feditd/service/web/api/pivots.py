@@ -7,6 +7,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, StringConstraints
 
 from feditd.alerts.investigation.pivots import Field, Found, search_masked, search_typed
+from feditd.alerts.privacy.approvals import ever_revealed
 from feditd.dates import to_date
 from feditd.errors import InputError
 from feditd.service.web.api.fields import Body, Dates, Reader, Why, Writer
@@ -46,24 +47,30 @@ def pivot(context: Reader, given: Pivoting) -> list[Toucher]:
     Typed text needs a reason. If it points to one person, the answer is 403 and a request goes to the privacy
     officers. Send the same again once one has approved it.
     """
-    runtime = context.runtime
-    if found := search_masked(runtime.events, given.value, *given.days):
-        request = _record(context, given.field, given.value, given.reason, found) if given.reason else None
-    elif given.reason:
-        found = search_typed(runtime.events, runtime.site, given.field, given.value, *given.days)
-        request = _record(context, given.field, given.value, given.reason, found)
-    else:
-        raise InputError("reason: a typed value needs one")
+    found = search(context, given.field if given.reason else None, given.value, *given.days)
+    request = _record(context, given.field, given.value, given.reason, found) if given.reason else None
     return show_people(context, found, request)
 
 
 @router.post("/requests", status_code=201)
 def request_pivot(context: Writer, given: Typed) -> PivotRequest:
     """Record a typed pivot without running it. Its `state` is `pending` if it needs a second person."""
+    return _record(
+        context, given.field, given.value, given.reason, search(context, given.field, given.value, 0, LAST_DAY)
+    )
+
+
+def search(context: RequestContext, field: Field | None, value: str, first: int, last: int) -> Found:
+    """Without a `field`, the value must be a masked one."""
     runtime = context.runtime
-    found = search_masked(runtime.events, given.value, 0, LAST_DAY)
-    found = found or search_typed(runtime.events, runtime.site, given.field, given.value, 0, LAST_DAY)
-    return _record(context, given.field, given.value, given.reason, found)
+    with runtime.database.read() as connection:
+        revealed = ever_revealed(connection, context.caller.name)
+    merged = runtime.people.erased_or_merged()
+    if found := search_masked(runtime.events, value, first, last, {merged.get(one) or one for one in revealed}):
+        return found
+    if field is None:
+        raise InputError("reason: a typed value needs one")
+    return search_typed(runtime.events, runtime.site, field, value, first, last)
 
 
 def show_people(context: RequestContext, found: Found, request: PivotRequest | None) -> list[Toucher]:

@@ -17,7 +17,7 @@ from feditd.alerts.investigation.report import (
 )
 from feditd.alerts.rules.coverage import Logged
 from feditd.errors import InputError
-from feditd.service.monitoring.arrivals import read_arrivals
+from feditd.service.monitoring.arrivals import read_arrivals, read_arriving_fields
 from feditd.service.web.api.fields import Dates, Reader
 from feditd.stream.state.shard import last_heard
 from feditd.stream.vocabulary.behaviours import SOURCES
@@ -47,8 +47,9 @@ def get_report(context: Reader, wanted: Annotated[Dates, Query()]) -> Report:
     with runtime.database.read() as connection:
         figures = incident_figures(connection, since, until, site.timezone, hidden)
         yields, arrivals = rule_yields(connection, since, until, hidden), read_arrivals(connection, context.now)
+        fields = read_arriving_fields(connection, context.now)
     heard = last_heard(runtime.shards, context.now)
     sources = [name for name in SOURCES if name in heard and heard[name] >= max(heard.values()) - _USUAL.days]
-    logged = Logged(sources, {arrival.product for arrival in arrivals}, has_directory=site.directory is not None)
+    logged = Logged(sources, {arrival.product for arrival in arrivals}, fields, site.directory is not None)
     covered = coverage(Rules(site.rules).rules, logged)
     return Report(**dict(figures), since=since, until=until, rules=yields, sources=sources, coverage=covered)

@@ -10,7 +10,7 @@ from fastapi.responses import PlainTextResponse, RedirectResponse
 
 from feditd.alerts.findings.scores import scores
 from feditd.alerts.incidents.incidents import incidents
-from feditd.alerts.investigation.pivots import Found, search_masked, search_typed
+from feditd.alerts.investigation.pivots import Found
 from feditd.alerts.investigation.trial_rules import as_toml
 from feditd.alerts.investigation.unusual import Unusual
 from feditd.alerts.subjects import normal_subject, parse_subject
@@ -68,8 +68,9 @@ def pivots_page(request: Request, context: Reader, wanted: Annotated[PivotPage, 
     if not wanted.value:
         asked = pivot_requests.list_pivot_requests(context, _ROWS, wanted.offset, trials=False)
         return render(request, "pivots.html", pivot_requests=asked, offset=wanted.offset)
-    if (found := search_masked(context.runtime.events, wanted.value, *wanted.days)) is None:
-        raise HTTPException(404, "no event has that value; a typed one needs the form under Pivots")
+    found = pivots.search(context, None, wanted.value, *wanted.days)
+    if found.points_to is not None and context.runtime.site.privacy.second_person:
+        return render(request, "pivot.html", asked=None, found=None, handle=found.value)
     return _pivot_page(request, context, wanted, found, None)
 
 
@@ -80,14 +81,12 @@ def get_pivot_stamp(context: Reader, id: Number) -> str:
 
 @router.get("/pivots/{id}")
 def typed_pivot_page(request: Request, context: Reader, id: Number, wanted: Annotated[PivotPage, Query()]) -> Response:
-    runtime, asked = context.runtime, pivot_requests.find_request(context, id)
+    asked = pivot_requests.find_request(context, id)
     if asked.field == "rule":
         return RedirectResponse(f"/trials/{id}", 303)
     if not pivot_requests.may_run(context, asked):
         return render(request, "pivot.html", asked=asked, found=None)
-    found = search_masked(runtime.events, asked.value, *wanted.days)
-    found = found or search_typed(runtime.events, runtime.site, asked.field, asked.value, *wanted.days)
-    return _pivot_page(request, context, wanted, found, asked)
+    return _pivot_page(request, context, wanted, pivots.search(context, asked.field, asked.value, *wanted.days), asked)
 
 
 @router.get("/trials")
