@@ -4,6 +4,9 @@ import polars as pl
 
 from feditd.errors import InputError
 
+# A cast or a pattern that fails on some values would hold up every event of their batch, so it must fail on these.
+_AWKWARD: dict[object, list[object]] = {pl.String(): ["(", ""], pl.Int64(): [1 << 62, 0]}
+
 
 def compile_sql(key: str, text: str, schema: pl.Schema, each: str) -> pl.Expr:
     """Return a test of the rows of `schema`. Raises `InputError`, in which `each` says what a row is."""
@@ -12,8 +15,7 @@ def compile_sql(key: str, text: str, schema: pl.Schema, each: str) -> pl.Expr:
         columns = {*test.meta.root_names(), schema.names()[0]}
         if unknown := columns - schema.keys():
             raise InputError(f"{key}: there is no column {min(unknown)!r}")
-        # Texts are filled in, since a pattern is not even read while there are only nulls.
-        rows = pl.DataFrame([pl.Series(c, [" " if schema[c] == pl.String else None] * 2, schema[c]) for c in columns])
+        rows = pl.DataFrame([pl.Series(name, _AWKWARD.get(schema[name], [None] * 2), schema[name]) for name in columns])
         tried = rows.select(test)
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{key}: {str(error).splitlines()[0]}") from None
