@@ -18,6 +18,7 @@ from feditd.stream.baselines.peers import Peers, SiteCounts, add_site_counts, co
 from feditd.stream.days.classifier import CLASSIFIED, LOGGED, Classifier, first_deliveries
 from feditd.stream.days.days import Days
 from feditd.stream.days.evidence import FIELDS
+from feditd.stream.events import EVENT_FIELDS
 from feditd.stream.identity.resolver import Identities
 from feditd.stream.rules.spilled import SpilledMatches
 from feditd.stream.state.records import person_frame
@@ -28,7 +29,7 @@ _EVENTS_IN_A_SHARE = 500_000
 
 @dataclass(frozen=True)
 class Share:
-    """The whole history of some of the people."""
+    """The whole history of some of the people. A field that none of the events has may be of the type `Null`."""
 
     classified: pl.DataFrame
     days: Days
@@ -94,12 +95,13 @@ class Corpus:
             if events is not None and events.height:
                 classified, accounts = self._classifier.classify(events)
                 self.matches.note_addresses(classified)
-                waiting.append(classified.select(self._columns, bucket=(pl.col("person") % _BUCKETS).cast(pl.UInt8)))
+                kept = classified.select(self._columns, bucket=(pl.col("person") % _BUCKETS).cast(pl.UInt8))
+                waiting.append(_without_empty_text(kept))
                 for user, person in accounts.iter_rows():
                     if (known := self.accounts.setdefault(person, user)) != user:
                         self.accounts[person] = min(known, user, key=self._preference)
             if waiting and (events is None or sum(map(len, waiting)) >= _EVENTS_IN_A_SHARE):
-                run, waiting = pl.concat(waiting).sort("bucket", maintain_order=True), []
+                run, waiting = pl.concat(waiting, how="vertical_relaxed").sort("bucket", maintain_order=True), []
                 sizes.update(dict(run["bucket"].value_counts().iter_rows()))
                 self._runs.append(Path(self._temporary.name, f"{len(self._runs)}.run"))
                 run.write_parquet(self._runs[-1], compression="lz4", row_group_size=16_384)
@@ -111,7 +113,8 @@ class Corpus:
     def _fold(self, buckets: range) -> tuple[Path, dict[str, int], dict[int, SiteCounts]]:
         """Write a share. Return where, how often each action was in it, and its part of the site counts."""
         theirs = pl.col("bucket").is_between(buckets[0], buckets[-1])
-        classified = first_deliveries(pl.scan_parquet(self._runs, glob=False).filter(theirs).collect().rechunk())
+        runs = (pl.scan_parquet(run, glob=False).filter(theirs) for run in self._runs)
+        classified = first_deliveries(pl.concat(runs, how="vertical_relaxed").collect().rechunk())
         stem = Path(self._temporary.name, str(buckets[0]))
         self.matches.write(stem, classified)
         days = Days.fold(classified)
@@ -122,6 +125,12 @@ class Corpus:
         ):
             rows.write_ipc(stem.with_suffix(kind), compression="lz4")
         return stem, dict(classified["action"].value_counts().iter_rows()), count_site(days)
+
+
+def _without_empty_text(events: pl.DataFrame) -> pl.DataFrame:
+    """Give the type `Null` to the newer fields that no event has. As text, each would take 16 bytes an event."""
+    empty = (one.name for one in EVENT_FIELDS if one.since > 1 and one.name in events and not events[one.name].count())
+    return events.with_columns(pl.lit(None).alias(name) for name in empty)
 
 
 def _shares_of(sizes: Counter[int]) -> Iterator[range]:

@@ -63,7 +63,8 @@ class DayEvents:
 
 
 def in_time_order(events: pl.DataFrame) -> pl.DataFrame:
-    return events.sort("day", *_ORDER.values())
+    typed = events.cast({name: LOGGED[name] for name in FIELDS})  # a hash depends on the type, even of a null
+    return typed.sort("day", *_ORDER.values())
 
 
 def dates_of(rows: pl.DataFrame) -> tuple[int, int]:

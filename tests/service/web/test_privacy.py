@@ -73,6 +73,19 @@ def test_a_refused_reveal_shows_nothing_and_a_lone_analyst_needs_nobody(console)
 )
 def test_masked_events_never_hold_the_name(name, target, action):
     logged = {"time": "10:00:00", "action": action, "id": name, "host": f"pc-{name}", "address": "192.0.2.7"}
+    others = (
+        "operation",
+        "country",
+        "coordinates",
+        "network",
+        "device",
+        "client",
+        "risk",
+        "label",
+        "detail",
+        "user_domain",
+    )
+    logged |= dict.fromkeys(others, name) | {"grantee": f"{name}@{name}.example"}
     masked = repr(
         mask(logged | {"target": target.format(name.upper())}, name, ValueHasher(bytes(32), b"secret"))
     ).lower()
