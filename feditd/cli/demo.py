@@ -105,10 +105,12 @@ def _show_new(api: "httpx.Client", shown: set[str], truth: dict[tuple[str, str],
     for finding in reversed(api.get("/findings", params={"limit": 1000}).json()):
         if finding["id"] not in shown and not finding["backfill"]:
             shown.add(finding["id"])
-            staged = truth.get((finding["person"], finding["day"]), "nothing; this is a false flag").replace("_", " ")
-            out.print(
-                f"{finding['day']}  {finding['person']}  {finding['score']:.4f}  (staged: {staged})", style="bold"
-            )
+            if finding["kind"] == "address":
+                out.print(f"{finding['day']}  {finding['subject']}  (an address)", style="bold")
+            else:
+                staged = truth.get((finding["person"], finding["day"]), "nothing; this is a false flag")
+                heading = f"{finding['day']}  {finding['person']}  {finding['score']:.4f}"
+                out.print(f"{heading}  (staged: {staged.replace('_', ' ')})", style="bold")
             for rule in finding["rules"]:
                 out.print(f"    Rule: {rule['title']}")
             for reason in finding["reasons"]:
