@@ -15,9 +15,7 @@ def test_rules_alone_catch_most_stories_and_no_twin(starter, tmp_path):
     stories = write_company(tmp_path, seed=2, others=0, weeks=5)
     site = load_site(tmp_path / "site.toml")
     events = pl.concat(batch.events for batch in Logs([tmp_path / "logs"], site).batches())
-    # This rule of days also holds if someone's first mailbox rule falls on a day when their phone had a new address.
-    found = {key for key, rules in scanned(events, starter, site).items() if rules != {"mailbox_takeover"}}
-    found = {(subject.removesuffix(f"@{DOMAIN}"), day) for subject, day in found}
+    found = {(subject.removesuffix(f"@{DOMAIN}"), day) for subject, day in scanned(events, starter, site)}
     raised = {story.name for story in stories if (story.user, str(story.day)) in found}
 
     assert raised & TWINS.keys() == set()

@@ -2,17 +2,21 @@
 
 import random
 from collections import Counter
+from datetime import date
 
 import pytest
+from msgspec.structs import replace
 
 from feditd.alerts.feeds.notices import Notice
 from feditd.alerts.feeds.outbox import outbox
+from feditd.alerts.findings.scores import request_rescore
 from feditd.alerts.findings.uses import use_totals, uses
 from feditd.config import Site
 from feditd.config.alerts import RuleSettings
-from feditd.dates import to_date
+from feditd.dates import to_date, to_day
 from feditd.service.admin.rebuild import begin_rebuild
 from feditd.service.monitoring.status import read_status
+from feditd.stream.state.records import decode_day, encode, hot_key
 from tests import sign_ins
 from tests.harness import Cluster
 from tests.logs import event
@@ -191,3 +195,18 @@ def test_a_second_grave_act_after_a_verdict_reopens_the_incident(site):
     grant("15:00")
 
     assert analyst.listed(view="all")[0]["status"] == "open"
+
+
+def test_a_takeover_that_the_first_release_found_outlasts_a_new_score(site):
+    usual = [sign_in("ana", f"2026-01-{day:02} 09:00") for day in range(5, 20)]
+    site.send(
+        [*usual, sign_in("ana", f"{DAY} 09:00", address="203.0.113.9"), event("ana", f"{DAY} 09:05", "mailbox_rule")]
+    )
+    assert fired(site) == {("ana", DAY): {"mailbox_takeover"}}
+    key, shard = (site.person("ana"), to_day(date.fromisoformat(DAY))), site.runtime.shards[0]
+    as_then = replace(decode_day(shard.fetch([key])[0]), matches=b"", field_values=b"", vocabulary=1)
+    shard.state.commit(0, shard.progress().revision >> 32, {"days": {hot_key(key): encode(as_then)}})
+    with site.runtime.database.write() as connection:
+        request_rescore(connection, key[0], key[1], key[1])
+
+    assert fired(site) == {("ana", DAY): {"mailbox_takeover"}}

@@ -37,6 +37,7 @@ from feditd.stream.vocabulary.behaviours import BEHAVIOURS
 
 # So much of a behaviour is always a reason, though it may add nothing to a score that is already at its highest.
 _BULK_EVENTS, _BULK_TIMES_USUAL = 50, 10
+_MATCHES_SINCE = 2  # the first vocabulary whose days hold matches of rules on events
 
 
 @dataclass(frozen=True)
@@ -90,8 +91,11 @@ class Policy:
             cause, was_backfill = pending[key[0]], key in stored and stored[key]["backfill"]
             is_live = day["live"] and (cause.has_new_events(key[1]) or not (cause.rebuilt or was_backfill))
             row |= {"kind": account_kind(key[0]).name, "backfill": not is_live} | _counted(shown)
-            if key in why or key in hits:
-                row |= _described(day, inputs[key], shown, why.get(key, []), hits.get(key, []))
+            rules = hits.get(key, [])
+            if key in stored and day["vocabulary"] < _MATCHES_SINCE:
+                rules = [*rules, *self._held_before(stored[key], rules)]
+            if key in why or rules:
+                row |= _described(day, inputs[key], shown, why.get(key, []), rules)
             changes.append((stored.get(key), row))
             if cause.relabelled and not cause.has_new_events(key[1]):
                 relabelled.add(finding_id(*key))
@@ -145,6 +149,11 @@ class Policy:
         gone = connection.execute(sa.select(findings).where(sa.tuple_(findings.c.person, findings.c.day).in_(keys)))
         changes = [(dict(row), {"person": row["person"], "backfill": True}) for row in gone.mappings()]
         self.record(connection, changes, now)
+
+    def _held_before(self, before: Row, rules: Sequence[Rule]) -> list[Rule]:
+        """A day that was counted without matches cannot disprove a rule on events that held for it."""
+        names = _rule_names(before) - {rule.hit.name for rule in rules} if before["status"] != "cleared" else set()
+        return [rule for rule in self.rules.rules if rule.condition and rule.hit.name in names]
 
     def _update(
         self, before: Row | None, change: Row, exceptions: Sequence[sa.Row[Any]], earlier: Sequence[Row], now: float

@@ -7,8 +7,9 @@ import polars as pl
 from feditd.alerts.rules.history import History
 from feditd.alerts.rules.sharing import SHARED_FIELDS, SHARING
 from feditd.alerts.rules.travel import travel_kmh
+from feditd.stream.columnar.grouping import find
 from feditd.stream.days.days import KEY
-from feditd.stream.rules.conditions import FAILED_SIGN_IN
+from feditd.stream.rules.conditions import FAILED_SIGN_IN, SIGN_IN
 from feditd.stream.rules.matches import COMPARED
 from feditd.stream.vocabulary.behaviours import NUMBER
 
@@ -20,14 +21,17 @@ OF_FIELD = (
     {name + ending: name for name in COMPARED for ending in _PER_FIELD}
     | {f"{name}_{ending}": name for name in SHARED_FIELDS for ending in SHARING}
     | {"travel_kmh": "country", "failures": "address", "failures_per_hour": "address"}
+    | {"address_of_own_device": "address"}
 )
 EVENT_COLUMNS = pl.Schema(
     {name + ending: dtype for name in COMPARED for ending, dtype in _PER_FIELD.items()}
     | {f"{name}_{ending}": dtype for name in SHARED_FIELDS for ending, dtype in SHARING.items()}
     | dict.fromkeys(("events", "earlier_days", "idle_days", "failures"), pl.Int64())
     | dict.fromkeys(("travel_kmh", "failures_per_hour"), pl.Float64())
+    | {"address_of_own_device": pl.Boolean()}
 )
-FROM_HISTORY = {"earlier_days", "idle_days", "travel_kmh", *(n + end for n in COMPARED for end in ("_days", "_new"))}
+FROM_HISTORY = {"earlier_days", "idle_days", "travel_kmh", "address_of_own_device"}
+FROM_HISTORY |= {name + ending for name in COMPARED for ending in ("_days", "_new")}
 _OF_DAY = [*KEY, "condition"]
 _SHORTEST_S = 60
 
@@ -71,6 +75,10 @@ def with_history(
             days = added[f"{name}_days"] = pl.Series(history.days_with_value(rows, name))
             is_known = pl.Series(history.days_with_field(rows, name) >= KNOWN_AFTER_DAYS)
             added[f"{name}_new"] = (days == 0) & is_known & (rows[name] != 0)
+    if "address_of_own_device" in columns:
+        sign_ins = history.windows(every.filter(condition=SIGN_IN.id).join(rows, on=[*KEY], how="semi"))
+        own = sign_ins.filter(history.days_with_value(sign_ins, "device") > 0)
+        added["address_of_own_device"] = pl.Series(find(rows, own, [*KEY, "address"]) >= 0)
     if "travel_kmh" in columns:
         others = every.with_columns(of_day="day"), history.matches.rows.with_columns(of_day=pl.col("day") + 1)
         added["travel_kmh"] = travel_kmh(rows, pl.concat(others), hash_value)

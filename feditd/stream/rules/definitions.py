@@ -28,7 +28,9 @@ def enabled_rules(configured: Mapping[str, RuleSettings]) -> dict[str, RuleSetti
 
 
 def _changed(default: RuleSettings | None, given: RuleSettings) -> RuleSettings:
-    """A site's rule on days stays one when the pack gains a rule of another kind under the same name."""
-    if default is None or (given.when and given.is_on_days and not default.is_on_days):
+    """A site's `when` alone is a rule on days, whatever kind of rule the pack has under that name."""
+    if default is None:
         return given
+    if given.when and given.is_on_days and not default.is_on_days:
+        default = RuleSettings(title=default.title, technique=default.technique)
     return default.model_copy(update=given.model_dump(exclude_unset=True) | {"enabled": given.enabled})
