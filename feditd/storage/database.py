@@ -1,6 +1,7 @@
 """One connection pool and one way to write, for SQLite and PostgreSQL alike."""
 
 import itertools
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,6 +38,7 @@ Item = TypeVar("Item")
 _MIGRATION_LOCK = 0xFED17D
 _BUSY_TIMEOUT_S = 60
 _ABANDONED_AFTER_S = 30
+_SNAPSHOTS_AT_ONCE = 6  # their readers also need a second connection, of the 15 in the pool
 # A server that vanishes without closing its connections is noticed in half a minute, and not after two hours.
 _CONNECTING = {"connect_timeout": 10, "keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 3}
 _READ_ONLY = "25006"
@@ -52,6 +54,7 @@ class Database:
         except (sa.exc.ArgumentError, ValueError):
             raise InputError("the database is not a URL such as postgresql://user@host/feditd") from None
         self._write_failed = False
+        self._snapshots = threading.Semaphore(_SNAPSHOTS_AT_ONCE)
         self.is_sqlite = parsed.get_backend_name() == "sqlite"
         # Without `hide_parameters`, an error would print the row that it was about.
         if self.is_sqlite:
@@ -87,7 +90,7 @@ class Database:
     @contextmanager
     def snapshot(self) -> Iterator[sa.Connection]:
         """As `read`, but every statement sees the database as the first one did."""
-        with self.read() as connection:
+        with self._snapshots, self.read() as connection:
             connection.exec_driver_sql("BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             yield connection
 

@@ -22,6 +22,7 @@ from feditd.service.roles.federation.role import FederationConnection, membershi
 from feditd.service.roles.feed import open_delivery
 from feditd.service.roles.follow import Follower
 from feditd.service.runtime import Stores
+from feditd.stream.archive.index import chunk_index
 from tests.conftest import run_server
 from tests.deploy.stored import PASSPHRASE, RELEASES, ClusterApi, EmbeddedSite, StoredKafka, load_redis
 from tests.flows.traffic import flood, zeek
@@ -132,6 +133,24 @@ def test_an_embedded_site_answers_as_it_did_and_raises_only_what_is_new(embedded
     site.send(night_leak("cy@branch.example", "2026-03-04"))
     (raised,) = (row for row in site.findings() if row.id not in before[0])
     assert (raised.person, raised.learning) == (site.person("cy@branch.example"), False)
+
+
+def test_a_pivot_finds_stored_events_before_and_after_they_are_indexed(embedded):
+    stored, site = embedded
+    site.wait(3600)
+    analyst, person = site.sign_in("analyst"), site.pseudonym(stored.present[0])
+    events = analyst.read(f"people/{person}/events", limit=10_000)
+    pivot = {"field": "host", "value": events[0]["pivots"][0]}
+
+    before = analyst.do("POST", "pivots", **pivot).json()
+    site.sweep()
+
+    assert (before[0]["person"], before[0]["events"]) == (
+        person,
+        sum(pivot["value"] in e.get("pivots", ()) for e in events),
+    )
+    assert None not in {row.hashes for row in site.rows(chunk_index)}
+    assert analyst.do("POST", "pivots", **pivot).json() == before
 
 
 def test_people_of_an_embedded_site_keep_their_history_when_their_domain_becomes_internal(embedded):

@@ -216,3 +216,7 @@ def test_a_merged_persons_events_are_listed_under_the_pseudonym_that_remains(ope
     (old,) = before - {console.pseudonym("ana")}
     assert len(analyst.read(f"people/{console.pseudonym('ana')}/events")) == 5
     assert analyst.read(f"people/{old}/events") == analyst.read(f"people/{old}/days/{DAY}")["events"] == []
+    pivot = {"field": "host", "value": analyst.read(f"people/{console.pseudonym('ana')}/events")[0]["host"]}
+    assert [(one["person"], one["events"]) for one in analyst.do("POST", "pivots", **pivot).json()] == [
+        (console.pseudonym("ana"), 5)
+    ]

@@ -1,6 +1,8 @@
 """Pivots, and the second person that a typed value may need."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from playwright.sync_api import expect
 
 from feditd.alerts.privacy.pivot_requests import pivot_requests
@@ -88,6 +90,20 @@ def test_a_typed_value_needs_a_reason_and_a_second_person_if_it_points_to_one(si
     stored = str(site.rows(audit)) + str(site.rows(pivot_requests))
     assert [value for _, value in (*free, *personal) if value in stored] == []
     assert not any(row.handle in str(site.rows(audit)) for row in site.rows(pivot_requests))
+
+
+def test_no_typed_value_or_date_causes_a_fault(site):
+    analyst, person = site.hire("sam"), site.pseudonym("ana.silva")
+    dates = st.none() | st.dates().map(str)
+
+    @settings(max_examples=30)
+    @given(st.sampled_from(["address", "host", "target"]), st.text("a.@/\\:…1 %?#\0-", max_size=9), dates, dates)
+    def check(field, value, since, until):
+        assert ask(analyst, field, value, since=since, until=until).status_code in (200, 403, 422)
+        chosen = {"since": since or "", "until": until or ""}
+        assert analyst.get(f"/people/{person}/timeline", params=chosen).status_code in (200, 422)
+
+    check()
 
 
 def test_an_approval_is_for_one_analyst_and_ends(site):

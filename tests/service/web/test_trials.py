@@ -146,7 +146,9 @@ def test_a_bad_rule_is_refused_with_its_cause(rule, said):
 def test_a_trial_hides_ones_own_days_and_says_what_it_could_not_try(open_console, database):
     console = open_console(database)
     failures = [event(f"user{n}", f"{DAY} 03:00", outcome="failure", address=ATTACKER) for n in range(3)]
-    console.send([*failures, *(one for user in ("ana", "bo", "cy", "sam") for one in theft(user, 5))])
+    console.send(
+        [*failures, *(one | {"operation": "("} for user in ("ana", "bo", "cy", "sam") for one in theft(user, 5))]
+    )
     checkpoint(console)
     console.settle()
     with console.runtime.database.write() as connection:
@@ -160,6 +162,7 @@ def test_a_trial_hides_ones_own_days_and_says_what_it_could_not_try(open_console
     assert ([hit["subject"] for hit in on_events["hits"]], on_events["untried"]) == ([console.pseudonym("ana")], 2)
     assert (on_days["findings"], on_days["untried"], on_days["per_week"]) == (2, 1, 14)
     assert [hit["subject"][:2] for hit in on_addresses["hits"]] == ["A-"]
+    assert analyst.post("trials/rule", json={"rule": 'event = "action ~ operation"'}).status_code == 400
     assert (console.rows(findings), sum(row.action == "trial.run" for row in console.rows(audit))) == (before, 3)
 
 

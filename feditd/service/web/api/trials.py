@@ -126,6 +126,8 @@ def trial_of_rule(context: RequestContext, request: PivotRequest, wanted: Listin
         raise HTTPException(429, "another trial is running; try again in a minute")
     try:
         outcome = try_rule(context.runtime, rule, first, last)
+    except pl.exceptions.PolarsError:  # its message may quote an event
+        raise InputError("rule: it fails on some archived events, such as by using a field as a pattern") from None
     finally:
         _RUNNING.release()
     with context.runtime.database.write() as connection:
