@@ -1,8 +1,9 @@
 """Rules on events and across accounts in the services, against what a scan finds."""
 
 import random
-from collections import Counter
-from datetime import date
+from collections import Counter, defaultdict
+from contextlib import closing
+from datetime import date, timedelta
 
 import pytest
 from msgspec.structs import replace
@@ -18,7 +19,7 @@ from feditd.service.admin.rebuild import begin_rebuild
 from feditd.service.monitoring.status import read_status
 from feditd.stream.state.records import decode_day, encode, hot_key
 from tests import sign_ins
-from tests.harness import Cluster
+from tests.harness import Cluster, SteppedSite
 from tests.logs import event
 from tests.service.test_sequencing import lose_hot_state
 from tests.service.web.site import WHY
@@ -210,3 +211,40 @@ def test_a_takeover_that_the_first_release_found_outlasts_a_new_score(site):
         request_rescore(connection, key[0], key[1], key[1])
 
     assert fired(site) == {("ana", DAY): {"mailbox_takeover"}}
+
+
+def random_events(rng):
+    """Few people, places and dates, so that they often meet. The dates lie on both sides of a long gap."""
+    dates = [date(2025, 3, 1) + timedelta(n) for n in (*range(8), *range(200, 204))]
+    for _ in range(330):
+        user, far = f"u{rng.randrange(6)}", int(rng.random() ** 5 * 9)
+        time = f"{rng.choice(dates)} {rng.randrange(24):02}:{rng.randrange(60):02}"
+        place = {"address": f"192.0.2.{far}", "country": ("DE", "US", "JP")[far % 3], "network": f"AS{far}"}
+        place |= {
+            "device": rng.choice([None, f"laptop-{user}", f"kiosk-{far}"]),
+            "client": rng.choice([None, "A", "B"]),
+        }
+        match rng.randrange(12):
+            case 0:
+                yield event(user, time, "permission_change", category=rng.choice(["delegation", "privileged"]), **place)
+            case 1:
+                place["address"] = f"192.0.2.{rng.randrange(4, 30)}"
+                yield from (sign_in(f"u{n}", time, outcome="failure", **place) for n in rng.sample(range(8), 4))
+            case _:
+                yield sign_in(user, time, **place)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_random_events_give_the_same_findings_in_any_order_and_batches(seed, starter, tmp_path):
+    rng = random.Random(seed)
+    events = list(random_events(rng))
+    batches = defaultdict(lambda: rng.randrange(6))  # for each date and half of the people
+    expected = sign_ins.scanned(events, starter)
+    with closing(SteppedSite(tmp_path, starter)) as site:
+        for batch in range(6):
+            site.send([one for one in events if batches[one["time"][:10], one["user"] < "u3"] == batch])
+            site.wait()
+            site.settle()
+
+        assert len(set().union(*expected.values())) >= 4
+        assert fired(site) == expected
