@@ -33,4 +33,4 @@ def _changed(default: RuleSettings | None, given: RuleSettings) -> RuleSettings:
         return given
     if given.when and given.is_on_days and not default.is_on_days:
         default = RuleSettings(title=default.title, technique=default.technique)
-    return default.model_copy(update=given.model_dump(exclude_unset=True) | {"enabled": given.enabled})
+    return default.model_copy(update=given.model_dump(exclude_unset=True))

@@ -1,6 +1,6 @@
 """What rules see of stored days beside their behaviours."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import polars as pl
@@ -22,6 +22,8 @@ from feditd.stream.rules.matches import Matches
 from feditd.stream.state.records import DayKey, DayRecord, Pending, decode_day, key_frame
 
 _USUAL_GAP_DAYS = 21  # between active days; after a longer one, history takes a second read
+_USUAL_REACH_DAYS = HORIZON_DAYS + _USUAL_GAP_DAYS
+_PEOPLE_AT_ONCE = 50
 
 
 def read_context(runtime: Runtime, days: pl.DataFrame) -> Context:
@@ -39,16 +41,15 @@ def read_context(runtime: Runtime, days: pl.DataFrame) -> Context:
 
 def read_history(runtime: Runtime, asked: pl.DataFrame) -> History:
     """Hot state is read before the archive. A day leaves the one only after it is in the other, so none is missed."""
-    archive, people = runtime.shards[0].archive, asked["person"].unique().to_list()
-    ours = (
-        [person for person in people if shard_of(person, len(runtime.shards)) == shard.number]
-        for shard in runtime.shards
-    )
-    records = _fetch(
-        runtime, [key for shard, theirs in zip(runtime.shards, ours, strict=True) for key in shard.open_days(theirs)]
-    )
+    people, shards = asked["person"].unique().to_list(), runtime.shards
+    opened = (shard.open_days([p for p in people if shard_of(p, len(shards)) == shard.number]) for shard in shards)
+    records = _fetch(runtime, [key for keys in opened for key in keys])
     for some, first, last in spans_of(asked):
-        records = archive.between(some, first - HORIZON_DAYS - _USUAL_GAP_DAYS, last) | records
+        records |= {
+            key: record
+            for key, record in _archived(runtime, some, first - _USUAL_REACH_DAYS, last)
+            if key not in records
+        }
     with runtime.database.read() as connection:
         malicious = set(malicious_days(connection).iter_rows())
 
@@ -60,7 +61,7 @@ def read_history(runtime: Runtime, asked: pl.DataFrame) -> History:
     gap = pl.col("day") - pl.col("previous")
     earlier: dict[DayKey, DayRecord] = {}
     for some, first, _ in spans_of(firsts.filter(gap.is_null() | (gap > _USUAL_GAP_DAYS))):
-        earlier |= archive.between(some, 0, first - HORIZON_DAYS - _USUAL_GAP_DAYS)
+        earlier.update(_archived(runtime, some, 0, first - _USUAL_REACH_DAYS))
     records = earlier | records
     return history() if earlier else found
 
@@ -91,6 +92,13 @@ def _fetch(runtime: Runtime, keys: Sequence[DayKey]) -> dict[DayKey, DayRecord]:
         if theirs := [key for key in keys if shard_of(key[0], len(runtime.shards)) == shard.number]:
             records |= {key: decode_day(data) for key, data in zip(theirs, shard.fetch(theirs), strict=True) if data}
     return records
+
+
+def _archived(runtime: Runtime, people: Sequence[int], first: int, last: int) -> Iterator[tuple[DayKey, DayRecord]]:
+    """Yield only the matches of days, since the rest of a record is many times as large."""
+    for some in in_chunks(people, _PEOPLE_AT_ONCE):
+        for key, record in runtime.shards[0].archive.between(some, first, last).items():
+            yield key, DayRecord(matches=record.matches, field_values=record.field_values)
 
 
 def _watchlists(runtime: Runtime, people: Sequence[int]) -> dict[int, dict[str, float]]:
