@@ -142,8 +142,17 @@ def test_xml_on_one_line_may_be_longer_than_a_line_and_a_broken_event_stops_noth
     assert [(line, reason[:14]) for line, _, reason in batch.rejected.rows()] == [
         (2, "is not well-fo"),
         (3, "is longer than"),
+        (3, "is not JSON (i"),
         (4, "is not well-fo"),
     ]
+
+
+@pytest.mark.parametrize("read_chars", [7, 100, 10_000])
+def test_other_lines_may_stand_between_events_in_xml(read_saved, monkeypatch, read_chars):
+    monkeypatch.setattr("feditd.stream.parsing.xml_documents._READ_CHARS", read_chars)
+    batch = read_saved("\n".join([XML[0], TEXTS[1], f"<38>{SSH}", "Hello you", XML[2], "</Events>", TEXTS[0]]))
+
+    assert (batch.events["line"].to_list(), batch.rejected["line"].to_list()) == ([1, 2, 3, 5, 7], [4])
 
 
 def test_xml_defines_no_entities(read_saved):

@@ -63,6 +63,8 @@ def test_sentinel_names_microsofts_kinds_of_user_and_keeps_parameters_as_text():
         [VIEWER, VIEWER_ROW],
         [[*VIEWER, ""], VIEWER_ROW],
         [[*VIEWER, "Message"], VIEWER_ROW],
+        [[*VIEWER, ""], [*VIEWER_ROW, ""]],
+        *([VIEWER, [*VIEWER_ROW[:3], code, *VIEWER_ROW[4:]]] for code in ("4,624", "4624.0", "4.624E+03", " 4624")),
         [["Level", *VIEWER[1:]], ["Information", *VIEWER_ROW[1:]]],
         [
             ["#TYPE System.Diagnostics.Eventing.Reader.EventLogRecord"],
@@ -74,7 +76,6 @@ def test_sentinel_names_microsofts_kinds_of_user_and_keeps_parameters_as_text():
             [4624, "pc-7", 5, "SuccessAudit", LOGON_TEXT, SECURITY, "3/2/2026 9:30:00 AM"],
         ],
     ],
-    ids=["Event Viewer", "saved again", "named", "any log", "Get-WinEvent", "Get-EventLog"],
 )
 def test_windows_events_as_csv(rows):
     event = one_event(read(table(rows), US))

@@ -21,7 +21,9 @@ names = st.text("abé:", min_size=1, max_size=3) | st.sampled_from(["TargetUserN
 
 @settings(max_examples=200)
 @given(
-    st.lists(st.dictionaries(names, st.sampled_from([1, "x : y", {}]))), st.sets(names), st.sampled_from([":", " : "])
+    st.lists(st.dictionaries(names, st.sampled_from([1, "x : y", {}, "x" * 99]))),
+    st.sets(names),
+    st.sampled_from([":", " : "]),
 )
 def test_keys_are_found_exactly(records, wanted, colon):
     text = "\n".join(json.dumps(record, ensure_ascii=False, separators=(",", colon)) for record in records)

@@ -47,6 +47,7 @@ class Format:
     steps: Mapping[str, pl.Expr] = field(default_factory=dict)  # computed in order, for use as fields
     pattern: str | None = None  # its named groups are the fields
     homemade: bool = False  # written by a site's own scripts, so one record may mix spellings
+    writes_empties: bool = False  # each record has every field, with empty text for those that do not apply
     if_nobody: str = "names no account"  # why a record that recalls `NOBODY` is ignored
 
     @cached_property
@@ -96,8 +97,13 @@ def act(named: pl.Expr) -> dict[str, pl.Expr]:
 
 def first(*values: str | pl.Expr) -> pl.Expr:
     """The first value that is present: vendors write an empty text or a dash for nothing."""
-    columns = [pl.col(value) if isinstance(value, str) else value for value in values]
-    return pl.coalesce(pl.when((column != "") & (column != "-")).then(column) for column in columns)
+
+    def present(value: str | pl.Expr) -> pl.Expr:
+        if isinstance(value, str):
+            return pl.when((pl.col(value) != "") & (pl.col(value) != "-")).then(value)
+        return value.replace("", None).replace("-", None)  # slower, but it works the value out once
+
+    return pl.coalesce(map(present, values))
 
 
 def map_distinct(value: str | pl.Expr, rule: Callable[[str], str | None]) -> pl.Expr:

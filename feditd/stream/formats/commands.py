@@ -40,14 +40,13 @@ def purpose(command: pl.Expr) -> pl.Expr:
 
 
 def _purposes(commands: pl.Series) -> pl.Series:
-    """Few commands have any, so they are all searched only once."""
-    found = commands.clear(len(commands))
-    rows = commands.str.contains("(?i)" + "|".join(pattern for _, pattern in _PURPOSES.values())).arg_true()
-    if rows.is_empty():
-        return found
-    some = commands.gather(rows).unique()
+    """Commands repeat and few have any, so the distinct ones are all searched only once."""
+    some = commands.drop_nulls().unique()
+    some = some.filter(some.str.contains("(?i)" + "|".join(pattern for _, pattern in _PURPOSES.values())))
+    if some.is_empty():
+        return commands.clear(len(commands))
     cases = ((pl.lit(some.str.contains(f"(?i){pattern}")), name) for name, (_, pattern) in _PURPOSES.items())
-    return found.scatter(rows, commands.gather(rows).replace_strict(some, pl.select(label(*cases)).to_series()))
+    return commands.replace_strict(some, pl.select(label(*cases)).to_series(), default=None)
 
 
 def act_for(purpose: pl.Expr) -> pl.Expr:

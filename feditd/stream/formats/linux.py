@@ -58,9 +58,9 @@ def linux(signature: tuple[str, ...], time: pl.Expr, host: pl.Expr, process: pl.
         pl.col(one).is_not_null() for one in users
     )
     by_ssh, changes_account, user = gave_up | ssh | barred, command.str.contains(_ACCOUNT_TOOLS), pl.coalesce(*users)
-    origin = only(by_ssh, of_ssh).str.extract(
-        r" (?:from|authenticating user [^ ]+) ([0-9a-fA-F]*[.:][^ ]*|[^ ]+)(?: port | not |$)"
-    )
+    # A pattern without a group is searched several times as fast.
+    origin = only(by_ssh, of_ssh).str.extract(r" (?:from|authenticating user [^ ]+) [^ ]+(?: port | not |$)", 0)
+    origin = origin.str.strip_suffix(" port ").str.strip_suffix(" not ").str.extract("[^ ]+$", 0)
     port = only(by_ssh, of_ssh).str.extract(" port [0-9]+", 0).str.strip_prefix(" port ")
     steps = {
         "_program": pl.col(signature[0]).str.extract(r"[^/]*$", 0),
@@ -96,7 +96,6 @@ def linux(signature: tuple[str, ...], time: pl.Expr, host: pl.Expr, process: pl.
     not_allowed = only(sudo, text).str.contains(
         r"^[^ ]+ : [^;=]*(?:NOT|not allowed|incorrect password|password is required)"
     )
-    # A pattern without a group is searched several times as fast.
     becomes = only(sudo | su, text).str.extract(r"(?:; USER=|opened for user )[^ (]+", 0)
     wrong = ssh & ~text.str.starts_with("Accepted") & ~gave_up
     unknown = of_ssh.str.contains(r"^Invalid user | (?:for|by|from|Disconnecting) (?:invalid|illegal) user ")

@@ -87,7 +87,9 @@ def as_detail(parameters: Iterable[tuple[str, str]]) -> str | None:
 
 def member(value: pl.Expr, key: str) -> pl.Expr:
     """The first text under a key anywhere in some JSON, as a column."""
-    return value.str.extract(rf'"{key}": ?"(.*?)"(?:, ?"|\}})')
+    # Several times as fast as a pattern with a group.
+    text = value.str.extract(rf'"{key}": ?".*?"(?:, ?"|\}})', 0).str.splitn('"', 4).struct.field("field_3")
+    return text.str.strip_suffix('"}').str.strip_suffix('", "').str.strip_suffix('","')
 
 
 def named_value(value: pl.Expr, name: str) -> pl.Expr:

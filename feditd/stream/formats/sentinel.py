@@ -10,7 +10,7 @@ from feditd.stream.formats.base import Format, address, first, label, only, rena
 from feditd.stream.formats.linux import linux
 from feditd.stream.formats.web import request
 from feditd.stream.formats.windows import windows
-from feditd.stream.formats.windows_exports import with_event_data
+from feditd.stream.formats.windows_exports import event_id, with_event_data
 
 _LOCAL = "TimeGenerated [Local Time]"
 _TIME = first("TimeGenerated", "TimeGenerated [UTC]", _LOCAL)
@@ -18,7 +18,7 @@ _XML_ESCAPES = {"&lt;": "<", "&gt;": ">", "&quot;": '"', "&apos;": "'", "&amp;":
 
 
 def _table(format: Format) -> Format:
-    return replace(format, columns={**format.columns, "utc": pl.col(_LOCAL).is_null()})
+    return replace(format, columns={**format.columns, "utc": pl.col(_LOCAL).is_null()}, writes_empties=True)
 
 
 def _inside(column: str, key: str) -> pl.Expr:
@@ -84,7 +84,7 @@ def _event_data(name: str) -> pl.Expr:
 
 def _windows() -> list[Format]:
     system = {
-        "code": pl.col("EventID"),
+        "code": event_id("EventID"),
         "provider": first("EventSourceName", "Provider", "Source", "Channel"),
         "time": first(_TIME, "TimeCreated"),
         "computer": pl.col("Computer"),

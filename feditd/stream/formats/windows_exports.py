@@ -1,14 +1,26 @@
 """Windows events as Event Viewer, PowerShell and Fluent Bit give them."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
 import polars as pl
 
-from feditd.stream.formats.base import UNNAMED, Format, first, label
+from feditd.stream.formats.base import UNNAMED, Format, first, label, map_distinct
 from feditd.stream.formats.windows import rendered_field, windows
 
 _NOT_ENGLISH = "an event whose text is not in English; export it as XML or .evtx"
+
+
+def event_id(field: str) -> pl.Expr:
+    """A spreadsheet may have saved 4624 as `4,624`, `4624.0` or `4.624E+03`."""
+
+    def plain(text: str) -> str:
+        if re.fullmatch(r"\d\.\d{1,9}e\+?0?\d", text):
+            return str(round(float(text)))
+        return re.sub(r"[.,]0{1,2}$|[.,\s]", "", text)
+
+    return map_distinct(field, plain)
 
 
 def with_event_data(signature: tuple[str, ...], system: Mapping[str, pl.Expr]) -> Format:
@@ -31,7 +43,7 @@ def _worded(signature: tuple[str, ...], message: str, **system: pl.Expr) -> Form
 
 _NONE = pl.lit(None, pl.String)
 _VIEWER = {
-    "code": pl.col("Event ID"),
+    "code": event_id("Event ID"),
     "provider": first("Source"),
     "time": pl.col("Date and Time"),
     "computer": first("Computer"),
@@ -57,7 +69,7 @@ FORMATS = [
     _worded(
         ("TimeCreated", "Id", "Message"),
         "Message",
-        code=pl.col("Id"),
+        code=event_id("Id"),
         provider=first("ProviderName", "LogName"),
         time=pl.col("TimeCreated"),
         computer=pl.col("MachineName"),
@@ -69,7 +81,7 @@ FORMATS = [
     _worded(
         ("EntryType", "EventID", "Message"),
         "Message",
-        code=pl.col("EventID"),
+        code=event_id("EventID"),
         provider=first("Source"),
         time=first("TimeGenerated", "TimeWritten"),
         computer=pl.col("MachineName"),

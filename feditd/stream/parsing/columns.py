@@ -14,6 +14,7 @@ _COLUMNS = (*FIELDS, "ignored", "kind", "remember", "remembered", "recall", "mai
 def columns_of(format: Format, records: pl.DataFrame) -> pl.DataFrame:
     """Return `line`, `text`, `utc`, and each column that a format may give as trimmed text that is never empty."""
     fields = pl.DataFrame([records[f".{name}"].alias(name) for name in format.fields])
+    fields = without_empties(fields, fields.columns) if format.writes_empties else fields
     absent = frozenset(field.name for field in fields if field.null_count() == fields.height)
     stages, given = _plan(format, absent)
     lazy = fields.lazy()

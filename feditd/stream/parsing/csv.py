@@ -107,7 +107,8 @@ class Rows:
             if name not in places:
                 return pl.lit(None, pl.String)
             cell = pl.col("cells").list.get(places[name])
-            return _unquote(cell.str.strip_suffix(header.separator)) if quoted else cell
+            cell = _unquote(cell.str.strip_suffix(header.separator)) if quoted else cell
+            return cell.str.strip_chars(" ") if f"{header.separator} " in header.text else cell
 
         fields = rows.select("line", "text", **{f".{name}": value(name) for name in self._fields})
         fields = without_empties(fields, [f".{name}" for name in places])
@@ -122,6 +123,7 @@ class Rows:
             return lines
         texts: list[str | None] = lines["text"].to_list()
         whole_row, separator = re.compile(f"(?:{self._cell}){{{len(self._header.names)}}}"), self._header.separator
+        fewest = max(len(self._header.names) - 1, 1)  # separators
         for start in starts:
             row = texts[start]
             if row is None:
@@ -129,12 +131,12 @@ class Rows:
             for end in range(start + 1, min(start + MAX_LINES_IN_A_ROW, len(texts))):
                 line = texts[end] or ""
                 # A line that is a whole row by itself shows that the quote above it was a mistake.
-                may_be_row = len(self._header.names) > 1 and (separator == "\t" or not line.startswith("\t"))
+                may_be_row = line.count(separator) >= fewest and (separator == "\t" or not line.startswith("\t"))
                 if len(row) > MAX_LINE_CHARS or (may_be_row and whole_row.fullmatch(line + separator)):
                     break
                 row += "\n" + line
                 if line.count('"') % 2:
-                    if whole_row.fullmatch(row + separator):
+                    if (whole := whole_row.match(row + separator)) and not row[whole.end() :].strip(separator + " "):
                         texts[start : end + 1] = [row, *[None] * (end - start)]
                     break
             else:

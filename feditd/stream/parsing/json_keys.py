@@ -16,12 +16,14 @@ def keys_in(data: bytes, keys: Collection[str]) -> frozenset[str]:
     A key ends at a colon, so only the bytes before each colon are looked at, eight at a time.
     """
     chars = np.frombuffer(data, np.uint8)
-    ends = np.flatnonzero(chars[_WORD:] == _COLON) + _WORD
+    is_colon = chars[_WORD:] == _COLON
+    if len(data) < _SHORT_BYTES or np.count_nonzero(is_colon) > len(data) // _WORD:  # their places would fill memory
+        return _searched(data, keys)
+    ends = np.flatnonzero(is_colon) + _WORD
     before = chars[ends - 1]
     spaced = chars[ends[before <= _SPACE] - 2]
-    if len(data) < _SHORT_BYTES or ((spaced == _QUOTE) | (spaced <= _SPACE)).any():
-        text = pl.Series([data]).cast(pl.String)
-        return frozenset(text.str.extract_many(sorted(keys), overlapping=True).explode().drop_nulls().unique())
+    if ((spaced == _QUOTE) | (spaced <= _SPACE)).any():
+        return _searched(data, keys)
     ends = ends[before == _QUOTE]
     words = np.ndarray(len(data) - _WORD + 1, "<u8", data, strides=(1,))
     tails = words[ends - _WORD]
@@ -40,3 +42,8 @@ def keys_in(data: bytes, keys: Collection[str]) -> frozenset[str]:
         return len(starts) > 0
 
     return frozenset(key for key in keys if has(key.encode()))
+
+
+def _searched(data: bytes, keys: Collection[str]) -> frozenset[str]:
+    text = pl.Series([data]).cast(pl.String)
+    return frozenset(text.str.extract_many(sorted(keys), overlapping=True).explode().drop_nulls().unique())
