@@ -47,7 +47,8 @@ def pack_chunks(events: pl.DataFrame, hasher: ValueHasher) -> Iterator[Chunk]:
     """`events` has the columns of `ARCHIVED`, and `stored_at`."""
     if events.is_empty():
         return
-    events = events.sort(*KEY, "second", maintain_order=True)
+    empty = [column for column in events if column.null_count() == events.height]  # most are, and need no copy
+    events = events.drop(column.name for column in empty).sort(*KEY, "second", maintain_order=True).hstack(empty)
     days = Runs(events, KEY)
     starts = np.flatnonzero((np.arange(events.height) - np.repeat(days.starts, days.lengths)) % MOST_EVENTS == 0)
     shown = np.add.reduceat(events["behaviours"].bin.size().cast(pl.Int64).to_numpy(), starts).tolist()

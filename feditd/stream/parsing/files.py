@@ -20,6 +20,7 @@ from feditd.stream.parsing.locations import Location, LogFile, files_at
 from feditd.stream.parsing.parser import Parser, UnknownFormatError
 from feditd.stream.parsing.pieces import BLOCK_CHARS
 
+_HEADER_CHARS = 4096
 _LOG_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".log"}
 
 
@@ -107,7 +108,9 @@ class Logs:
             if opened.is_office_document:
                 raise UnknownFormatError("is a workbook or another office document; save it as CSV")
             for block in blocks:
-                start = start if start.height else pl.DataFrame(block[:MAX_TITLE_LINES, :2].rows(), LINES, orient="row")
+                if start.is_empty():  # copied through Python, since a slice would keep the whole block in memory
+                    first = block.head(MAX_TITLE_LINES).select("line", pl.col("text").str.head(_HEADER_CHARS))
+                    start = pl.DataFrame(first.rows(), LINES, orient="row")
                 yield block
 
         try:

@@ -66,8 +66,9 @@ def _whole_lines(text: IO[str], chars: int) -> Iterator[bytes]:
             piece += (rest := text.readline((MAX_COLLECTION_CHARS if holds_many else MAX_LINE_CHARS) + 1))
         while rest and not rest.endswith("\n"):
             rest = text.readline(MAX_LINE_CHARS)
-        lines, rest, piece = (piece if piece.endswith("\n") else piece + "\n").encode(errors="replace"), "", ""
-        yield lines
+        # A line may be very long, so nothing refers to it while the generator waits.
+        lines, rest, piece = [(piece if piece.endswith("\n") else piece + "\n").encode(errors="replace")], "", ""
+        yield lines.pop()
 
 
 def file_blocks(
