@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import itertools
 import json
 
 import numpy as np
@@ -16,13 +15,11 @@ from feditd.detector.model.spec import Spec
 from feditd.detector.scoring.scorer import Scorer
 from feditd.detector.training.examples import Examples
 from feditd.detector.training.label_files import NO_LABELS
-from feditd.detector.training.personalise import personalise
-from feditd.detector.training.simulated import examples_of, simulated_examples, varied_plan
-from feditd.detector.training.starter import CALIBRATION_SEEDS, RECIPE, TRAINING_SEEDS, companies, train_starter
+from feditd.detector.training.simulated import simulated_examples, varied_plan, workplace_examples
+from feditd.detector.training.starter import RECIPE, train_starter
+from feditd.detector.training.thresholds import calibrated_scores
 from feditd.detector.training.train import Training, train
-from feditd.simulator import SCENARIOS, Plan, simulate
-from feditd.stream.baselines.features import Deviations
-from feditd.stream.vocabulary.behaviours import SOURCES
+from feditd.simulator import SCENARIOS, Plan
 
 SETTINGS = ModelSettings()
 
@@ -33,9 +30,12 @@ def trained(name, seeds, competitors=True):
         ours.append([])
         trees.append([])
         for fold in cert.folds(name, competitors=competitors):
-            scorer = Scorer(train(fold.histories.overlay(fold.learn, seed), Training(seed=seed), SETTINGS), SETTINGS)
-            ours[-1].append(cert.decided(fold.test, scorer.score(fold.test.deviations), scorer.threshold))
-            trees[-1].append(cert.decided(fold.test, *rivals.trees(fold.learn, fold.test, seed)))
+            learn = fold.histories.overlay(fold.learn, seed)
+            scorer = Scorer(train(learn, Training(seed=seed), SETTINGS), SETTINGS)
+            ours[-1].append(
+                cert.decided(fold.test, calibrated_scores(scorer, fold.site, fold.test)[1], scorer.threshold)
+            )
+            trees[-1].append(cert.decided(fold.test, *rivals.trees(learn, fold.test, seed)))
         print(f"{name}, seed {seed}:", cert.figures(pl.concat(ours[-1])), flush=True)
     return {
         who: cert.mean([cert.figures(pl.concat(run)) for run in runs])
@@ -48,12 +48,13 @@ def starter(_):
         Scorer(Model.load(), SETTINGS),
         Examples.concat([fold.test for fold in cert.folds("varied", competitors=True)]),
     )
-    ours = cert.decided(days, scorer.score(days.deviations), scorer.threshold)
+    ours = cert.decided(days, calibrated_scores(scorer, days)[0], scorer.threshold)
     forest = cert.decided(days, *rivals.isolation_forest(days, ours["flagged"].mean()))
     return {"feditd": cert.mean([cert.figures(ours)]), "isolation_forest": cert.mean([cert.figures(forest)])}
 
 
 def logons(_):
+    """Scores are taken before calibration, which could only lower them."""
     scorer = Scorer(Model.load(), SETTINGS)
     with cert.read(cert.DATA / "cert-r4.2-logons" / "logon.csv.gz") as corpus:
         parts = cert.every_hour(corpus, NO_LABELS.days)
@@ -65,15 +66,15 @@ def logons(_):
         "false_flags": days["flagged"].mean(),
         "false_flags_at_any_hour": days["ever"].mean(),
         "simulated_insiders_caught_in_logons_alone": insiders_caught(
-            attacks, scorer.flag(attacks.deviations)["flagged"].to_numpy()
+            attacks, scorer.score(attacks.deviations) >= scorer.threshold
         ),
     }
 
 
 def left_out(_):
     """Train a starter without each scenario's insiders in turn, on half the companies and for a sixth of the steps."""
-    learn = companies(TRAINING_SEEDS[:24], 1)
-    calibrate = companies(CALIBRATION_SEEDS[:2], 1)
+    learn, workplaces = simulated_examples(map(varied_plan, range(24)), benign_share=0.3), workplace_examples(range(40))
+    calibrate = simulated_examples(map(varied_plan, (1000, 1001)))
     test = simulated_examples(
         (dataclasses.replace(varied_plan(seed), insiders=0.9) for seed in range(7100, 7112)), cuts=0
     )
@@ -83,44 +84,10 @@ def left_out(_):
     for name in SCENARIOS:
         theirs = pl.col("scenario").eq_missing(name)
         others = ~theirs.any().over("person")
-        scorer = Scorer(train_starter(learn.where(others), calibrate, Spec(), recipe), SETTINGS)
+        scorer = Scorer(train_starter([learn.where(others), workplaces], [calibrate], Spec(), recipe), SETTINGS)
         threshold, attacks = np.quantile(scorer.score(benign.deviations), 0.995), test.where(theirs)
         caught = insiders_caught(attacks, scorer.score(attacks.deviations) > threshold)
         found[name] = {"caught": round(caught, 3), "insiders": attacks.days["person"].n_unique()}
-    return found
-
-
-def shifted(_):
-    """Personalise the starter on people whom the test does not include: without labels, and with those of all days."""
-    plan = Plan(7200, 100, 180, insiders=0.02, sources=frozenset(SOURCES) - {"web"}, volume=3, night_shifts=0.7)
-    site = examples_of(simulate(plan)).deviations
-    unlabelled = Examples(
-        Deviations(site.days.with_columns(malicious=False, reviewed=False), site.behaviours, site.cells)
-    )
-    labelled = examples_of(simulate(dataclasses.replace(plan, insiders=0.4)))
-    # The same seed gives the same culture and the same first hundred people, who are then left out.
-    test = examples_of(simulate(dataclasses.replace(plan, people=300, insiders=0.4)), cuts=0)
-    test = test.where(~pl.col("person").is_in(site.days["person"].unique().implode()))
-    start = Scorer(Model.load(), SETTINGS)
-    hits = int((start.score(test.deviations)[test.malicious] >= start.threshold).sum())
-
-    def false_flags(scorer):
-        scores = scorer.score(test.deviations)
-        return int((scores[~test.malicious] >= np.sort(scores[test.malicious])[-hits]).sum())
-
-    found = {
-        "benign_days": int((~test.malicious).sum()),
-        "recall": round(hits / test.malicious.sum(), 3),
-        "global": false_flags(start),
-    }
-    sites, weights = {"unlabelled": unlabelled, "labelled": labelled}, {"without_coral": [0], "with_coral": [1, 10]}
-    for (kind, days), (name, lambdas) in itertools.product(sites.items(), weights.items()):
-        result = personalise(start.model, start, days, SETTINGS, lambdas=lambdas)
-        found[f"{kind}_{name}"] = {
-            "false_flags": false_flags(Scorer(result.model, SETTINGS)),
-            "lambda": result.coral_lambda,
-            "passed_gate": result.verdict.passed,
-        }
     return found
 
 
@@ -131,7 +98,6 @@ ROWS = {
     "starter": starter,
     "logons": logons,
     "left_out": left_out,
-    "shifted": shifted,
 }
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import polars as pl
 from benchmarks import cert
 from feditd.config import load_site
 from feditd.detector.model.model import Model
+from feditd.detector.scoring.calibration import Calibration
 from feditd.detector.scoring.scorer import Scorer
 from feditd.detector.training.label_files import read_labels, read_users
 from feditd.detector.training.mixing import Histories
@@ -42,7 +43,12 @@ if __name__ == "__main__":
             classified = everyone.filter(pl.col("person").is_in(list(test)))
             benign = classified.join(labels.days.filter("malicious"), on=[*KEY], how="anti")
             for moment in replay(benign, Baselines.of(Days.fold(classified)), corpus.peers):
-                judged += [scorer.flag(moment).with_columns(model=pl.lit(name)) for name, scorer in scorers.items()]
+                judged += [
+                    scorer.calibrated(moment.days, scorer.margins(moment), Calibration({})).with_columns(
+                        model=pl.lit(name)
+                    )
+                    for name, scorer in scorers.items()
+                ]
     flagged = pl.col("flagged")
     days = pl.concat(judged).group_by("model", *KEY).agg(at_the_end=flagged.last(), at_any_event=flagged.any())
     rates = days.group_by("model").agg(pl.col("^at_.*$").mean().round(5))

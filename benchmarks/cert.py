@@ -29,6 +29,7 @@ class Fold:
     learn: Examples  # as `feditd train` gathers them
     test: Examples  # whole days, and each benign one as it stood after each of its hours
     histories: Histories  # of the people in `learn`
+    site: Examples  # everyone's whole days, by which scores are calibrated
 
 
 def read(logs: Path, *, competitors: bool = True) -> Corpus:
@@ -53,9 +54,10 @@ def folds(name: str, *, competitors: bool = True) -> list[Fold]:
     with read(CERT / name, competitors=competitors) as corpus:
         labels = read_labels(CERT / "answers", site)
         everyone = Examples.concat(list(every_hour(corpus, labels.days)))
+        whole = everyone.where(~pl.col("partial"))
         parts = [[read_users(CERT / "folds" / f"{part}-{k}.txt", site) for part in ("train", "test")] for k in range(3)]
         return [
-            Fold(learn, everyone.where(pl.col("person").is_in(list(test))), Histories.of(corpus, labels, learn))
+            Fold(learn, everyone.where(pl.col("person").is_in(list(test))), Histories.of(corpus, labels, learn), whole)
             for people, test in parts
             for learn in [gather(corpus, labels, people)]
         ]

@@ -43,7 +43,7 @@ class History:
 
     def baselines_of(self, days):
         people = days.select("person").unique()
-        parts = self.baselines.totals, self.baselines.hashed_values
+        parts = self.baselines.frames
         return Baselines(*(rows.join(people, on="person", how="semi", maintain_order="left") for rows in parts))
 
 
@@ -100,8 +100,8 @@ class ReplayedSite(Trainer):
 
 def scored_by(scorer, deviations, key):
     """`margin` is the logit less the threshold's, so that the scores of successive models can be ranked together."""
-    logits = scorer.logits(deviations)
-    margin = logits - np.log(scorer.threshold / (1 - scorer.threshold))
+    margin = scorer.margins(deviations)
+    logits = margin + np.log(scorer.threshold / (1 - scorer.threshold))
     days = deviations.days.select(
         *KEY, margin=margin, flagged=margin >= 0, score=1 / (1 + np.exp(-logits)), model=pl.lit(scorer.model.version)
     )

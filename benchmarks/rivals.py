@@ -1,5 +1,7 @@
 """What feditd is measured against, on the very numbers that its transformer gets."""
 
+from collections.abc import Callable
+
 import lightgbm
 import numpy as np
 import polars as pl
@@ -20,21 +22,24 @@ def table(examples: Examples, kept: np.ndarray, absent: float) -> np.ndarray:
     return np.hstack([wide.reshape(len(encoded), -1), encoded.context])
 
 
-def trees(learn: Examples, test: Examples, seed: int) -> tuple[np.ndarray, float]:
-    """LightGBM with 300 trees, its threshold set as feditd sets its own. Return the test scores and the threshold."""
+def boosted(sets: list[Examples], seed: int) -> Callable[[Examples], np.ndarray]:
+    """Train LightGBM with 300 trees on the whole days of `sets` and their copies. Return how it scores days."""
+    learn = Examples.concat([part for days in sets for part in (days, days.copies) if part is not None])
+    learn = learn.where(~pl.col("partial"))
     kept = learn.deviations.behaviours["behaviour"].unique().sort().to_numpy()
-    rows, whole = table(learn, kept, np.nan), ~learn.days["partial"].to_numpy()
+    model = lightgbm.LGBMClassifier(
+        n_estimators=300, colsample_bytree=0.15, max_bin=63, reg_lambda=5, random_state=seed, n_jobs=1, verbose=-1
+    )
+    booster = model.fit(table(learn, kept, np.nan), learn.malicious).booster_
+    return lambda days: booster.predict(table(days, kept, np.nan), num_threads=1)
 
-    def fit(chosen):
-        model = lightgbm.LGBMClassifier(
-            n_estimators=300, colsample_bytree=0.3, max_bin=63, random_state=seed, n_jobs=1, verbose=-1
-        )
-        return model.fit(rows[chosen & whole], learn.malicious[chosen & whole]).booster_
 
+def trees(learn: Examples, test: Examples, seed: int) -> tuple[np.ndarray, float]:
+    """The trees with their threshold set as feditd sets its own. Return the test scores and the threshold."""
     part, unseen = assign_folds(learn, seed), np.empty(len(learn))
     for held in range(3):
-        unseen[part == held] = fit(part != held).predict(rows[part == held], num_threads=1)
-    return fit(whole).predict(table(test, kept, np.nan), num_threads=1), choose_threshold(peaks(learn, unseen))
+        unseen[part == held] = boosted([learn.where(part != held)], seed)(learn.where(part == held))
+    return boosted([learn], seed)(test), choose_threshold(peaks(learn, unseen))
 
 
 def isolation_forest(days: Examples, flag_rate: float) -> tuple[np.ndarray, float]:

@@ -104,6 +104,18 @@ ADDRESS = declare(
         total=FAILURES,
     )
 )
+SITE = declare(
+    replace(
+        ADDRESS,
+        name="site",
+        prefix="W",
+        title="Whole site",
+        name_parts=("target",),
+        threat="Site-wide change",
+        model_notice="site",
+        rule_notice="site",
+    )
+)
 FLOWS = Total("flows", "All flows between these addresses")
 ADDRESS_PAIR = declare(
     SubjectKind(

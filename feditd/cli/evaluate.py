@@ -19,7 +19,6 @@ def evaluate(
     rejects: options.Rejects = None,
 ) -> None:
     """Measure a model against labelled logs."""
-    import polars as pl
     from rich.box import SIMPLE_HEAD
     from rich.table import Table
 
@@ -29,17 +28,18 @@ def evaluate(
     from feditd.detector.evaluation import metrics
     from feditd.detector.evaluation.report import render_report
     from feditd.detector.model.model import Model
+    from feditd.detector.scoring.corpus_scores import CorpusScores
     from feditd.detector.scoring.scorer import Scorer
     from feditd.detector.training.label_files import read_labels
 
     site = load_site(site_file)
     known, chosen = read_labels(labels, site), Model.load(model)
     with open_corpus(logs, site, format, rejects, report) as (corpus, _), progress("Scoring") as update:
-        people, scorer, scores = read_people(users, site, corpus), Scorer(chosen, site.model), []
-        for share in corpus:
-            scores.append(scorer.flag(corpus.compare(share, people)))
-            update(len(scores), len(corpus))
-    found = metrics.evaluate(metrics.label_scores(pl.concat(scores), known))
+        people, scores = read_people(users, site, corpus), CorpusScores(Scorer(chosen, site.model))
+        for done, share in enumerate(corpus, 1):
+            scores.add(corpus.compare(share))
+            update(done, len(corpus))
+    found = metrics.evaluate(metrics.label_scores(scores.of(people), known))
     if report:
         report.write_text(render_report(found, chosen), "utf-8")
 

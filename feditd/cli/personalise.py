@@ -36,7 +36,7 @@ def personalise_model(
     known, start = read_labels(labels, site) if labels else NO_LABELS, Model.load(model)
     out.mkdir(parents=True, exist_ok=True)
     with open_corpus(logs, site, format, rejects) as (corpus, _):
-        examples = gather(corpus, known, read_people(users, site, corpus), seed)
+        examples = gather(corpus, known, read_people(users, site, corpus), seed, planting=True)
     with terminal.progress("Personalising") as update:
         lambdas = coral_lambda or LAMBDAS
         current = Scorer(start, site.model)

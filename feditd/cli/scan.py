@@ -38,6 +38,7 @@ def scan_logs(
     ):
         people = read_people(users, site, corpus)
         from feditd.alerts.findings.scan import highest, scan
+        from feditd.alerts.findings.shifts import SITE_NAME
         from feditd.detector.scoring.scorer import Scorer
 
         spool = FindingSpool(temporary)
@@ -50,7 +51,9 @@ def scan_logs(
             spool.write((finding["id"] for finding in found.findings), alerts)
 
     for finding in highest(found.findings, _FINDINGS_SHOWN):
-        subject = f"{finding['user']}  {finding['score']:.4f}" if "user" in finding else finding["address"]
+        subject = (
+            f"{finding['user']}  {finding['score']:.4f}" if "user" in finding else finding.get("address", SITE_NAME)
+        )
         out.print(f"{finding['day']}  {subject}", style="bold")
         for rule in finding["rules"]:
             out.print(f"    Rule: {rule['title']}")

@@ -13,7 +13,7 @@ def train_starter(out: Annotated[Path, typer.Option(help="The folder to write th
     from feditd.detector.training import starter
 
     with terminal.err.status("Simulating companies"):
-        days = starter.companies(starter.TRAINING_SEEDS, 1), starter.companies(starter.CALIBRATION_SEEDS, 3)
+        days = starter.training_sets(), starter.calibration_sets()
     with terminal.progress("Training") as update:
         model = starter.train_starter(*days, Spec(), progress=update)
     model.save(out)

@@ -8,15 +8,17 @@ import sqlalchemy as sa
 
 from feditd.alerts.findings.labels import current_labels
 from feditd.alerts.findings.scores import scores
-from feditd.detector.scoring.scorer import Scorer
-from feditd.detector.training.examples import HELD_OUT, LABELS, Examples
+from feditd.detector.training.examples import LABELS, Examples
+from feditd.detector.training.planted import with_planted
 from feditd.storage.database import in_chunks
 from feditd.stream.baselines.baselines import Baselines
-from feditd.stream.baselines.peers import Peers
+from feditd.stream.baselines.peers import HORIZON_DAYS, Peers
+from feditd.stream.baselines.site_activity import TeamsOf, no_teams
 from feditd.stream.days.days import KEY, Days
 from feditd.stream.identity.resolver import shard_of
 from feditd.stream.state.records import Pending, key_frame
 from feditd.stream.state.shard import Shard, latest_date, read_peers, require_state
+from feditd.stream.state.site_history import SiteHistoryReader, checksums_needed
 
 SHORTEST_WINDOW, LONGEST_WINDOW = 28, 182  # in dates
 MOST_DAYS = 20_000
@@ -24,8 +26,6 @@ MOST_LABELS = 5000
 # Attacks last weeks and analysts label few of their days, so unlabelled days near a malicious one are not used.
 SUSPECT_DAYS = 45
 _PEOPLE_AT_ONCE = 200
-_BENIGN_LABELS_SHARE = 0.1  # days labelled benign are repeated until they make up about this share of the days
-_MOST_COPIES = 50
 
 
 def gather_site(
@@ -35,6 +35,9 @@ def gather_site(
     most_days: int = MOST_DAYS,
     cuts: int = 1,
     seed: int = 0,
+    teams: TeamsOf = no_teams,
+    *,
+    planting: bool = False,
 ) -> Examples:
     """Return the labelled days and up to `most_days` of the recent ones, from the archive and from hot state.
 
@@ -43,6 +46,7 @@ def gather_site(
     tokens = require_state(shards)
     peers = read_peers(shards, tokens)
     today = latest_date(shards, now)
+    peers = peers.with_history(SiteHistoryReader(shards, teams).read(checksums_needed(peers, today)).history)
     with shards[0].archive.database.read() as connection:
         labels = current_labels(connection)
         lately = sa.select(sa.func.count()).where(scores.c.day.between(today - SHORTEST_WINDOW + 1, today))
@@ -57,12 +61,22 @@ def gather_site(
     wanted = choose_days(keys, labels)
     spans = wanted.group_by("person").agg(first=pl.col("day").min(), last=pl.col("day").max()).sort("person").rows()
     parts = []
-    for shard in shards:
-        for some in in_chunks(
-            [span for span in spans if shard_of(span[0], len(shards)) == shard.number], _PEOPLE_AT_ONCE
-        ):
-            days, baselines, _ = shard.affected({person: Pending(first, last) for person, first, last in some})
-            parts.append(labelled_examples(days.only(wanted), baselines, peers, labels, cuts, seed))
+    # Planting takes its measure from people's earlier days.
+    earlier = HORIZON_DAYS if planting else 0
+    for some in in_chunks(spans, _PEOPLE_AT_ONCE):
+        found = [
+            shard.affected(
+                {
+                    p: Pending(first - earlier, last)
+                    for p, first, last in some
+                    if shard_of(p, len(shards)) == shard.number
+                }
+            )
+            for shard in shards
+        ]
+        days, baselines = Days.concat([part[0] for part in found]), Baselines.concat([part[1] for part in found])
+        part = labelled_examples(days.only(wanted), baselines, peers, labels, cuts, seed)
+        parts.append(with_planted(part, days, peers, wanted.height, seed) if planting else part)
     read_peers(shards, tokens)
     return Examples.concat(parts or [labelled_examples(Days(), Baselines(), peers, labels, cuts, seed)])
 
@@ -102,15 +116,3 @@ def labelled_examples(
     decided = labels.filter(pl.col("verdict") != "unsure").with_columns(malicious=pl.col("verdict") == "malicious")
     baselines = baselines.without(decided.filter("malicious").select(*KEY))
     return Examples.of(days, baselines, peers, decided.select(*LABELS), complete=False, cuts=cuts, seed=seed)
-
-
-def training_examples(current: Scorer, site: Examples) -> Examples:
-    """Return the examples to train on, without the held-out people."""
-    train_on = site.where(~HELD_OUT)
-    # A flagged day that nobody has reviewed may be an attack, so it must not be trained on as benign.
-    queued = current.score(train_on.deviations) >= current.threshold
-    train_on = train_on.where(train_on.days["reviewed"].to_numpy() | ~queued)
-    # Repeat the days labelled benign: each is one in thousands, and would otherwise hardly ever be sampled.
-    corrected = train_on.where(pl.col("reviewed") & ~pl.col("malicious"))
-    copies = min(int(len(train_on) * _BENIGN_LABELS_SHARE / max(len(corrected), 1)), _MOST_COPIES)
-    return Examples.concat([train_on, Examples(corrected.deviations.take(np.tile(np.arange(len(corrected)), copies)))])

@@ -9,13 +9,17 @@ import msgspec
 import sqlalchemy as sa
 
 from feditd.alerts.findings.labels import labels
+from feditd.alerts.findings.scores import scores
 from feditd.config.learning import LearningSettings
 from feditd.learning.model_store import ModelRecord
 from feditd.learning.registry import Registry
 from feditd.storage import audit
 from feditd.storage.database import read_setting, settings, upsert
+from feditd.stream.baselines.peers import HORIZON_DAYS
 
 TRAINER_LEASE = "trainer"  # held while a job runs
+_FEWEST_DAYS, _FEWEST_DATES = 1500, 56  # to learn without labels, and for the gate to judge the result
+_RELEARN_DAYS = 28
 _LAST_TRAINING, _REQUESTED = "last training", "training requested"
 
 
@@ -27,6 +31,7 @@ class TrainingRecord(msgspec.Struct, frozen=True):
     request: bytes | None = None
     global_model: str | None = None
     outcome: str = ""
+    day: int = 0  # the site's latest date
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,7 @@ def _jobs_due(registry: Registry, rules: LearningSettings, today: int) -> Iterat
                 yield Job("promote", entry.version)
             elif entry.shadow.dates < min(today - 1 - entry.shadow.after, rules.shadow_days):
                 yield Job("shadow", entry.version)
-    if training := _training_due(registry, rules, entries):
+    if training := _training_due(registry, rules, entries, today):
         yield training
 
 
@@ -77,7 +82,7 @@ def record_training(connection: sa.Connection, training: TrainingRecord, outcome
     upsert(connection, settings, [{"name": _LAST_TRAINING, "value": msgspec.json.encode(done)}])
 
 
-def _training_due(registry: Registry, rules: LearningSettings, entries: list[ModelRecord]) -> Job | None:
+def _training_due(registry: Registry, rules: LearningSettings, entries: list[ModelRecord], today: int) -> Job | None:
     with registry.database.read() as connection:
         last, request = last_training(connection), read_setting(connection, _REQUESTED)
         decided = (labels.c.state == "current") & (labels.c.verdict != "unsure") & (labels.c.id > last.last_label)
@@ -85,14 +90,28 @@ def _training_due(registry: Registry, rules: LearningSettings, entries: list[Mod
         undone = (labels.c.id <= last.last_label) & (labels.c.undone_at > last.at)
         changed_labels = connection.scalar(sa.select(sa.func.count()).where(decided | undone)) or 0
         newest = connection.scalar(sa.select(sa.func.max(labels.c.id))) or 0
+        grown = today - last.day >= _RELEARN_DAYS and _has_history(connection, today)
     now = registry.clock()
     newest_global = next((entry.version for entry in entries if entry.layer == "global"), None)
     untried = newest_global if newest_global != last.global_model and (rules.train or request != last.request) else None
     pause_over = now - last.at >= rules.pause_hours * 3600
-    if not (request != last.request or untried or (rules.train and pause_over and changed_labels >= rules.new_labels)):
+    if not (
+        request != last.request
+        or untried
+        or (rules.train and pause_over and (grown or changed_labels >= rules.new_labels))
+    ):
         return None
     # Every training starts afresh from a model that the trainer did not make. So mistakes do not build up, a label
     # that was undone leaves no trace, and the held-out people have never been trained on.
     leading = next(entry for entry in entries if entry.state in ("shadow", "active"))
-    training = TrainingRecord(now, newest, request, untried or last.global_model)
-    return Job("train", untried or leading.base or leading.version, training)
+    training = TrainingRecord(now, newest, request, untried or last.global_model, day=today)
+    start = untried or leading.base or leading.version
+    starters = [entry.version for entry in entries if entry.layer == "starter"]
+    return Job("train", starters[0] if start in starters else start, training)
+
+
+def _has_history(connection: sa.Connection, today: int) -> bool:
+    lately = sa.select(scores.c.day).where(scores.c.day.between(today - HORIZON_DAYS, today))
+    if connection.scalar(lately.offset(_FEWEST_DAYS).limit(1)) is None:
+        return False
+    return bool(today - connection.execute(lately.order_by(scores.c.day).limit(1)).scalar_one() >= _FEWEST_DATES)

@@ -82,7 +82,10 @@ class Registry:
                 self._activate(connection, model.version, action="adopted", actor="start-up")
                 return False
             has_own_model = model.card.layer == "starter" and model_row(connection, active).layer != "starter"
-            return not has_own_model and add_model(connection, model, "start-up", self.clock(), "waiting")
+            if has_own_model:  # the next training starts from it
+                add_model(connection, model, "start-up", self.clock())
+                return False
+            return add_model(connection, model, "start-up", self.clock(), "waiting")
 
     def store(self, model: Model, origin: str) -> None:
         """Keep a model without offering it to the gate."""

@@ -1,6 +1,5 @@
-"""The trainer: makes candidates from labels, and takes every candidate through the gate and its time in shadow."""
+"""The trainer: makes candidates from the site's days and labels, and takes each through the gate and shadow."""
 
-import dataclasses
 import logging
 from collections.abc import Collection, Sequence
 
@@ -15,12 +14,12 @@ from feditd.detector.scoring.scorer import Scorer
 from feditd.detector.training.examples import HELD_OUT, Examples
 from feditd.detector.training.personalise import RECIPE, Personalised, personalise
 from feditd.detector.training.thresholds import peaks
-from feditd.detector.training.train import describe
 from feditd.errors import InputError
-from feditd.learning.examples import gather_site, training_examples
+from feditd.learning.examples import gather_site
 from feditd.learning.jobs import Job, TrainingRecord, next_job, record_training
 from feditd.learning.model_store import ModelRecord, Shadow
 from feditd.learning.registry import Registry
+from feditd.stream.baselines.site_activity import TeamsOf, no_teams
 from feditd.stream.state.shard import Shard, latest_date
 
 log = logging.getLogger(__name__)
@@ -31,10 +30,18 @@ ACTOR = "trainer"
 class Trainer:
     """Keeps no state between jobs, so an interrupted job is simply done again."""
 
-    def __init__(self, shards: Sequence[Shard], registry: Registry, site: Site, left_out: Collection[int] = ()) -> None:
+    def __init__(
+        self,
+        shards: Sequence[Shard],
+        registry: Registry,
+        site: Site,
+        left_out: Collection[int] = (),
+        teams: TeamsOf = no_teams,
+    ) -> None:
         """No model, and no figure about one, rests on the days of the people `left_out`."""
         self._left_out = list(left_out)
         self._shards = shards
+        self._teams = teams
         self._registry = registry
         self._site = site
 
@@ -83,7 +90,8 @@ class Trainer:
         return latest_date(self._shards, self._registry.clock())
 
     def gather(self) -> Examples:
-        return gather_site(self._shards, self._registry.clock()).where(~pl.col("person").is_in(self._left_out))
+        site = gather_site(self._shards, self._registry.clock(), teams=self._teams, planting=True)
+        return site.where(~pl.col("person").is_in(self._left_out))
 
     def _current(self) -> Scorer:
         return Scorer(self._registry.load(self._registry.active_version() or ""), self._site.model)
@@ -130,7 +138,7 @@ class Trainer:
     def _record(self, candidate: Scorer, current: Scorer, verdict: GateResult, shadow: Shadow) -> None:
         version = candidate.model.version
         self._registry.record_verdict(version, current.model.version, verdict.model_dump(), shadow)
-        if failed := [check.name for check in verdict.checks if check.passed is False]:
+        if failed := [check.name for check in verdict.checks if not check.passed]:
             log.info("the gate refused model %s: %s", version, ", ".join(failed))
 
     def _promote(self, version: str) -> None:
@@ -144,7 +152,4 @@ class Trainer:
 
 def learn(start: Model, current: Scorer, site: Examples, settings: ModelSettings) -> Personalised:
     """Personalise `start`, and put the result through the gate against `current`."""
-    examples = Examples.concat([training_examples(current, site), site.where(HELD_OUT)])
-    result = personalise(start, current, examples, settings, lambdas=(0,), recipe=RECIPE)
-    card = result.model.card.model_copy(update={"trained_on": describe(site.where(~HELD_OUT))})  # without copies
-    return dataclasses.replace(result, model=Model(card, result.model.weights))
+    return personalise(start, current, site, settings, recipe=RECIPE)

@@ -17,9 +17,14 @@ class Activity:
     kilobytes: int = 0
     attachments: int | None = None
     failed: bool = False
+    blocked: bool | None = None
+    label: str | None = None
+    risk: str | None = None
+    grantee: str | None = None
+    shared: str | None = None  # which of the company's shared objects take the place of `targets`
 
 
-def _sites(kind: str) -> tuple[str, ...]:
+def sites_of(kind: str) -> tuple[str, ...]:
     return tuple(f"https://{domain}/" for domain in WEB_CATEGORIES[kind].domains.split())
 
 
@@ -45,26 +50,27 @@ PRIVILEGE = Activity("privilege_use", "admin")
 ACCOUNT_CHANGE = Activity("account_change", "admin")
 PERMISSION_CHANGE = Activity("permission_change", "admin")
 TAMPER = Activity("tamper", "admin", ("security log", "endpoint agent"))
-PROGRAM = Activity("process_start", "process", tuple(f"app{number}.exe" for number in range(40)))
+PROGRAM = Activity("process_start", "process", shared="programs")
 ODD_PROGRAM = Activity("process_start", "process", tuple(f"tool{number}.exe" for number in range(60)))
 DRIVE = Activity("drive_connect", "device")
 DRIVE_OUT = Activity("drive_disconnect", "device")
-READ = Activity("file_read", "file", _DOCUMENTS)
-WRITE = Activity("file_write", "file", _DOCUMENTS)
-DELETE = Activity("file_delete", "file", _DOCUMENTS)
+READ = Activity("file_read", "file", _DOCUMENTS, shared="documents")
+WRITE = Activity("file_write", "file", _DOCUMENTS, shared="documents")
+DELETE = Activity("file_delete", "file", _DOCUMENTS, shared="documents")
 ARCHIVE = Activity("file_write", "file", _files("zip", "7z"))
 EXECUTABLE = Activity("file_write", "file", _files("exe", "ps1"))
-COPY = Activity("file_copy", "file", (*_DOCUMENTS, *_files("zip")[:2]), "to_removable")
+COPY = Activity("file_copy", "file", _DOCUMENTS, "to_removable", shared="documents")
+COPY_ARCHIVE = Activity("file_copy", "file", _files("zip"), "to_removable")
 COPY_EXECUTABLE = Activity("file_copy", "file", _files("exe"), "to_removable")
-DOWNLOAD = Activity("download", "transfer", tuple(f"https://files.{DOMAIN}/{n}" for n in _DOCUMENTS), kilobytes=900)
+DOWNLOAD = Activity("download", "transfer", kilobytes=900, shared="documents")
 UPLOAD = Activity("upload", "transfer", tuple(f"https://partner-{n}.example/" for n in range(12)), kilobytes=900)
-CLOUD_UPLOAD = Activity("upload", "transfer", _sites("cloud_storage"), kilobytes=2000)
-LEAK_UPLOAD = Activity("upload", "transfer", _sites("leak"), kilobytes=2000)
-SHARE = Activity("share", "transfer", _DOCUMENTS)
-EXTERNAL_SHARE = Activity("share", "transfer", _DOCUMENTS, "external")
-ANONYMOUS_SHARE = Activity("share", "transfer", _DOCUMENTS, "anonymous")
-MAIL = Activity("mail_send", "mail", _COLLEAGUES, kilobytes=30, attachments=0)
-MAIL_FILES = Activity("mail_send", "mail", _COLLEAGUES, kilobytes=400, attachments=1)
+CLOUD_UPLOAD = Activity("upload", "transfer", sites_of("cloud_storage"), kilobytes=2000)
+LEAK_UPLOAD = Activity("upload", "transfer", sites_of("leak"), kilobytes=2000)
+SHARE = Activity("share", "transfer", _DOCUMENTS, shared="documents")
+EXTERNAL_SHARE = Activity("share", "transfer", _DOCUMENTS, "external", shared="documents")
+ANONYMOUS_SHARE = Activity("share", "transfer", _DOCUMENTS, "anonymous", shared="documents")
+MAIL = Activity("mail_send", "mail", _COLLEAGUES, kilobytes=30, attachments=0, shared="colleagues")
+MAIL_FILES = Activity("mail_send", "mail", _COLLEAGUES, kilobytes=400, attachments=1, shared="colleagues")
 MAIL_OUT = Activity("mail_send", "mail", _PARTNERS, kilobytes=30, attachments=0)
 MAIL_FILES_OUT = Activity("mail_send", "mail", _PARTNERS, kilobytes=400, attachments=1)
 MAIL_HOME = Activity("mail_send", "mail", _PRIVATE, kilobytes=30, attachments=0)
@@ -75,10 +81,10 @@ MAIL_FILES_RIVAL = Activity("mail_send", "mail", _RIVALS, kilobytes=200, attachm
 MASS_MAIL = Activity("mail_send", "mail", (";".join(_COLLEAGUES),), kilobytes=30, attachments=0)
 READ_MAIL = Activity("mail_read", "mail")
 MAILBOX_RULE = Activity("mailbox_rule", "mail")
-BROWSE = Activity("web_visit", "web", tuple(f"https://site-{number}.example/" for number in range(200)))
-JOB_SITE = Activity("web_visit", "web", _sites("job_search"))
+BROWSE = Activity("web_visit", "web", shared="sites")
+JOB_SITE = Activity("web_visit", "web", sites_of("job_search"))
 RIVAL_SITE = Activity("web_visit", "web", tuple(f"https://{domain}/" for domain in COMPETITORS))
-LEAK_SITE = Activity("web_visit", "web", _sites("leak"))
-CLOUD_SITE = Activity("web_visit", "web", _sites("cloud_storage"))
-WEBMAIL = Activity("web_visit", "web", _sites("webmail"))
-HACKING_SITE = Activity("web_visit", "web", _sites("hacking"))
+LEAK_SITE = Activity("web_visit", "web", sites_of("leak"))
+CLOUD_SITE = Activity("web_visit", "web", sites_of("cloud_storage"))
+WEBMAIL = Activity("web_visit", "web", sites_of("webmail"))
+HACKING_SITE = Activity("web_visit", "web", sites_of("hacking"))

@@ -10,16 +10,19 @@ import polars as pl
 from feditd.config import PersonSettings, Site
 from feditd.dates import to_day
 from feditd.simulator import activities as do
+from feditd.simulator import cloud
 from feditd.simulator.activities import Activity
 from feditd.simulator.lookalikes import LOOKALIKES
 from feditd.simulator.person import HOUR, JOB_EPISODES, Employee, PlannedEvents
 from feditd.simulator.routine import Culture, hire, write_routine
 from feditd.simulator.scenarios import SCENARIOS
+from feditd.simulator.shared_targets import shared_targets
 from feditd.stream.events import EVENT, Action
 from feditd.stream.vocabulary.behaviours import SOURCES
 
 _OFFICES = ("Europe/London", "America/New_York", "Europe/Berlin", "Asia/Kolkata", "Asia/Tokyo")
 _QUIET_START_DAYS = 21
+_OFFICE_NETWORK = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -44,13 +47,14 @@ class Company:
     events: pl.DataFrame  # in time order
     malicious: pl.DataFrame  # `user`, `day` (a local date) and `scenario`, for each day with an attack's event
     job_searches: pl.DataFrame  # the same for days of looking for another job, which is no attack
+    teams: Mapping[str, str] = field(default_factory=dict)  # by account
 
 
 def simulate(plan: Plan) -> Company:
     """The same plan always gives the same company."""
     rng = np.random.default_rng([plan.seed, 0])
     weekdays = (plan.first_day.weekday() + np.arange(plan.days)) % 7
-    culture = Culture.draw(rng, weekdays, plan.volume, plan.night_shifts)
+    culture = Culture.draw(rng, weekdays, plan.volume, plan.night_shifts, in_cloud=cloud.SOURCE in plan.sources)
     possible = [name for name in plan.scenarios if plan.sources.intersection(SCENARIOS[name].shows_in)]
     insiders = rng.permutation(plan.people)[: round(plan.people * plan.insiders) if possible else 0]
     offset = int(rng.integers(len(SCENARIOS)))
@@ -75,7 +79,8 @@ def simulate(plan: Plan) -> Company:
     days = log.select("user", day=pl.col("wall").dt.date(), scenario="episode").drop_nulls().unique().sort(pl.all())
     searching = pl.col("scenario").is_in(JOB_EPISODES)
     events = pl.concat([EVENT.to_frame(), log], how="diagonal_relaxed").select(EVENT.names()).cast(EVENT)
-    return Company(site, events, days.filter(~searching), days.filter(searching))
+    teams = dict(zip(staff["user"], (person.role for person in people), strict=True))
+    return Company(site, events, days.filter(~searching), days.filter(searching), teams)
 
 
 def _simulate_person(number: int, plan: Plan, culture: Culture, scenario: str | None) -> Employee:
@@ -83,7 +88,7 @@ def _simulate_person(number: int, plan: Plan, culture: Culture, scenario: str | 
     person = hire(
         number, max(plan.people, 40), culture, rng, SCENARIOS[scenario].role if scenario and number % 2 else None
     )
-    for episode, yearly in LOOKALIKES.items():
+    for episode, yearly in (LOOKALIKES | (cloud.LOOKALIKES if culture.cloud else {})).items():
         for first in rng.integers(0, plan.days, rng.poisson(yearly * plan.days / 365)):
             episode(person, int(first))
     if scenario:
@@ -115,14 +120,13 @@ def _log(people: list[Employee], staff: pl.DataFrame, plan: Plan) -> pl.DataFram
     )
     choices = np.array([max(len(activity.targets), 1) for activity in activities])
     all_targets = pl.Series([target for a in activities for target in a.targets or (None,)], dtype=pl.String)
-    table = pl.DataFrame(
-        [(a.action, a.source, a.category, a.attachments, a.failed) for a in activities],
-        {"action": Action, "source": pl.String, "category": pl.String, "attachments": pl.Int64, "failed": pl.Boolean},
-        orient="row",
-    )
+    texts = dict.fromkeys(("source", "category", "label", "risk", "grantee", "shared"), pl.String)
+    fields = {"action": Action, "attachments": pl.Int64, "failed": pl.Boolean, "blocked": pl.Boolean} | texts
+    table = pl.DataFrame([[getattr(a, name) for name in fields] for a in activities], fields, orient="row")
     log = pl.concat([staff[np.repeat([number for number, _ in entries], lengths)], table[kind]], how="horizontal")
     log = log.with_columns(
         second=times.astype(np.int64),
+        number=np.repeat([number for number, _ in entries], lengths),
         machine=hosts,
         network=addresses % (1 << 17),
         target=all_targets.gather((choices.cumsum() - choices)[kind] + targets % choices[kind]),
@@ -135,6 +139,14 @@ def _log(people: list[Employee], staff: pl.DataFrame, plan: Plan) -> pl.DataFram
     day, network = pl.col("second") // (24 * HOUR), pl.col("network")
     silent = [(pl.col("source") == name) & day.is_between(d.start, d.stop - 1) for name, d in plan.outages.items()]
     log = log.filter(day.is_between(0, plan.days - 1), ~pl.any_horizontal(False, *silent))
+    log = log.with_columns(day=day).sort("number", "second", maintain_order=True)
+    roles, rng = [person.role for person in people], np.random.default_rng([plan.seed, 4])
+    log = log.with_columns(shared_targets(log, roles, plan.days, rng))
+    # A cloud suite sees no machine, and every sign-in comes from an address, the office's too.
+    only_cloud = cloud.SOURCE in plan.sources and "device" not in plan.sources
+    if only_cloud:
+        remote = pl.when(pl.col("action") == "logon").then(pl.lit("remote"))
+        log = log.with_columns(network.replace(0, _OFFICE_NETWORK), category=pl.coalesce("category", remote))
     log = log.with_columns(wall=pl.from_epoch(pl.col("second") + to_day(plan.first_day) * 24 * HOUR))
     instant = pl.coalesce(
         pl.when(pl.col("zone") == zone).then(
@@ -146,7 +158,7 @@ def _log(people: list[Employee], staff: pl.DataFrame, plan: Plan) -> pl.DataFram
     return log.with_columns(
         zoned=True,
         id=pl.format("{}-{}", pl.lit(plan.seed), "line"),
-        host=pl.format("pc-{}", "machine"),
+        host=None if only_cloud else pl.format("pc-{}", "machine"),
         # 198.18.0.0/15 is reserved for tests.
         address=pl.when(network > 0).then(
             pl.format("198.{}.{}.{}", 18 + network // 65_536, network // 256 % 256, network % 256)

@@ -12,6 +12,7 @@ from feditd.simulator.activities import Activity
 HOUR = 3600
 # Episodes that are no attack, but that the auxiliary head learns to recognise.
 JOB_SEARCH, JOB_APPLICATION = JOB_EPISODES = "job_search", "job_application"
+PRYING = "prying"  # the scenario that only the choice of files gives away
 Numbers = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
@@ -142,6 +143,8 @@ class Employee:
         times = each.start + self.rng.random(len(each)) * (each.end - each.start)
         pool = self.rng.integers(0, 1 << 16, among or 64) if among is None or isinstance(among, int) else among
         self._write(activity, each, times, self.rng.choice(pool, len(each)), weight)
+        if activity is do.COPY:
+            self.do(do.COPY_ARCHIVE, each, share=0.06)
         if activity is do.DRIVE:
             self._write(do.DRIVE_OUT, each, np.minimum(times + self.rng.exponential(HOUR / 2, len(each)), each.end))
 

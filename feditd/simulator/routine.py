@@ -6,9 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feditd.simulator import activities as do
+from feditd.simulator import cloud
 from feditd.simulator.activities import Activity
 from feditd.simulator.person import Employee, Floats, PersonalHabit, Sessions
 from feditd.simulator.roles import HABITS, ROLES, Habit
+
+_EVERY_HABIT = HABITS | cloud.ADMINISTRATORS_HABITS | cloud.HABITS
 
 
 @dataclass(frozen=True)
@@ -24,21 +27,28 @@ class Culture:
     punctuality: float  # spread of arrival, in hours
     remote: float
     night_shifts: float | None
+    cloud: bool
 
     @staticmethod
-    def draw(rng: np.random.Generator, weekdays: NDArray[np.int64], volume: float, nights: float | None) -> "Culture":
+    def draw(
+        rng: np.random.Generator, weekdays: NDArray[np.int64], volume: float, nights: float | None, *, in_cloud: bool
+    ) -> "Culture":
         days = len(weekdays)
         due = rng.random(days) < 1 / 45
         return Culture(
             weekdays,
             holidays=rng.random(days) < 1 / 36,
             deadlines=np.convolve(due, np.ones(4), "full")[:days] > 0,
-            popularity={activity: rng.lognormal(0, 0.6) if h.people < 0.6 else 1 for activity, h in HABITS.items()},
+            popularity={
+                activity: rng.lognormal(0, 0.6) if h.people < 0.6 else 1 for activity, h in _EVERY_HABIT.items()
+            }
+            | dict.fromkeys(cloud.ADMINISTRATORS_HABITS, 1),
             volume=volume * rng.lognormal(0, 0.3),
-            unevenness=rng.uniform(0.1, 0.5),
+            unevenness=rng.uniform(0.1, 0.7),
             punctuality=rng.uniform(0.1, 0.8),
             remote=rng.uniform(0, 0.6),
             night_shifts=nights,
+            cloud=in_cloud,
         )
 
 
@@ -58,6 +68,8 @@ def hire(number: int, machines: int, culture: Culture, rng: np.random.Generator,
     works &= rng.random(days) > rng.choice([0.02, 0.4], p=[0.93, 0.07])
     if rng.random() < 0.12:
         works[: rng.integers(days)] = False
+    if rng.random() < 0.03:
+        works[(leaves := rng.integers(days)) : leaves + rng.integers(40, 160)] = False
 
     crunch = culture.deadlines * (rng.random() < 0.5) * rng.uniform(0.3, 1, days)
     at_home = rng.random(days) < (rng.uniform(0.1, 0.9) if rng.random() < culture.remote else 0)
@@ -77,7 +89,8 @@ def hire(number: int, machines: int, culture: Culture, rng: np.random.Generator,
         habits={},
     )
     volume = culture.volume * rng.lognormal(0, 0.4)
-    for activity, habit in (HABITS | ROLES[role].habits).items():
+    in_cloud = cloud.HABITS | (cloud.ADMINISTRATORS_HABITS if role == "admin" else {}) if culture.cloud else {}
+    for activity, habit in (HABITS | ROLES[role].habits | in_cloud).items():
         if rng.random() < habit.people * culture.popularity[activity]:
             person.habits[activity] = adopt(person, habit, volume)
     return person
@@ -127,7 +140,9 @@ def follow_habits(person: Employee, sessions: Sessions, pace: Floats) -> None:
             np.repeat(custom.targets, 120 // len(custom.targets)), rng.integers(0, 1 << 16, custom.other_targets)
         )
         # A busy day means much more of what people do all day long, and a little more of the rest.
-        counts = (custom.count[days] * np.minimum(pace, pace ** (1 if HABITS[activity].count > 2.5 else 0.4)))[doing]
+        counts = (custom.count[days] * np.minimum(pace, pace ** (1 if _EVERY_HABIT[activity].count > 2.5 else 0.4)))[
+            doing
+        ]
         person.do(activity, sessions[doing], counts, among=among)
         if activity is do.DRIVE and person.chance(0.85):
             copies = counts * rng.uniform(0.8, 4)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from feditd.simulator import activities as do
+from feditd.simulator import cloud
 from feditd.simulator.lookalikes import look_for_a_job
-from feditd.simulator.person import Employee, Sessions
+from feditd.simulator.person import PRYING, Employee, Sessions
 from feditd.simulator.roles import HABITS
 from feditd.simulator.routine import adopt
 
@@ -157,6 +158,27 @@ def slow_drip(person: Employee, first: int, sources: Sources) -> None:
     _take_out(person, sessions, sources, rng.uniform(1.3, 2.5), drive=0.35)
 
 
+def grab(person: Employee, first: int, sources: Sources) -> None:
+    """A blatant theft on one of the first days in the job, or of the first days back after months away."""
+    rng = person.rng
+    person.works[max(first - 130, 0) * person.chance(0.3) : first] = False
+    days = person.workdays(first, 30)[int(12 * rng.random() ** 3) :][:1]
+    sessions = person.visit(days, off_hours=True) if person.chance(0.7) else person.at_work(days)
+    ways = [way for way in (do.COPY, do.DOWNLOAD, do.CLOUD_UPLOAD, do.READ) if way.source in sources]
+    way = ways[rng.integers(len(ways))]
+    person.do(way, sessions, (40 if way in (do.COPY, do.CLOUD_UPLOAD) else 250) * (1 + rng.lognormal(0, 1.1)))
+    if way is do.COPY:
+        person.do(do.DRIVE, sessions)
+
+
+def prying(person: Employee, first: int, sources: Sources) -> None:
+    """Other people's files, from their own desk and in their own hours."""
+    rng = person.rng
+    days = person.some(person.workdays(first, int(rng.integers(1, 8))), 0.6)
+    way = do.DOWNLOAD if "transfer" in sources and ("file" not in sources or person.chance(0.3)) else do.READ
+    person.do(way, person.at_work(days), max(person.usual(way, first) * rng.uniform(1.5, 6), rng.uniform(20, 60)))
+
+
 _WAYS_OUT = ("device", "mail", "transfer")
 SCENARIOS = {
     "theft_before_leaving": Scenario(theft_before_leaving, _WAYS_OUT),
@@ -168,4 +190,9 @@ SCENARIOS = {
     "mass_download": Scenario(mass_download, ("transfer", "file")),
     "account_takeover": Scenario(account_takeover, ("logon", "remote")),
     "slow_drip": Scenario(slow_drip, _WAYS_OUT),
+    PRYING: Scenario(prying, ("file", "transfer")),
+    "grab": Scenario(grab, ("file", "transfer")),
+    "mailbox_takeover": Scenario(cloud.mailbox_takeover, (cloud.SOURCE,)),
+    "administrator_abuse": Scenario(cloud.administrator_abuse, (cloud.SOURCE,), "admin"),
+    "labelled_theft": Scenario(cloud.labelled_theft, (cloud.SOURCE,)),
 }

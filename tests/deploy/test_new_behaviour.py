@@ -60,7 +60,7 @@ def run_stored_site(folder, scorer, extended):
         days, baselines, _ = shard.affected(everything)
         deviations = compare(days, baselines, read_peers([shard]))
         seen = {
-            "snapshots": sorted(read_peers([shard]).digests().values()),
+            "snapshots": sorted(read_peers([shard]).digests({}).values()),
             "stored scores": scorer.score(deviations).tolist(),
             "stored matches": len(Rules(rules).match(deviations)),
         }

@@ -13,6 +13,7 @@ from feditd.alerts.feeds.outbox import outbox
 from feditd.alerts.findings.findings import findings
 from feditd.alerts.incidents.incidents import closings, incidents
 from feditd.config import load_site
+from feditd.detector.model.model import Model
 from feditd.federation.coordinator.coordinator import Coordinator, Schedule
 from feditd.federation.coordinator.store import CoordinatorStore
 from feditd.federation.simulation.rounds import LocalLink
@@ -57,6 +58,8 @@ class Stored:
                 now = clients[caller].get(path).raise_for_status().json()
                 if path.startswith("audit?"):  # it has grown at its start
                     now = now[-len(then) :]
+                if path == "models":  # it has gained this release's starter
+                    now["models"] = [one for one in now["models"] if one["version"] != Model.load().version]
                 assert without_new_keys(now, then) == then, f"{caller}: {path}"
         assert {account: site.pseudonym(account) for account in self.people} == self.people
         assert {line["text"] for line in read_rejected(site.runtime)} >= {"no event"}

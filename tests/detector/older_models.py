@@ -54,12 +54,12 @@ def observe(folder, events):
 
 
 def with_new_behaviours():
-    events = [*EVENTS, *(event("ana", f"2026-03-03 03:{minute}", "print") for minute in range(10, 50))]
+    events = [*EVENTS, *(event("ana", f"2026-03-03 03:{minute}", "fax") for minute in range(10, 50))]
     examples, starter, paper = examples_of(events), Model.load(), Model.load(Path("model"))
     days = examples.deviations
-    assert {NUMBER["document"], NUMBER["printing"]} <= {*days.behaviours["behaviour"]}
+    assert {NUMBER["document"], NUMBER["faxing"]} <= {*days.behaviours["behaviour"]}
     assert surprise(days)[-1] > surprise(examples_of(EVENTS).deviations)[-1]
-    assert explain(Scorer(starter, CPU), days)[-1][0].behaviour == "printing"
+    assert explain(Scorer(starter, CPU), days)[-1][0].behaviour == "faxing"
 
     # Training starts from what the older model does on days without the new behaviours, and learns the new ones.
     continued = Network(paper.card.spec, CPU)

@@ -10,8 +10,8 @@ from sklearn.metrics import average_precision_score, f1_score
 
 from feditd.config import Site
 from feditd.detector.evaluation.metrics import evaluate
+from feditd.detector.training.coral import coral_loss
 from feditd.detector.training.label_files import read_labels, read_users
-from feditd.detector.training.personalise import coral_loss
 from feditd.detector.training.thresholds import choose_threshold
 from feditd.errors import InputError
 

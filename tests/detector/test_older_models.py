@@ -11,8 +11,8 @@ from tests.extended import run_extended
 def test_older_models_score_as_before_when_behaviours_are_added_and_training_continues_from_them(tmp_path):
     since, number = VOCABULARY_VERSION + 1, len(BEHAVIOURS)
     declarations = [
-        f'ActionType({len(ACTIONS)}, "print", since={since})',
-        f'Behaviour({number}, "printing", "logon", "printed", _did("print"), since={since})',
+        f'ActionType({len(ACTIONS)}, "fax", since={since})',
+        f'Behaviour({number}, "faxing", "logon", "sent a fax", _did("fax"), since={since})',
         f'Behaviour({number + 1}, "document", "file", "handled a document", _file_of("docx"), since={since},'
         f' remembers="machine", lead_up=LeadUp({len(WITH_LEAD_UP)}, new_objects=True))',
     ]

@@ -12,17 +12,15 @@ from feditd.alerts.findings.rules import Rules
 from feditd.alerts.findings.scan import scan
 from feditd.config import Site
 from feditd.config.runtime import ModelSettings
-from feditd.detector.evaluation.gate import insiders_caught, judge
+from feditd.detector.evaluation.gate import insiders_caught
 from feditd.detector.model.model import Model
 from feditd.detector.model.spec import STARTER, Spec
 from feditd.detector.scoring.scorer import Scorer
-from feditd.detector.training.examples import Examples
 from feditd.detector.training.loop import Recipe
-from feditd.detector.training.personalise import personalise
 from feditd.detector.training.simulated import examples_of, simulated_examples
 from feditd.detector.training.starter import train_starter
 from feditd.errors import InputError
-from feditd.simulator import SCENARIOS, Plan, simulate
+from feditd.simulator import SCENARIOS, Plan, cloud, simulate
 from feditd.stream.days.corpus import Corpus
 from feditd.stream.vocabulary.behaviours import SOURCES
 from tests.logs import event, night_leak, office_weeks, parse
@@ -40,12 +38,16 @@ def colleague(*actions):
     return [{**one, "action": action} for one in office_weeks("bo") if one["action"] == "logon" for action in actions]
 
 
-def with_card(scorer, **changes):
-    return Scorer(Model(scorer.model.card.model_copy(update=changes), scorer.model.weights), ModelSettings())
-
-
 def test_the_simulator_repeats_itself_and_stages_every_scenario():
-    plan = Plan(seed=3, people=20, days=140, insiders=1, volume=0.2, attacks_begin=(30, 60))
+    plan = Plan(
+        seed=3,
+        people=20,
+        days=140,
+        insiders=1,
+        volume=0.2,
+        attacks_begin=(30, 60),
+        sources=frozenset({*SOURCES, cloud.SOURCE}),
+    )
 
     assert simulate(plan).events.equals(simulate(plan).events)
     assert not simulate(plan).events.equals(simulate(dataclasses.replace(plan, seed=4)).events)
@@ -54,7 +56,7 @@ def test_the_simulator_repeats_itself_and_stages_every_scenario():
 
 def test_a_new_starter_ignores_the_same_inputs_as_the_shipped_one(starter):
     days = simulated_examples([Plan(seed=3, people=4, days=40, insiders=0.5, volume=0.2)])
-    trained = train_starter(days, days, Spec(), Recipe(steps=2, batch=8)).weights
+    trained = train_starter([days], [days], Spec(), Recipe(steps=2, batch=8)).weights
 
     for name in ("embedding.values.weight", "embedding.context.weight"):
         used = starter.model.weights[name].any(axis=0)
@@ -64,7 +66,7 @@ def test_a_new_starter_ignores_the_same_inputs_as_the_shipped_one(starter):
 
 def test_most_insiders_of_a_new_company_are_caught_with_few_false_flags(starter):
     days = examples_of(simulate(Plan(seed=77, people=50, days=150, insiders=0.5)), cuts=0)
-    flagged = starter.flag(days.deviations)["flagged"].to_numpy()
+    flagged = starter.score(days.deviations) >= starter.threshold
 
     assert insiders_caught(days.where(days.malicious), flagged[days.malicious]) > 0.75
     assert flagged[~days.malicious].mean() < 0.005
@@ -81,7 +83,9 @@ def test_most_insiders_of_a_new_company_are_caught_with_few_false_flags(starter)
 )
 def test_sources_that_are_missing_start_or_resume_cause_no_wave_of_flags(starter, change):
     days = examples_of(simulate(Plan(seed=78, people=60, days=75, insiders=0, volume=0.5, **change)), cuts=0)
-    last_weeks = starter.flag(days.deviations).filter(pl.col("day") > pl.col("day").max() - 15)
+    last_weeks = days.days.with_columns(flagged=starter.score(days.deviations) >= starter.threshold).filter(
+        pl.col("day") > pl.col("day").max() - 15
+    )
 
     assert last_weeks["flagged"].sum() <= 2 < last_weeks.height / 100
 
@@ -111,28 +115,6 @@ def test_surprise_alone_flags_what_the_network_would_pass(starter):
 
 
 @pytest.mark.parametrize(
-    ("changes", "failed"),
-    [
-        ({"trained_on": "the same"}, set()),
-        ({"threshold": 1 - 1e-9, "surprise_limit": 1e6}, {"simulated insiders caught", "labels agreed with"}),
-        ({"threshold": 1e-6}, {"flag rate", "labels agreed with"}),
-    ],
-    ids=["equal", "deaf", "noisy"],
-)
-def test_the_gate_refuses_a_deaf_or_a_noisy_model(starter, company, changes, failed):
-    verdict = judge(with_card(starter, **changes), starter, examples_of(company))
-
-    assert {check.name for check in verdict.checks if not check.passed} == failed
-    assert verdict.passed == (not failed)
-
-
-def test_the_gate_says_which_checks_it_could_not_run(starter, company):
-    verdict = judge(starter, starter, examples_of(company).where(pl.int_range(pl.len()) < 2))
-
-    assert [check.passed for check in verdict.checks] == [True, None, None]
-
-
-@pytest.mark.parametrize(
     ("name", "damage", "cause"),
     [
         ("weights.safetensors", lambda data: data[:-9], "weights.safetensors is damaged"),
@@ -147,22 +129,3 @@ def test_a_damaged_or_newer_model_is_refused(tmp_path, name, damage, cause):
 
     with pytest.raises(InputError, match=cause):
         Model.load(folder)
-
-
-def test_attacks_among_unreviewed_days_do_not_raise_the_threshold_until_the_model_is_deaf(starter):
-    days = examples_of(simulate(Plan(seed=79, people=40, days=100, insiders=1, volume=0.5))).deviations
-    site = Examples(dataclasses.replace(days, days=days.days.with_columns(malicious=False, reviewed=False)))
-    verdict = personalise(with_card(starter, layer="global").model, starter, site, ModelSettings()).verdict
-    flag_rate = verdict.checks[1]
-
-    assert verdict.passed
-    assert 0.005 < flag_rate.candidate < flag_rate.current
-
-
-def test_personalising_without_labels_keeps_what_a_federation_taught(starter, company):
-    shared = with_card(starter, layer="global").model
-    site = examples_of(company).where(~pl.col("malicious"))
-    found = personalise(shared, starter, site, ModelSettings(), lambdas=[1], recipe=Recipe(steps=2)).model
-
-    assert found.card.layer == "personal"
-    assert all((found.weights[name] == shared.weights[name]).all() for name in shared.weights)

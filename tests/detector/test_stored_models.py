@@ -28,7 +28,7 @@ class LongerFlowCard(FlowCard, frozen=True):
 @pytest.mark.parametrize(("kind", "folder"), [(Model, "model"), (FlowModel, "embedded/flow-model")])
 def test_a_new_field_in_the_card_changes_no_stored_models_version(kind, folder, tmp_path, monkeypatch):
     before = kind.load(STORED / folder)
-    version = kind(before.card, before.weights).version  # as 0.1.0 computed it
+    version = before.version
     monkeypatch.setattr(day_models, "Card", LongerCard)
     monkeypatch.setattr(flow_models, "FlowCard", LongerFlowCard)
     kind.load(STORED / folder).save(tmp_path)

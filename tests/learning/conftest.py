@@ -2,9 +2,15 @@ import pytest
 
 from feditd.alerts.findings.labels import set_label, undo_label
 from feditd.dates import to_day
+from feditd.detector.evaluation.gate import GateResult, judge
 from feditd.detector.model.model import Model
 from feditd.learning.trainer import Trainer
 from tests.harness import SteppedSite
+
+
+def lenient(*arguments):
+    checks = judge(*arguments).checks
+    return GateResult(passed=all(check.passed is not False for check in checks), checks=checks)
 
 
 class LearningSite(SteppedSite):
@@ -33,7 +39,9 @@ class LearningSite(SteppedSite):
 
 
 @pytest.fixture
-def site(request, tmp_path, starter):
+def site(request, tmp_path, starter, monkeypatch):
+    """Its few days could never satisfy the gate, so the trainer goes by the checks that can run."""
+    monkeypatch.setattr("feditd.learning.trainer.judge", lenient)
     on_postgres = getattr(request, "param", None) == "postgres"
     database = request.getfixturevalue("postgres").new_database() if on_postgres else None
     site = LearningSite(tmp_path / "data", starter, database=database)

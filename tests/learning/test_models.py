@@ -1,15 +1,16 @@
 import numpy as np
+import polars as pl
 import pytest
 import sqlalchemy as sa
 
-from feditd.alerts.findings.scores import scores
+from feditd.alerts.findings.scores import record_scores, scores
 from feditd.config import Site
 from feditd.config.learning import LearningSettings
 from feditd.dates import DAY_S
 from feditd.detector.model.model import Model
 from feditd.detector.training.loop import Recipe
 from feditd.errors import InputError
-from feditd.learning.jobs import next_job
+from feditd.learning.jobs import next_job, record_training
 from feditd.learning.model_store import models
 from feditd.storage.audit import audit
 from tests.harness import KEY, Service
@@ -198,6 +199,33 @@ def test_labels_start_a_training_and_their_undoing_another(site, starter, compan
     assert next_job(site.registry, site.site.learning, 0).kind == "train"
 
 
+def test_enough_history_starts_a_training_unasked_from_the_newest_starter(site, starter, variant):
+    def due(today):
+        job = next_job(site.registry, site.site.learning, today)
+        return job and job.kind == "train" and job
+
+    def store(days):
+        rows = pl.DataFrame({"person": range(40)}).join(pl.DataFrame({"day": days}), how="cross")
+        with site.runtime.database.write() as connection:
+            record_scores(
+                connection,
+                rows.with_columns(score=0.0, flagged=False, learning=False, model=pl.lit("m"), snapshot=pl.lit("")),
+            )
+
+    store(range(20_000, 20_050))
+    assert not due(20_050)
+
+    store(range(20_050, 20_060))
+    site.registry.store(newer := variant(layer="starter", trained_on="a later release"), "start-up")
+    assert due(20_060).version == newer.version
+
+    with site.runtime.database.write() as connection:
+        record_training(connection, due(20_060).training, "done")
+    site.now += DAY_S
+    assert not due(20_070)
+    assert due(20_090)
+
+
 def test_new_global_model_is_the_start_of_one_training(site, variant):
     agreed = variant(layer="global")
     site.registry.store(agreed, "round 1")
@@ -229,10 +257,12 @@ def test_commands_take_a_model_in_and_out_and_back(site, starter, variant, cli, 
 
 def test_running_service_gates_a_model_in_the_background_and_swaps_it_in(tmp_path, variant, cli, monkeypatch):
     monkeypatch.setenv("FEDITD_KEY", KEY)
-    (tmp_path / "site.toml").write_text("learning.shadow_days = 0\n")
+    (tmp_path / "site.toml").write_text("learning.shadow_days = 0\nlearning.train = false\n")
     variant().save(tmp_path / "new")
     with Service(tmp_path, "--site", tmp_path / "site.toml") as service:
         service.wait_until_ready()
+        service.send([one for number in range(80) for one in office_weeks(f"staff{number}", weeks=7)])
+        service.settle()
         cli("model", "import", tmp_path / "new", "--data", tmp_path / "data")
 
         def swapped():
@@ -240,7 +270,7 @@ def test_running_service_gates_a_model_in_the_background_and_swaps_it_in(tmp_pat
             return f"scoring with model {variant().version}" in service.log.read_text()
 
         wait_for(swapped, 400, service.log.read_text)
-        service.send([event("ana", "2026-01-05 09:00")])
+        service.send([event("ana", "2026-02-23 09:00")])
         service.settle()
 
-        assert [row["model"] for row in service.api.get("/scores").json()] == [variant().version]
+        assert [row["model"] for row in service.api.get("/scores?since=2026-02-23").json()] == [variant().version]

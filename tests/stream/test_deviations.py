@@ -16,7 +16,8 @@ def last_day(events, account="ana"):
     """Return a person's last day, and its behaviours by name."""
     with Corpus([parse(events)], Site()) as corpus:
         (share,) = corpus
-        found = corpus.compare(share, {corpus.identities.person(account)})
+        found = corpus.compare(share)
+        found = found.take((found.days["person"] == corpus.identities.person(account)).arg_true().to_numpy())
     seen = {row["behaviour"]: row for row in found.behaviours.filter(row=found.days.height - 1).to_dicts()}
     return found.days.row(-1, named=True), {name: seen[number] for name, number in NUMBER.items() if number in seen}
 

@@ -8,7 +8,7 @@ from feditd.alerts.subjects import ADDRESS
 from feditd.detector.scoring.reasons import Reason
 
 # No model scores an address, so its findings are those of a score that reaches no threshold.
-_UNSCORED = {"score": 0.0, "threshold": 1.0, "model": "rules", "learning": False}
+UNSCORED = {"score": 0.0, "threshold": 1.0, "model": "rules", "learning": False}
 
 
 def address_finding(totals: dict[str, Any], rules: Sequence[Rule]) -> dict[str, Any]:
@@ -20,7 +20,7 @@ def address_finding(totals: dict[str, Any], rules: Sequence[Rule]) -> dict[str, 
         Reason(behaviour=behaviour, text=text, weight=0, count=count, usual=None, technique=technique)
         for behaviour, count, text, technique in texts
     )
-    return _UNSCORED | {
+    return UNSCORED | {
         "kind": ADDRESS.name,
         "rules": [rule.hit.model_dump() for rule in rules],
         "reasons": [reason.model_dump() for reason in reasons],

@@ -10,15 +10,19 @@ import polars as pl
 from feditd.alerts.findings.ids import finding_id
 from feditd.alerts.findings.rules import Hits, Rules, rule_reasons
 from feditd.alerts.findings.scan_context import ScanContext
+from feditd.alerts.findings.shifts import shift_findings, site_subject
 from feditd.alerts.subjects import account_kind
 from feditd.dates import to_date
+from feditd.detector.scoring.corpus_scores import CorpusScores
 from feditd.detector.scoring.explain import explain
 from feditd.detector.scoring.scorer import Scorer
 from feditd.prefetch import one_ahead
 from feditd.stream.baselines.features import Deviations
+from feditd.stream.columnar.grouping import find
 from feditd.stream.days.corpus import Corpus, Share
 from feditd.stream.days.days import KEY
 from feditd.stream.days.evidence import LEAD_UP_DAYS, at_most, describe, in_time_order, shows
+from feditd.stream.state.records import key_frame
 
 MAX_EVIDENCE_EVENTS = 100_000  # of a finding's day, and as many of the weeks before it
 
@@ -45,42 +49,50 @@ def scan(
     `write` is given each finding with its evidence, which the corpus must have kept. The result has no evidence, since
     that of all findings may not fit in memory.
     """
-    frames = [pl.DataFrame(schema=KEY | {"score": pl.Float64})]
-    findings: list[dict[str, Any]] = []
-    ruled = 0
-    shares = ScanContext(corpus, rules)
-    compared = one_ahead((share, context, corpus.compare(share, people)) for share, context in shares)
-    for done, (share, context, deviations) in enumerate(compared, 1):
-        scores = scorer.score(deviations)
-        frames.append(deviations.days.select(*KEY, score=scores))
+    shares, everyone = ScanContext(corpus, rules), CorpusScores(scorer)
+    candidates: list[tuple[Deviations, Hits]] = []
+    compared = one_ahead((context, corpus.compare(share)) for share, context in shares)
+    for done, (context, deviations) in enumerate(compared, 1):
         hits = rules.match(deviations, context)
-        matched = deviations.days.with_row_index("row").join(pl.DataFrame(list(hits), KEY, orient="row"), on=[*KEY])
+        wanted = everyone.add(deviations) | (find(deviations.days, key_frame(hits), KEY) >= 0)
+        wanted &= people is None or deviations.days["person"].is_in(list(people)).to_numpy()
+        candidates.append((deviations.take(np.flatnonzero(wanted)), hits))
+        progress(done, len(corpus))
+    scored, findings, ruled = everyone.of(people), list[dict[str, Any]](), 0
+    for share, (deviations, hits) in zip(corpus if write else [None] * len(corpus), candidates, strict=True):
+        scores = scored["score"].to_numpy()[find(deviations.days, scored, KEY)]
         by_model = np.flatnonzero(scores >= scorer.threshold)
-        by_rule = np.setdiff1d(matched["row"].to_numpy().astype(np.int64), by_model)
+        by_rule = np.flatnonzero((scores < scorer.threshold) & (find(deviations.days, key_frame(hits), KEY) >= 0))
         ruled += len(by_rule)
         rows = np.concatenate(
             [some[np.argsort(-scores[some], kind="stable")[:most_findings]] for some in (by_model, by_rule)]
         )
         chosen = deviations.take(rows)
         found = _findings(shares.names, scorer, chosen, scores[rows].tolist(), hits)
-        if write:
+        if write and share:
             for finding in _with_evidence(share, chosen, found):
                 write(finding)
         findings += found
-        progress(done, len(corpus))
     addresses = shares.address_findings(people)
+    others = [*addresses, *(_shifts(corpus) if people is None else ())]
     if write:
-        for finding in addresses:
+        for finding in others:
             write(finding)
-    findings += addresses
-    table = pl.concat(frames).select(
+    findings += others
+    table = scored.select(
         user=pl.col("person").replace_strict(shares.names, return_dtype=pl.String),
         day=pl.col("day").cast(pl.Date),
         score="score",
-        flagged=pl.col("score") >= scorer.threshold,
+        flagged="flagged",
     )
     findings.sort(key=lambda finding: (-finding["score"], finding["id"]))
     return Scan(table.sort("user", "day"), highest(findings, most_findings), ruled, len(addresses))
+
+
+def _shifts(corpus: Corpus) -> Iterator[dict[str, Any]]:
+    for day, finding in shift_findings(corpus.peers).items():
+        own = {"id": finding_id(site_subject(corpus.identities), day), "day": to_date(day).isoformat()}
+        yield own | finding | {"flagged": False}
 
 
 def highest(findings: list[dict[str, Any]], most: int | None) -> list[dict[str, Any]]:

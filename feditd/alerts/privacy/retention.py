@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from feditd.alerts.feeds.notices import forget_messages
 from feditd.alerts.findings.findings import findings
 from feditd.alerts.findings.labels import labels
-from feditd.alerts.findings.scores import scores
+from feditd.alerts.findings.scores import delete_scores, scores
 from feditd.alerts.findings.suppressions import exceptions
 from feditd.alerts.findings.uses import expire_uses, forget_uses, uses
 from feditd.alerts.incidents.incidents import SYSTEM, add_history, close, closings, history, incidents
@@ -46,7 +46,8 @@ def forget_people(connection: sa.Connection, people: Sequence[int]) -> None:
     forget_messages(connection, people)
     forget_set_aside(connection, people)
     forget_uses(connection, uses.c.person.in_(people))
-    for table in (scores, labels, exceptions, watched, pivot_requests):
+    delete_scores(connection, scores.c.person.in_(people))
+    for table in (labels, exceptions, watched, pivot_requests):
         connection.execute(sa.delete(table).where(table.c.person.in_(people)))
 
 

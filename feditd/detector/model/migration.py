@@ -1,7 +1,7 @@
 """How a model of an older vocabulary scores today's days, and how training continues from it.
 
 It scores with a network of its own size, from which newer behaviours are hidden, so its scores do not change. A newer
-vocabulary only appends behaviours and context inputs.
+vocabulary only appends behaviours and inputs.
 """
 
 from dataclasses import dataclass, replace
@@ -10,19 +10,19 @@ import numpy as np
 import polars as pl
 
 from feditd.detector.model.encodings import ENCODINGS
-from feditd.detector.model.encodings.behaviours import CONTEXT
+from feditd.detector.model.encodings.behaviours import BINS, CONTEXT, VALUES, VALUES_OF_VOCABULARY_1
 from feditd.detector.model.encodings.encoded import Encoded
 from feditd.detector.model.model import Weights
 from feditd.stream.baselines.features import Deviations
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS, VOCABULARY_VERSION
 
 
-def count_inputs(vocabulary: int) -> tuple[int, int]:
-    """Return how many behaviours, and how many context inputs, a model of that vocabulary takes."""
+def count_inputs(vocabulary: int) -> tuple[int, int, int]:
+    """Return how many behaviours, context inputs and values for each behaviour a model of that vocabulary takes."""
     newer = [behaviour.name for behaviour in BEHAVIOURS if behaviour.since > vocabulary]
     prefixes = tuple(f"{name}_{feature}_" for name in newer for feature in ("rise", "new"))
     context = sum(not value.meta.root_names()[0].startswith(prefixes) for value in CONTEXT.values())
-    return len(BEHAVIOURS) - len(newer), context
+    return len(BEHAVIOURS) - len(newer), context, len(VALUES) if vocabulary > 1 else VALUES_OF_VOCABULARY_1
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,10 @@ class Encoder:
         encode = ENCODINGS[self.name].encode
         if self.vocabulary == VOCABULARY_VERSION:
             return encode(deviations)
-        behaviours, context = count_inputs(self.vocabulary)
+        behaviours, context, values = count_inputs(self.vocabulary)
         days, known = self.with_known_hours(deviations), pl.col("behaviour") < behaviours
         encoded = encode(Deviations(days.days, days.behaviours.filter(known), days.cells.filter(known)))
-        return replace(encoded, context=encoded.context[:, :context])
+        return replace(encoded, context=encoded.context[:, :context], values=encoded.values[:, :values])
 
     def with_known_hours(self, deviations: Deviations) -> Deviations:
         """Make each day's `hour_share` the lowest of its known behaviours'. On the result, this changes nothing."""
@@ -59,7 +59,7 @@ def extend_weights(weights: Weights, vocabulary: int, target: int) -> Weights:
     """
     if vocabulary == target:
         return weights
-    (known, known_context), (behaviours, context) = count_inputs(vocabulary), count_inputs(target)
+    (known, known_context, known_values), (behaviours, context, values) = count_inputs(vocabulary), count_inputs(target)
     extended = dict(weights)
     for name, part in weights.items():
         match name:
@@ -68,6 +68,8 @@ def extend_weights(weights: Weights, vocabulary: int, target: int) -> Weights:
                 extended[name] = np.insert(part, [known] * (behaviours - known), part[:known].mean(axis=0), axis=0)
             case "embedding.gain.weight":
                 extended[name] = np.pad(part, ((0, behaviours - known), (0, 0)))
+            case "embedding.values.weight":
+                extended[name] = np.pad(part, ((0, 0), (0, (values - known_values) * BINS)))
             case "embedding.context.weight":
                 extended[name] = np.pad(part, ((0, 0), (0, context - known_context)))
     return extended

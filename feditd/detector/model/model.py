@@ -39,6 +39,7 @@ class Card(BaseModel):
     backbone_fingerprint: str
     threshold: float = Field(gt=0, lt=1)  # a day is flagged at this score or above
     surprise_limit: float = Field(default=SURPRISE_LIMIT, gt=0)  # a day this surprising reaches the threshold
+    surprise_slope: float = Field(default=0.1, gt=0)  # logits for each unit of surprise beyond the limit
     trained_on: str
 
 

@@ -20,7 +20,7 @@ from feditd.detector.model.pretrained import fingerprint, load_backbone
 from feditd.detector.model.spec import Spec
 from feditd.detector.model.tuning import TUNINGS
 from feditd.detector.model.tuning.layers import finish_first_token_only
-from feditd.detector.scoring.anomaly import SURPRISE_LIMIT
+from feditd.detector.scoring.anomaly import SURPRISE_LIMIT, SURPRISE_SLOPE
 from feditd.errors import InputError
 from feditd.stream.baselines.features import Deviations
 from feditd.stream.vocabulary.behaviours import VOCABULARY_VERSION
@@ -97,6 +97,7 @@ class Network(nn.Module):
             backbone_fingerprint=self.backbone_fingerprint,
             threshold=min(max(threshold, 1e-9), 1 - 1e-9),
             surprise_limit=surprise_limit,
+            surprise_slope=SURPRISE_SLOPE,
             trained_on=trained_on,
         )
         return Model(card, self.weights())

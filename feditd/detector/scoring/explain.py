@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from feditd.detector.scoring.reasons import Reason, lead_up, seen_today
+from feditd.detector.scoring.reasons import Reason, is_unusual, lead_up, seen_today
 from feditd.detector.scoring.scorer import Scorer
 from feditd.stream.baselines.features import Deviations
 from feditd.stream.columnar.grouping import Numbers
@@ -15,7 +15,7 @@ _LEAST_RISE = 0.15
 
 
 def explain(scorer: Scorer, deviations: Deviations) -> list[list[Reason]]:
-    """Return each day's reasons, the strongest first; always at least one.
+    """Return each day's reasons, the strongest first. An ordinary behaviour is one only for want of any other.
 
     Hiding one of two behaviours of the same event may not change the score. So a behaviour's effect is what the score
     loses without it, plus what it scores alone beyond the day's median behaviour.
@@ -31,7 +31,7 @@ def explain(scorer: Scorer, deviations: Deviations) -> list[list[Reason]]:
     risen, lead = np.nonzero(rises.to_numpy() > _LEAST_RISE)
     variants = [deviations, *_occlude(deviations), _hide_lead_up(deviations.take(risen), lead)]
     ends = np.cumsum([variant.days.height for variant in variants])
-    whole, without, alone, flat = np.split(scorer.logits(Deviations.concat(variants)), ends[:-1])
+    whole, without, alone, flat = np.split(scorer.margins(Deviations.concat(variants)), ends[:-1])
     effects = seen.with_columns(
         lost=whole[rows] - without, alone=pl.when(is_known).then(pl.Series(alone))
     ).with_columns(
@@ -42,11 +42,17 @@ def explain(scorer: Scorer, deviations: Deviations) -> list[list[Reason]]:
         twice = (pl.col("behaviour") == end) & (pl.col("behaviour") == start).any().over("row")
         effects = effects.filter(~twice)
     found: list[list[Reason]] = [[] for _ in whole]
+    ordinary: list[list[Reason]] = [[] for _ in whole]
     for behaviour in effects.iter_rows(named=True):
-        found[behaviour["row"]].append(seen_today(behaviour, behaviour["effect"]))
+        (found if is_unusual(behaviour) else ordinary)[behaviour["row"]].append(
+            seen_today(behaviour, behaviour["effect"])
+        )
     for row, number, lost in zip(risen, lead, whole[risen] - flat, strict=True):
         found[row].append(lead_up(WITH_LEAD_UP[number].name, lost))
-    return [_strongest(reasons) for reasons in found]
+    return [
+        _strongest(reasons) if reasons else _strongest(others)[:1]
+        for reasons, others in zip(found, ordinary, strict=True)
+    ]
 
 
 def _occlude(deviations: Deviations) -> list[Deviations]:

@@ -68,7 +68,7 @@ class Graph:
 
 def _traced(spec: Spec, backbone: Path, vocabulary: int) -> onnx.ModelProto:
     kind = xxh3_128(repr((spec, backbone.resolve())).encode()).hexdigest()
-    current, (behaviours, context) = f"{kind}-{_stamp(backbone)}", count_inputs(vocabulary)
+    current, (behaviours, context, _) = f"{kind}-{_stamp(backbone)}", count_inputs(vocabulary)
     path = Path(HF_ASSETS_CACHE, "feditd", f"{current}-{behaviours}-{context}.onnx")
     with suppress(OSError, DecodeError):
         if (traced := onnx.load_from_string(path.read_bytes())).metadata_props:

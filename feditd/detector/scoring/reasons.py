@@ -5,11 +5,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from feditd.detector.scoring.object_reasons import object_remarks
 from feditd.stream.baselines.features import LEARNING_DAYS
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS, NUMBER
 
 _FIRST_TIME = {"machine": "on a machine", "address": "from an address", "subject": "with a site, recipient or program"}
 _CLEAR_RISE = 0.25
+_CLEARLY_MORE = 0.6  # in levels
+_RARE_SHARE = 0.2
 
 
 class Reason(BaseModel):
@@ -46,8 +49,10 @@ def seen_today(seen: dict[str, Any], weight: float) -> Reason:
     settled = seen["rise_20"] > _CLEAR_RISE
     share, level = (seen["settled_share"], seen["settled_usual"]) if settled else (seen["share"], seen["usual"])
     usual = round(math.expm1(level), 1) if share > 0 and before and not learning else None
-    if seen["history"] < LEARNING_DAYS:
-        against = "their habits are still being learned"
+    if seen["shifted"] and learning:
+        against = f"many here have begun to do this, about {math.expm1(seen['group_usual']):,.0f} times a day"
+    elif seen["history"] < LEARNING_DAYS:
+        against = "their habits are still being learned" + _against_group(seen)
     elif learning:
         against = f"this kind of log covers {seen['known']:.0f} of their {seen['history']:.0f} days, too few to compare"
     elif not before:
@@ -60,12 +65,49 @@ def seen_today(seen: dict[str, Any], weight: float) -> Reason:
         )
     return Reason(
         behaviour=behaviour.name,
-        text=f"{observed}; {against}",
+        text="; ".join([observed, *_remarks(seen), against]),
         weight=weight,
         count=count,
         usual=usual,
         technique=behaviour.technique,
     )
+
+
+def is_unusual(seen: dict[str, Any]) -> bool:
+    """Whether anything about a row of `Deviations.behaviours` differs from their habits, or a newcomer's group's."""
+    level = math.log1p(seen["count"])
+    if seen["known"] < LEARNING_DAYS:
+        odd = (
+            seen["group_share"] < _RARE_SHARE or seen["group_off_hours"] or level - seen["group_usual"] > _CLEARLY_MORE
+        )
+    else:
+        usual = min(seen["usual"], seen["settled_usual"] if seen["settled_share"] else seen["usual"])
+        odd = min(seen["share"], seen["settled_share"]) < _RARE_SHARE or level - usual > min(
+            _CLEARLY_MORE, 2 * seen["spread"] + 0.1
+        )
+        odd = (
+            odd
+            or seen["off_hours"]
+            or seen["first_time"]
+            or (BEHAVIOURS[seen["behaviour"]].remembers == "machine" and seen["not_own"])
+        )
+    return bool(odd or _remarks(seen))
+
+
+def _remarks(seen: dict[str, Any]) -> list[str]:
+    plural = BEHAVIOURS[seen["behaviour"]].touches
+    return object_remarks(seen, plural) if plural else []
+
+
+def _against_group(seen: dict[str, Any]) -> str:
+    if not seen["group_days"]:
+        return ""
+    group = "their team" if seen["has_team"] else "the site"
+    if not seen["group_share"]:
+        return f", and nobody else in {group} did this lately"
+    hours = ", and seldom at such an hour" if seen["group_off_hours"] else ""
+    usual, share = math.expm1(seen["group_usual"]), max(seen["group_share"], 0.01)
+    return f", and others in {group} do it {usual:,.0f} times a day, on {share:.0%} of their days{hours}"
 
 
 def lead_up(name: str, weight: float) -> Reason:

@@ -12,13 +12,14 @@ from feditd.detector.model.encodings.encoded import Encoded
 from feditd.detector.model.migration import Encoder
 from feditd.detector.model.model import Model, to_score
 from feditd.detector.scoring.anomaly import surprise
+from feditd.detector.scoring.calibration import Calibration
 from feditd.detector.scoring.onnx import Graph
+from feditd.detector.scoring.sensitivity import threshold_at
 from feditd.stream.baselines.features import Deviations
 from feditd.stream.days.days import KEY
 
-# Logits for each unit of surprise. Below the limit the slope is steep, so that a network trained on real days decides
-# the ranking. For the starter it is flatter, so that surprising days rank high at lower thresholds too.
-_SLOPE_ABOVE, _SLOPE_BELOW, _SLOPE_BELOW_FOR_STARTER = 0.1, 2.0, 0.75
+# Logits for each unit of surprise below its limit. So steep that the network alone ranks the days well below it.
+_SLOPE_BELOW = 2
 
 
 class Scorer:
@@ -26,29 +27,30 @@ class Scorer:
 
     def __init__(self, model: Model, settings: ModelSettings) -> None:
         self.model = model
+        self.threshold = threshold_at(model.card.threshold, settings.false_findings_per_1000)
+        self._own_threshold = float(np.log(model.card.threshold) - np.log1p(-model.card.threshold))  # as a logit
         self.device, self._run = _prepare(model, settings)
         self.encoder = Encoder(model.card.spec.encoding, model.card.vocabulary_version)
 
-    @property
-    def threshold(self) -> float:
-        return self.model.card.threshold
+    def margins(self, deviations: Deviations) -> NDArray[np.float64]:
+        """Return each day's logit less that of the model's own threshold. None depends on the other days given.
 
-    def logits(self, deviations: Deviations) -> NDArray[np.float64]:
-        """The higher of the network's logit and that of surprise, which reaches the threshold at its limit."""
-        from_network = self._run(self.encoder.encode(deviations))
+        It is the higher of the network's and that of surprise, which reaches the threshold at its limit.
+        """
+        from_network = self._run(self.encoder.encode(deviations)) - self._own_threshold
         beyond = surprise(deviations) - self.model.card.surprise_limit
-        at_limit = np.log(self.threshold) - np.log1p(-self.threshold)
-        below = _SLOPE_BELOW_FOR_STARTER if self.model.card.layer == "starter" else _SLOPE_BELOW
-        return np.asarray(np.maximum(from_network, at_limit + beyond * np.where(beyond > 0, _SLOPE_ABOVE, below)))
+        return np.asarray(
+            np.maximum(from_network, beyond * np.where(beyond > 0, self.model.card.surprise_slope, _SLOPE_BELOW))
+        )
 
     def score(self, deviations: Deviations) -> NDArray[np.float64]:
-        """Return a score between 0 and 1 for each day. None depends on the other days given."""
-        return to_score(self.logits(deviations))
+        """Return a score between 0 and 1 for each day, before calibration."""
+        return to_score(self.margins(deviations) + self._own_threshold)
 
-    def flag(self, deviations: Deviations) -> pl.DataFrame:
+    def calibrated(self, days: pl.DataFrame, margins: NDArray[np.float64], calibration: Calibration) -> pl.DataFrame:
         """Return `person`, `day`, `score` and `flagged`."""
-        scored = deviations.days.select(*KEY, score=self.score(deviations))
-        return scored.with_columns(flagged=pl.col("score") >= self.threshold)
+        scores = to_score(margins - calibration.offsets(days["day"].to_numpy()) + self._own_threshold)
+        return days.select(*KEY, score=scores, flagged=scores >= self.threshold)
 
 
 def may_use_gpu(settings: ModelSettings) -> bool:

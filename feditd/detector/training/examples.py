@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from feditd.stream.baselines.baselines import Baselines
 from feditd.stream.baselines.features import Deviations, compare
 from feditd.stream.baselines.peers import Peers
+from feditd.stream.columnar.grouping import find
 from feditd.stream.days.days import KEY, Days
 
 LABELS = pl.Schema(KEY | {"malicious": pl.Boolean})
@@ -22,10 +23,12 @@ class Examples:
     the day only counts as background) and `partial` (true for a benign day as it stood before it ended).
 
     `copies` are for training only. Each is one of these days with the activity of another person, its `donor`, added.
+    `planted` has days of the same people from histories with misuse planted in them. A malicious one has its `case`.
     """
 
     deviations: Deviations
     copies: "Examples | None" = None
+    planted: "Examples | None" = None
 
     @staticmethod
     def of(
@@ -63,7 +66,10 @@ class Examples:
     @staticmethod
     def concat(parts: "list[Examples]") -> "Examples":
         """The result has no copies."""
-        return Examples(Deviations.concat([part.deviations for part in parts]))
+        planted = [part.planted for part in parts if part.planted]
+        return Examples(
+            Deviations.concat([part.deviations for part in parts]), None, Examples.concat(planted) if planted else None
+        )
 
     def __len__(self) -> int:
         return self.days.height
@@ -76,6 +82,10 @@ class Examples:
     def malicious(self) -> NDArray[np.bool_]:
         return self.days["malicious"].to_numpy()
 
+    @property
+    def planted_cases(self) -> "Examples":
+        return self.planted.where(self.planted.malicious) if self.planted else self.where(np.zeros(len(self), bool))
+
     def split(self) -> "tuple[Examples, Examples]":
         """Return the days to train on, and those of the held-out people."""
         return self.where(~HELD_OUT), self.where(HELD_OUT)
@@ -84,8 +94,9 @@ class Examples:
         """Filter the days. A copy is kept only if its day and its donor are, so held-out data is never trained on."""
         chosen = self.days.select(test).to_series().to_numpy() if isinstance(test, pl.Expr) else test
         kept = self.deviations.take(np.flatnonzero(chosen))
+        planted = self.planted.where(find(self.planted.days, kept.days, KEY) >= 0) if self.planted else None
         if self.copies is None:
-            return Examples(kept)
+            return Examples(kept, None, planted)
         copies = self.copies.days.with_row_index().join(kept.days, on=[*KEY], how="semi")
         rows = copies.join(kept.days, left_on="donor", right_on="person", how="semi")["index"].sort()
-        return Examples(kept, Examples(self.copies.deviations.take(rows.to_numpy())))
+        return Examples(kept, Examples(self.copies.deviations.take(rows.to_numpy())), planted)

@@ -102,6 +102,6 @@ def _moved(days: Days, moves: pl.DataFrame) -> Days:
     return Days(
         *(
             rows.join(moves, on=shared).with_columns(person="copy", day="date").select(rows.columns)
-            for rows in (days.cells, days.hashed_values)
+            for rows in days.frames
         )
     )

@@ -8,24 +8,28 @@ import numpy as np
 import polars as pl
 
 from feditd.detector.training.examples import LABELS, Examples
-from feditd.simulator import SCENARIOS, Company, Plan, activities, simulate
+from feditd.detector.training.planted import planted_examples
+from feditd.simulator import SCENARIOS, Company, Plan, activities, cloud, simulate
+from feditd.simulator.workplace import simulate_workplace
 from feditd.stream.baselines.baselines import Baselines
 from feditd.stream.baselines.features import Deviations
 from feditd.stream.days.corpus import Corpus
+from feditd.stream.days.days import Days
+from feditd.stream.identity.resolver import Identities
 from feditd.stream.vocabulary.behaviours import SOURCES
 
 # What real sites tend to collect: an endpoint agent and a proxy, a cloud suite, a domain controller, or everything.
 _COLLECTIONS = (
     {"logon", "device", "file", "mail", "web"},
-    set(SOURCES),
+    {*SOURCES, cloud.SOURCE},
     {"logon"},
     {"logon", "device", "file", "mail", "web", "transfer"},
-    {"logon", "remote", "transfer", "mail", "admin", "file"},
+    {"logon", "remote", "transfer", "mail", "admin", "file", cloud.SOURCE},
     None,
 )
 # Whether looking for a job is worth a flag is for a site's labels to decide, so simulated job searches are left out.
 NO_JOB_SEARCH = pl.col("malicious") | pl.col("episode").is_null()
-_STAGED_AGAIN = ("theft_before_leaving", "sabotage", "theft_before_leaving")
+_STAGED_AGAIN = ("theft_before_leaving", "sabotage", "grab", "theft_before_leaving", "prying", "grab")
 _OFTEN_UNLOGGED = (
     (activities.READ, activities.WRITE, activities.DELETE, activities.ARCHIVE, activities.EXECUTABLE),
     (activities.FAILED_LOGON,),
@@ -56,9 +60,19 @@ def varied_plan(seed: int, scenarios: Sequence[str] = tuple(SCENARIOS), people: 
     )
 
 
-def examples_of(company: Company, *, cuts: int = 1) -> Examples:
+def _corpus(company: Company, *, teams: bool) -> Corpus:
+    identities = Identities(company.site)
+    team = {identities.person(user): identities.hash_value(name) for user, name in company.teams.items()}
+    return Corpus(
+        [company.events],
+        company.site,
+        teams=(lambda keys: keys["person"].replace_strict(team).to_numpy()) if teams else None,
+    )
+
+
+def examples_of(company: Company, *, cuts: int = 1, teams: bool = False) -> Examples:
     """Label every day of a company. The days also get `scenario`, null unless malicious, and job `episode`."""
-    with Corpus([company.events], company.site) as corpus:
+    with _corpus(company, teams=teams) as corpus:
         key, searches = (
             days.select(
                 "scenario",
@@ -82,20 +96,48 @@ def examples_of(company: Company, *, cuts: int = 1) -> Examples:
     return Examples(Deviations(days, found.behaviours, found.cells))
 
 
-def simulated_examples(plans: Iterable[Plan], *, cuts: int = 1) -> Examples:
-    """Examples from several companies, whose people are kept apart although their accounts repeat."""
+def _kept_apart(examples: Examples, seed: int) -> Examples:
+    """Companies' accounts repeat, and their people must not be taken for each other."""
+    part = examples.deviations
+    days = part.days.with_columns(pl.col("person").xor(seed), company=pl.lit(seed, pl.Int64))
+    return Examples(Deviations(days, part.behaviours, part.cells))
+
+
+def _has_directory(seed: int) -> bool:
+    return seed % 7 < 2
+
+
+def simulated_examples(plans: Iterable[Plan], *, cuts: int = 1, benign_share: float = 1) -> Examples:
+    """Examples from several companies, with all their malicious days and `benign_share` of the others."""
+    found = ((examples_of(simulate(plan), cuts=cuts, teams=_has_directory(plan.seed)), plan.seed) for plan in plans)
+    return Examples.concat([_kept_apart(_thinned(part, benign_share, seed), seed) for part, seed in found])
+
+
+def workplace_examples(seeds: Iterable[int], *, cuts: int = 1, benign_share: float = 1) -> Examples:
+    """Examples from sites with a single source, in whose days misuse is planted."""
     parts = []
-    for plan in plans:
-        part = examples_of(simulate(plan), cuts=cuts).deviations
-        days = part.days.with_columns(pl.col("person").xor(plan.seed), company=pl.lit(plan.seed, pl.Int64))
-        parts.append(Examples(Deviations(days, part.behaviours, part.cells)))
+    for seed in seeds:
+        with _corpus(simulate_workplace(seed), teams=_has_directory(seed)) as corpus:
+            days = Days.concat([share.days for share in corpus])
+            part = planted_examples(
+                days, corpus.peers, np.random.default_rng([seed, 5]), None, benign_share, cuts
+            ).deviations
+        parts.append(
+            _kept_apart(Examples(Deviations(part.days.with_columns(reviewed=True), part.behaviours, part.cells)), seed)
+        )
     return Examples.concat(parts)
+
+
+def _thinned(examples: Examples, benign_share: float, seed: int) -> Examples:
+    drawn = np.random.default_rng(seed).random(len(examples)) < benign_share
+    return examples.where(examples.malicious | drawn) if benign_share < 1 else examples
 
 
 @functools.cache
 def replay_set() -> Examples:
     """Simulated days to mix into a site's training, so that attacks which it has never seen are not forgotten."""
-    return simulated_examples(map(varied_plan, range(2000, 2008)))
+    plans = (dataclasses.replace(varied_plan(seed, people=40, days=140), insiders=0.9) for seed in range(2000, 2006))
+    return simulated_examples(plans)
 
 
 @functools.cache

@@ -10,21 +10,31 @@ from feditd.detector.model.spec import Spec
 from feditd.detector.scoring.anomaly import surprise
 from feditd.detector.training.examples import Examples
 from feditd.detector.training.loop import Progress, Recipe, fit
-from feditd.detector.training.simulated import simulated_examples, varied_plan
+from feditd.detector.training.simulated import simulated_examples, varied_plan, workplace_examples
 from feditd.detector.training.thresholds import STARTER_FLAG_RATE, STARTER_SURPRISE_FLAG_RATE, exceeded_by, peaks
 
-TRAINING_SEEDS = range(48)
-CALIBRATION_SEEDS = range(1000, 1012)
-RECIPE = Recipe(steps=5000, hints=1, noise=0.05, evenness=0.5)
+WORKPLACE_SEEDS = range(240)
+RECIPE = Recipe(steps=6000, batch=192, hints=1, noise=0.04, evenness=0.5)
 
 
-def companies(seeds: Sequence[int], cuts: int) -> Examples:
-    return simulated_examples(map(varied_plan, seeds), cuts=cuts)
+def training_sets() -> list[Examples]:
+    """Companies with many sources and staged insiders, and irregular sites with one source and planted misuse."""
+    return [
+        simulated_examples(map(varied_plan, range(48)), benign_share=0.3),
+        workplace_examples(WORKPLACE_SEEDS, benign_share=0.4),
+    ]
+
+
+def calibration_sets() -> list[Examples]:
+    return [
+        simulated_examples(map(varied_plan, range(1000, 1012)), cuts=2),
+        workplace_examples(range(1100, 1140), cuts=2),
+    ]
 
 
 def train_starter(
-    learn_from: Examples,
-    calibrate_on: Examples,
+    learn_from: Sequence[Examples],
+    calibrate_on: Sequence[Examples],
     spec: Spec,
     recipe: Recipe = RECIPE,
     progress: Progress = lambda done, total: None,
@@ -32,8 +42,12 @@ def train_starter(
     network = Network(spec, ModelSettings())
     if isinstance(network.embedding, BehaviourEmbedding):
         network.embedding.ignore_site_inputs()
-    fit(network, [learn_from], recipe, progress=progress)
-    days = calibrate_on.deviations
-    threshold = exceeded_by(peaks(calibrate_on, network.scores(days)), STARTER_FLAG_RATE)
-    limit = exceeded_by(peaks(calibrate_on, surprise(days)), STARTER_SURPRISE_FLAG_RATE)
-    return network.model("starter", threshold, f"{learn_from.days['company'].n_unique()} simulated companies", limit)
+    fit(network, learn_from, recipe, progress=progress)
+    threshold = max(
+        exceeded_by(peaks(days, network.scores(days.deviations)), STARTER_FLAG_RATE) for days in calibrate_on
+    )
+    limit = max(
+        exceeded_by(peaks(days, surprise(days.deviations)), STARTER_SURPRISE_FLAG_RATE) for days in calibrate_on
+    )
+    sites = sum(days.days["company"].n_unique() for days in learn_from)
+    return network.model("starter", threshold, f"{sites} simulated sites", limit)

@@ -5,12 +5,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from feditd.detector.scoring.anomaly import SURPRISE_LIMIT, surprise
+from feditd.detector.scoring.calibration import Calibration
+from feditd.detector.scoring.scorer import Scorer
 from feditd.detector.training.examples import Examples
 from feditd.stream.baselines.features import Deviations
 from feditd.stream.days.days import KEY
 
 # The share of benign days that may exceed a model's threshold, by how the model was made.
-STARTER_FLAG_RATE = 0.001
+STARTER_FLAG_RATE = 0.0012
 PERSONALISED_FLAG_RATE = 0.002
 # A threshold that is set on a few dozen people flags about a third more on others, and this leaves room for that.
 TRAINED_FLAG_RATE = 0.0033
@@ -23,6 +25,15 @@ def peaks(examples: Examples, scores: NDArray[np.float64]) -> pl.DataFrame:
     """Return a row for each day with `malicious`, `reviewed` and `score`: the highest that the day reached."""
     days = examples.days.select(*KEY, "malicious", "reviewed", score=scores)
     return days.group_by(*KEY, maintain_order=True).agg(pl.col("malicious", "reviewed", "score").max())
+
+
+def calibrated_scores(scorer: Scorer, site: Examples, *others: Examples) -> list[NDArray[np.float64]]:
+    """Score a site's days, and any `others`, as calibrated by the site's whole days."""
+    margins = [scorer.margins(part.deviations) for part in (site, *others)]
+    whole = ~site.days["partial"].to_numpy()
+    calibration = Calibration.of(site.days.filter(whole), margins[0][whole])
+    pairs = zip((site, *others), margins, strict=True)
+    return [scorer.calibrated(part.days, its, calibration)["score"].to_numpy() for part, its in pairs]
 
 
 def exceeded_by(days: pl.DataFrame, rate: float) -> float:

@@ -13,6 +13,7 @@ from feditd.detector.training.augment import augment
 from feditd.detector.training.examples import LABELS, Examples
 from feditd.detector.training.label_files import Labels
 from feditd.detector.training.loop import Progress, Recipe, fit, stage
+from feditd.detector.training.planted import with_planted
 from feditd.detector.training.simulated import NO_JOB_SEARCH, replay_set
 from feditd.detector.training.thresholds import TRAINED_FLAG_RATE, choose_surprise_limit, choose_threshold, peaks
 from feditd.errors import InputError
@@ -35,7 +36,9 @@ class Training:
     false_flag_rate: float = TRAINED_FLAG_RATE
 
 
-def gather(corpus: Corpus, labels: Labels, people: set[int] | None = None, seed: int = 0) -> Examples:
+def gather(
+    corpus: Corpus, labels: Labels, people: set[int] | None = None, seed: int = 0, *, planting: bool = False
+) -> Examples:
     """Return every labelled day of `people` and, up to a limit, the rest of their days."""
     rng = np.random.default_rng(seed)
     known = labels.days.select(*LABELS)
@@ -45,11 +48,10 @@ def gather(corpus: Corpus, labels: Labels, people: set[int] | None = None, seed:
         keys = days.keys()
         drawn = keys.filter(rng.random(keys.height) * keys.height < MOST_BENIGN_DAYS / len(corpus))
         wanted = days.only(pl.concat([drawn, known.select(keys.columns)]))
-        parts.append(
-            Examples.of(
-                wanted, Baselines.of(days), corpus.peers, known, complete=labels.complete, cuts=_CUTS, seed=seed
-            )
+        part = Examples.of(
+            wanted, Baselines.of(days), corpus.peers, known, complete=labels.complete, cuts=_CUTS, seed=seed
         )
+        parts.append(with_planted(part, days, corpus.peers, keys.height * len(corpus), seed) if planting else part)
     return Examples.concat(parts)
 
 

@@ -77,9 +77,12 @@ SaveState = Callable[[ClientState, RoundRecord | None], None]
 
 def create_charter(task: str, outline: Outline, terms: Terms) -> Charter:
     """Return the charter of a new federation."""
-    start = outline.start()
-    identity, size = _describe(outline.identity, start), len(flatten(start))
+    identity, size = describe_outline(outline), len(flatten(outline.start()))
     return Charter(id=secrets.token_hex(8), task=task, identity=identity, size=size, terms=terms)
+
+
+def describe_outline(outline: Outline) -> dict[str, str]:
+    return _describe(outline.identity, outline.start())
 
 
 def _describe(identity: Mapping[str, str], start: Weights) -> dict[str, str]:

@@ -13,8 +13,10 @@ from feditd.dates import DAY_S, to_day
 from feditd.service.runtime import Runtime
 from feditd.service.web.auth.accounts import add_account
 from feditd.service.web.auth.credentials import issue
-from feditd.simulator import Company, Plan, simulate
+from feditd.simulator import Company, Plan, cloud, simulate
+from feditd.simulator.sign_in_attacks import with_sign_in_attacks
 from feditd.storage.database import upsert
+from feditd.stream.vocabulary.behaviours import SOURCES
 
 HISTORY_DAYS = 75
 LIVE_DAYS = 7
@@ -36,8 +38,16 @@ class DemoCompany:
 def simulate_demo(seed: int, people: int, today: date) -> DemoCompany:
     """Simulate a company whose last day is yesterday, and some of whose insiders act in its last week."""
     days = HISTORY_DAYS + LIVE_DAYS
-    plan = Plan(seed, people, days, today - timedelta(days), insiders=0.12, attacks_begin=(HISTORY_DAYS - 6, days - 3))
-    company = simulate(plan)
+    plan = Plan(
+        seed,
+        people,
+        days,
+        today - timedelta(days),
+        insiders=0.12,
+        attacks_begin=(HISTORY_DAYS - 6, days - 3),
+        sources=frozenset({*SOURCES, cloud.SOURCE}),
+    )
+    company = with_sign_in_attacks(simulate(plan), seed, today - timedelta(LIVE_DAYS), today - timedelta(1))
     is_live = pl.col("time") >= to_day(today - timedelta(LIVE_DAYS)) * DAY_S
     return DemoCompany(company, company.events.filter(~is_live), company.events.filter(is_live))
 

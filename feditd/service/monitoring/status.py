@@ -7,7 +7,9 @@ from pydantic import BaseModel, computed_field
 from xxhash import xxh3_64_digest
 
 from feditd.alerts.feeds.outbox import outbox
+from feditd.alerts.findings.score_counts import are_counted, read_calibrations
 from feditd.alerts.findings.scores import rescores
+from feditd.alerts.findings.snapshots import Snapshots
 from feditd.alerts.findings.uses import changed_uses
 from feditd.errors import using_setup
 from feditd.service.kafka.frame_losses import FrameLoss, deleted_topic, read_losses
@@ -19,7 +21,8 @@ from feditd.stream.archive.settings import CountingSettings
 from feditd.stream.state.archive import handovers
 from feditd.stream.state.rebuilds import rebuild_left, snapshots_changed_by_rebuild
 from feditd.stream.state.records import Progress
-from feditd.stream.state.shard import read_peers
+from feditd.stream.state.shard import latest_date, read_peers
+from feditd.stream.state.site_history import checksums_needed
 
 CHECKED = "snapshots checked"
 
@@ -92,9 +95,13 @@ def read_status(runtime: Runtime, hidden: Collection[str] = ()) -> Status:
 
 def snapshots_checked(runtime: Runtime) -> bool:
     """Whether every score that used another snapshot of the peers than today's has been requested again."""
-    digests = read_peers(runtime.shards).digests()
+    peers = read_peers(runtime.shards)
+    checksums = checksums_needed(peers, latest_date(runtime.shards, runtime.clock()))
     with runtime.database.read() as connection:
-        return read_setting(connection, CHECKED) == digest_of(digests) and not snapshots_changed_by_rebuild(connection)
+        if not are_counted(connection):
+            return False
+        states = Snapshots(peers, checksums, read_calibrations(connection)).states
+        return read_setting(connection, CHECKED) == digest_of(states) and not snapshots_changed_by_rebuild(connection)
 
 
 def digest_of(snapshots: dict[int, str]) -> bytes:

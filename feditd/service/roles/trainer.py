@@ -16,6 +16,7 @@ from feditd.retry import Backoff
 from feditd.service.monitoring import metrics
 from feditd.service.runtime import Runtime, Stores
 from feditd.service.supervisor import Heartbeat, Role, repeat, run_jobs
+from feditd.stream.identity.teams import Teams
 from feditd.stream.state.shard import latest_date
 
 log = logging.getLogger(__name__)
@@ -107,7 +108,7 @@ def _work(site: Site, stores: Stores, log_level: int) -> None:
     try:
         runtime = Runtime(site, stores)
         # Otherwise the counts of flags and labels on the Models page would tell an analyst of their own case.
-        Trainer(runtime.shards, runtime.registry, site, hidden_from_anyone(runtime)).work()
+        Trainer(runtime.shards, runtime.registry, site, hidden_from_anyone(runtime), Teams(runtime.identities)).work()
     except FeditdError as error:
         log.error("the trainer failed: %s", error)
         raise SystemExit(1) from None

@@ -32,7 +32,10 @@ _TOTAL = np.dtype(
     ]
 )
 _HASHED_VALUE = np.dtype([("day", "<i4"), ("behaviour", "u1"), ("hash", "<i8"), ("cut", "u1")])
-_TOTALS, _HASHED_VALUES = (pl.Schema({"person": pl.Int64} | schema_of(layout)) for layout in (_TOTAL, _HASHED_VALUE))
+_OBJECT = np.dtype([("day", "<i4"), ("behaviour", "u1"), ("hash", "<i8"), ("container", "<i8"), ("bytes", "<i8")])
+_TOTALS, _HASHED_VALUES, _OBJECTS = (
+    pl.Schema({"person": pl.Int64} | schema_of(layout)) for layout in (_TOTAL, _HASHED_VALUE, _OBJECT)
+)
 
 
 class _Stored(msgspec.Struct, array_like=True, gc=False):
@@ -42,6 +45,7 @@ class _Stored(msgspec.Struct, array_like=True, gc=False):
     totals: bytes = b""
     hashed_values: bytes = b""
     vocabulary: int = 1  # of the release that wrote it
+    objects: bytes = b""
 
 
 _decode = msgspec.msgpack.Decoder(_Stored).decode
@@ -49,19 +53,26 @@ _decode = msgspec.msgpack.Decoder(_Stored).decode
 
 @dataclass(frozen=True)
 class Baselines:
-    """For any number of people, a row of `totals` for each behaviour of each day, and the days' `hashed_values`.
+    """For any number of people, a row of `totals` for each behaviour of each day, and the days' `hashed_values`
+    and `objects`.
 
-    The totals of a day stand together.
+    The totals of a day stand together, and so do the objects of each of its behaviours.
     """
 
     totals: pl.DataFrame = field(default_factory=_TOTALS.to_frame)
     hashed_values: pl.DataFrame = field(default_factory=_HASHED_VALUES.to_frame)
+    objects: pl.DataFrame = field(default_factory=_OBJECTS.to_frame)
+
+    @property
+    def frames(self) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+        return self.totals, self.hashed_values, self.objects
 
     @staticmethod
     def of(days: Days) -> "Baselines":
         totals = days.totals()
         size = np.rint(np.log2(totals["size"].to_numpy().astype(np.float64) + 1) * 8).astype(np.uint16)
-        return Baselines(totals.with_columns(size=size)[_TOTALS.names()], days.hashed_values[_HASHED_VALUES.names()])
+        totals = totals.with_columns(size=size)[_TOTALS.names()]
+        return Baselines(totals, days.hashed_values[_HASHED_VALUES.names()], days.objects[_OBJECTS.names()])
 
     def updated(self, newer: "Baselines") -> "Baselines":
         """Add days, in place of any that are here already."""
@@ -69,8 +80,8 @@ class Baselines:
 
     @staticmethod
     def concat(parts: "list[Baselines]") -> "Baselines":
-        totals, values = [part.totals for part in parts], [part.hashed_values for part in parts]
-        return Baselines(pl.concat(totals, rechunk=True), pl.concat(values, rechunk=True))
+        frames = zip(*(part.frames for part in parts), strict=True)
+        return Baselines(*(pl.concat(alike, rechunk=True) for alike in frames))
 
     def without(self, keys: pl.DataFrame) -> "Baselines":
         """Leave out the days in `keys`, such as those labelled malicious."""
@@ -78,7 +89,7 @@ class Baselines:
         gone = present.filter(find(present, keys, KEY) >= 0)
         if gone.is_empty():
             return self
-        return Baselines(*(rows.filter(find(rows, gone, KEY) < 0) for rows in (self.totals, self.hashed_values)))
+        return Baselines(*(rows.filter(find(rows, gone, KEY) < 0) for rows in self.frames))
 
     def keys(self) -> pl.DataFrame:
         return Runs(self.totals, KEY).table()
@@ -96,8 +107,9 @@ class Baselines:
 
         # The days with one value are looked up together, and compress better so.
         values = ordered(recent(self.hashed_values), ["person", "behaviour", "hash", "day"])
-        pairs = zip(pack(people, recent(self.totals), _TOTAL), pack(people, values, _HASHED_VALUE), strict=True)
-        stored = (msgspec.msgpack.encode(_Stored(b"", b"", *pair, VOCABULARY_VERSION)) for pair in pairs)
+        totals, objects = pack(people, recent(self.totals), _TOTAL), pack(people, recent(self.objects), _OBJECT)
+        parts = zip(totals, pack(people, values, _HASHED_VALUE), objects, strict=True)
+        stored = (msgspec.msgpack.encode(_Stored(b"", b"", a, b, VOCABULARY_VERSION, c)) for a, b, c in parts)
         return [bytes(cramjam.zstd.compress(data, level=1)) for data in stored]
 
     @staticmethod
@@ -106,7 +118,8 @@ class Baselines:
         stored = [_decode(cramjam.zstd.decompress(data)) if data else _Stored() for data in packed]
         upgrades.refuse_newer(max((one.vocabulary for one in stored), default=1), "a stored baseline")
         totals = unpack(people, [one.totals for one in stored], _TOTAL)
-        baselines = Baselines(totals, unpack(people, [one.hashed_values for one in stored], _HASHED_VALUE))
+        values = unpack(people, [one.hashed_values for one in stored], _HASHED_VALUE)
+        baselines = Baselines(totals, values, unpack(people, [one.objects for one in stored], _OBJECT))
         if not any(one.short_totals for one in stored):
             return baselines
         totals = unpack(people, [one.short_totals for one in stored], upgrades.SHORT_TOTAL)

@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 
 from feditd.stream.baselines.baselines import Baselines
+from feditd.stream.baselines.group_features import describe_group, describe_hours
+from feditd.stream.baselines.object_features import describe_objects
 from feditd.stream.baselines.peers import Peers
 from feditd.stream.baselines.windows import LATEST, WINDOW_DAYS, Floats, Spans, Timeline, slices
 from feditd.stream.columnar.grouping import Numbers, Runs, find, picked
@@ -79,6 +81,11 @@ def compare(days: Days, baselines: Baselines, peers: Peers) -> Deviations:
     share, level = peer_share[row, behaviour], peer_level[row, behaviour]
     parts = [(spans[row[at]], behaviour[at], counts[at], distinct[at], share[at], level[at]) for at in slices(len(row))]
     habits = _joined([_habits(timeline, *part) for part in parts])
+
+    habits |= describe_hours(cells, timeline, spans)
+    habits |= describe_group(keys, cells, seen, peers, (share, level))
+    touched = keys[row].select(*KEY, seen["behaviour"])
+    seen = seen.hstack(describe_objects(days.objects, baselines.objects, touched, peers))
 
     whole = Runs(placed, ["row"]).table(live=np.maximum, hour_share=np.minimum, vocabulary=np.minimum)
     return Deviations(

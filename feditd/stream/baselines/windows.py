@@ -13,6 +13,7 @@ from feditd.stream.baselines.peers import HORIZON_DAYS, Peers
 from feditd.stream.columnar.grouping import Numbers, Runs, find, ordered
 from feditd.stream.days.days import KEY
 from feditd.stream.identity.hashed_values import LARGEST_HASH
+from feditd.stream.identity.pseudonyms import is_service
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS, RARE, SINCE, SOURCE_OF
 
 WINDOW_DAYS = 90  # active days, within the horizon
@@ -31,6 +32,7 @@ class Spans:
 
     start: Numbers
     end: Numbers
+    day: Numbers
 
     @property
     def depth(self) -> Numbers:
@@ -42,7 +44,7 @@ class Spans:
         return self.end - self.depth // 2
 
     def __getitem__(self, rows: Numbers) -> "Spans":
-        return Spans(self.start[rows], self.end[rows])
+        return Spans(self.start[rows], self.end[rows], self.day[rows])
 
 
 class Timeline:
@@ -54,7 +56,7 @@ class Timeline:
         self._people = np.unique(keys["person"].to_numpy())
         self._slots, slot = self._keys(keys), find(totals, keys, KEY)
         dates = keys["day"].to_numpy()
-        self._dates = np.append(dates, 0)
+        self._dates, self._peers = np.append(dates, 0), peers
 
         days, vocabulary = Runs(totals, KEY), np.zeros(len(dates), np.uint8)
         vocabulary[slot[days.starts]] = totals["vocabulary"].to_numpy()[days.starts]
@@ -62,9 +64,9 @@ class Timeline:
 
         # -1 where the behaviour's source was silent, or the day's vocabulary lacked it: that is unknown, not zero.
         self._levels = np.full((len(BEHAVIOURS), WINDOW_DAYS + len(dates)), -1, np.float32)
-        self._levels[:, WINDOW_DAYS:] += (
-            np.ascontiguousarray(peers.reporting(dates).T)[SOURCE_OF] | RARE[:, None]
-        ) & counted
+        # The site counts leave service accounts out, so they cannot tell whether those accounts' sources report.
+        always = RARE[:, None] | is_service(keys["person"].to_numpy())
+        self._levels[:, WINDOW_DAYS:] += (np.ascontiguousarray(peers.reporting(dates).T)[SOURCE_OF] | always) & counted
         self._distinct = np.zeros(self._levels.shape, np.uint16)
         self._sizes = np.zeros(self._levels.shape, np.uint16)
         self._hours = np.zeros(self._levels.shape, np.uint8)
@@ -76,10 +78,10 @@ class Timeline:
 
         hours = np.zeros(len(dates), "<u4")
         hours[slot[days.starts]] = days.reduce(np.bitwise_or, "hours")
+        self._by_exact_hour = _running(_bits(hours))
         # Someone who often works at nine is not out of their hours at eight.
         hours |= (hours << 1) | (hours >> 1) | (hours >> 23) | (hours << 23)
-        active = np.unpackbits(hours.view(np.uint8).reshape(-1, 4), axis=1, count=24, bitorder="little")
-        self._by_hour = _running(active)
+        self._by_hour = _running(_bits(hours))
         self._by_weekday = _running(np.eye(7, dtype=np.uint8)[dates % 7])
 
         visited = Runs(values, _SERIES)
@@ -100,12 +102,18 @@ class Timeline:
         keys = self._keys(days)
         end = np.searchsorted(self._slots, keys)
         start = np.maximum(np.searchsorted(self._slots, keys - HORIZON_DAYS), end - WINDOW_DAYS)
-        return Spans(np.where(np.isin(days["person"].to_numpy(), self._people), start, end), end)
+        return Spans(
+            np.where(np.isin(days["person"].to_numpy(), self._people), start, end), end, days["day"].to_numpy()
+        )
 
     def levels(self, spans: Spans, behaviours: Numbers) -> Floats:
         """Return rows of log(1 + count) on earlier days, the latest last, with -1 where nothing is known."""
         levels: Floats = sliding_window_view(self._levels, WINDOW_DAYS, axis=1)[behaviours, spans.end]
         np.putmask(levels, ~LATEST[spans.depth], -1)
+        # After a shift, what someone did before it says nothing of what is usual now.
+        if len(at := np.flatnonzero(self._peers.shifted(spans.day, behaviours))):
+            dates = self._dates[(spans.end[at, None] - np.arange(WINDOW_DAYS, 0, -1)).clip(0)]
+            levels[at] = np.where(self._peers.shifted(dates, behaviours[at, None]), levels[at], -1)
         return levels
 
     def distinct_sizes_and_hours(self, spans: Spans, behaviours: Numbers) -> list[Floats]:
@@ -123,6 +131,9 @@ class Timeline:
     def days_by_hour(self, spans: Spans) -> NDArray[np.int32]:
         """Count the earlier days with any activity in or next to each hour."""
         return self._by_hour[spans.end] - self._by_hour[spans.start]
+
+    def days_by_exact_hour(self, spans: Spans) -> NDArray[np.int32]:
+        return self._by_exact_hour[spans.end] - self._by_exact_hour[spans.start]
 
     def days_by_weekday(self, spans: Spans) -> NDArray[np.int32]:
         """Count the earlier days by their day number modulo 7."""
@@ -179,6 +190,10 @@ class Timeline:
 
 def slices(rows: int) -> list[Numbers]:
     return np.array_split(np.arange(rows), rows // _ROWS_AT_ONCE + 1)
+
+
+def _bits(hours: NDArray[np.uint32]) -> NDArray[np.uint8]:
+    return np.unpackbits(hours.view(np.uint8).reshape(-1, 4), axis=1, count=24, bitorder="little")
 
 
 def _running(rows: NDArray[np.uint8]) -> NDArray[np.int32]:

@@ -13,6 +13,7 @@ from feditd.config import Site
 from feditd.dates import DAY_S
 from feditd.stream.columnar.distinct import distinct, each_distinct, spread
 from feditd.stream.days.local_time import local_times
+from feditd.stream.days.objects import HOST, MAILBOX, ObjectHasher
 from feditd.stream.events import ACTIONS, EVENT, Action
 from feditd.stream.identity.addresses import one_address
 from feditd.stream.identity.resolver import Identities
@@ -45,12 +46,12 @@ CLASSIFIED = pl.Schema(
         "machine_mark": pl.Int64,
         "address_mark": pl.Int64,
         "subject_mark": pl.Int64,
+        "objects": pl.Binary,  # what it touched, as `ObjectHasher` packs it
     }
 )
 
 _WEB = ("web_visit", "upload", "download", "paste")
 _FILES = ("file_read", "file_write", "file_copy", "upload", "download")
-_HOST = re.compile(r"(?:[^@?#]*@)?(?:www\.)?([^:?#\\\s]*[^:?#\\\s.])")
 _RECIPIENT_KINDS = ("competitor", "personal", "outside")  # the riskiest first
 _TESTED = sorted({name for behaviour in BEHAVIOURS for name in behaviour.test.meta.root_names()})
 _TESTS = [behaviour.test.fill_null(False).alias(behaviour.name) for behaviour in BEHAVIOURS]
@@ -68,6 +69,7 @@ class Classifier:
         self._recipient = lru_cache(_REMEMBERED)(self._look_up_recipient)
         self._recipient_kind = lru_cache(_REMEMBERED)(self._categories.of_recipient)
         self._known_behaviours: dict[tuple[Any, ...], bytes] = {}
+        self._objects = ObjectHasher(identities.hash_value)
         self.identities = identities
 
     def classify(self, events: pl.DataFrame, *, live: bool | pl.Series = True) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -76,7 +78,8 @@ class Classifier:
         users, places = distinct(events["user"])
         accounts = self.identities.resolve(users)
         local = local_times(events, accounts["zone"].to_list(), places, self._zone)
-        site, site_kind = self._web(events)
+        hosts = _hosts(events)
+        site, site_kind = self._web(events, hosts)
         mailbox, *mail = self._mail(events)
         program = _targets(events, "process_start").str.extract(r"[^/\\]+$", 0)
         tool = each_distinct(program, lambda name: bool(re.match(REMOTE_ACCESS_TOOL, name)), pl.Boolean)
@@ -86,18 +89,20 @@ class Classifier:
             for values in (events["host"], each_distinct(events["address"], one_address), program_or_server)
         )
         tested = [site_kind, *mail, _extensions(events), tool.alias("remote_access_tool")]
+        behaviours = self._behaviours(events.hstack(tested))
         columns = {
             "position": events["line"],
             "person": accounts["person"].gather(places),
             "day": (local // DAY_S).cast(pl.Int32),
             "second": (local % DAY_S).cast(pl.Int32),
-            "behaviours": self._behaviours(events.hstack(tested)),
+            "behaviours": behaviours,
             "fingerprint": _fingerprints(events),
             "live": live if isinstance(live, pl.Series) else pl.repeat(live, events.height, eager=True),
             "vocabulary": pl.repeat(VOCABULARY_VERSION, events.height, dtype=pl.UInt8, eager=True),
             "machine_mark": host,
             "address_mark": address.fill_null(host),
             "subject_mark": site.fill_null(mailbox).fill_null(program),
+            "objects": self._objects.hashes(events, hosts, behaviours),
         }
         classified = pl.DataFrame(columns).hstack(events[LOGGED.names()])
         return self._matcher.with_matches(classified)[CLASSIFIED.names()], accounts["user", "person"]
@@ -116,10 +121,8 @@ class Classifier:
         places = keys.replace_strict(keys.gather(firsts), pl.int_range(len(rows), eager=True), return_dtype=pl.UInt32)
         return spread([known[row] for row in rows], places, pl.Binary)
 
-    def _web(self, events: pl.DataFrame) -> tuple[pl.Series, pl.Series]:
+    def _web(self, events: pl.DataFrame, host: pl.Series) -> tuple[pl.Series, pl.Series]:
         """Return the hashed value of each event's site, and its `site_kind`."""
-        before, between, after, _ = _targets(events, *_WEB).str.splitn("/", 4).struct.unnest()
-        host = after.zip_with((between == "").fill_null(False) & before.str.ends_with(":"), before)
         hosts, places = distinct(host)
         hashes, kinds, firm = ([*column] for column in list(zip(*map(self._place, hosts), strict=True)) or [()] * 3)
         kind = spread(kinds, places, SiteKind)
@@ -130,7 +133,7 @@ class Classifier:
         return spread(hashes, places, pl.Int64), kind.alias("site_kind")
 
     def _look_up_place(self, host: str) -> tuple[int | None, str | None, bool]:
-        if not (found := _HOST.match(host.lower())):
+        if not (found := HOST.match(host.lower())):
             return None, None, False
         return (
             self.identities.hash_value(found[1]),
@@ -143,7 +146,7 @@ class Classifier:
 
         The grantees of a forwarding rule, a share or a permission are read as recipients.
         """
-        found = _targets(events, "mail_send").fill_null(events["grantee"]).str.extract_all(r"[\w.+'-]*@[\w.-]+")
+        found = _targets(events, "mail_send").fill_null(events["grantee"]).str.extract_all(MAILBOX)
         counts = found.list.len()
         # Mail whose recipients are not logged is still mail.
         flags = np.zeros((len(_RECIPIENT_KINDS) + 1, events.height), bool)
@@ -195,6 +198,11 @@ def first_deliveries(classified: pl.DataFrame) -> pl.DataFrame:
     if classified.select(fingerprint.drop_nulls().n_unique() == fingerprint.count()).item():
         return classified
     return classified.filter(fingerprint.is_null() | pl.struct("person", "day", "fingerprint").is_first_distinct())
+
+
+def _hosts(events: pl.DataFrame) -> pl.Series:
+    before, between, after, _ = _targets(events, *_WEB).str.splitn("/", 4).struct.unnest()
+    return after.zip_with((between == "").fill_null(False) & before.str.ends_with(":"), before)
 
 
 def _targets(events: pl.DataFrame, *actions: str) -> pl.Series:

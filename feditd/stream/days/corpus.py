@@ -15,16 +15,19 @@ from feditd.prefetch import one_ahead, two_at_once
 from feditd.stream.baselines.baselines import Baselines
 from feditd.stream.baselines.features import Deviations, compare
 from feditd.stream.baselines.peers import Peers, SiteCounts, add_site_counts, count_site
+from feditd.stream.baselines.site_activity import SiteActivity, TeamsOf
+from feditd.stream.baselines.site_history import SiteHistory
 from feditd.stream.days.classifier import CLASSIFIED, LOGGED, Classifier, first_deliveries
 from feditd.stream.days.days import Days
 from feditd.stream.days.evidence import FIELDS
 from feditd.stream.events import EVENT_FIELDS
 from feditd.stream.identity.resolver import Identities
+from feditd.stream.identity.teams import Teams
 from feditd.stream.rules.spilled import SpilledMatches
-from feditd.stream.state.records import person_frame
 
 _BUCKETS = 256
 _EVENTS_IN_A_SHARE = 500_000
+_FILES = (".events", ".cells", ".values", ".objects")  # of a share
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,11 @@ class Share:
 class Corpus:
     """Reads `events` once, spilling to a private temporary folder that is removed on leaving the `with` block."""
 
-    def __init__(self, events: Iterable[pl.DataFrame], site: Site, *, evidence: bool = False) -> None:
+    def __init__(
+        self, events: Iterable[pl.DataFrame], site: Site, *, evidence: bool = False, teams: TeamsOf | None = None
+    ) -> None:
         self.identities = Identities(site)
+        self._teams = teams or Teams(self.identities)
         self.accounts: dict[int, str] = {}  # each person's account, as the logs spell it
         self.actions: Counter[str] = Counter()
         self.duplicates = 0
@@ -56,12 +62,14 @@ class Corpus:
         self._temporary = TemporaryDirectory(prefix="feditd-")
         try:
             sizes, site_counts = self._spill(), dict[int, SiteCounts]()
-            for stem, actions, part in two_at_once(self._fold, _shares_of(sizes)):
+            activities = []
+            for stem, actions, part, activity in two_at_once(self._fold, _shares_of(sizes)):
                 self._shares.append(stem)
+                activities.append(activity)
                 self.actions.update(actions)
                 site_counts = add_site_counts(site_counts, part)
             self.duplicates = sizes.total() - self.actions.total()
-            self.peers = Peers(site_counts)
+            self.peers = Peers(site_counts, SiteHistory(SiteActivity.merge(activities), self._teams))
         except BaseException:
             self._temporary.cleanup()
             raise
@@ -75,17 +83,11 @@ class Corpus:
 
     def __iter__(self) -> Iterator[Share]:
         for stem in self._shares:
-            classified, cells, values = (
-                pl.read_ipc(stem.with_suffix(kind)) for kind in (".events", ".cells", ".values")
-            )
-            yield Share(classified, Days(cells, values))
+            classified, *frames = (pl.read_ipc(stem.with_suffix(kind)) for kind in _FILES)
+            yield Share(classified, Days(*frames))
 
-    def compare(self, share: Share, people: set[int] | None = None) -> Deviations:
-        """Compare the days of a share, or of only some `people` in it, with their baselines."""
-        days = share.days
-        if people is not None:
-            days = days.only(person_frame(people))
-        return compare(days, Baselines.of(days), self.peers)
+    def compare(self, share: Share) -> Deviations:
+        return compare(share.days, Baselines.of(share.days), self.peers)
 
     def _spill(self) -> Counter[int]:
         """Write the events to disk in runs, each sorted by bucket of people. Return the number in each bucket."""
@@ -110,21 +112,24 @@ class Corpus:
     def _preference(self, account: str) -> tuple[bool, str]:
         return self.identities.name(account) != account.casefold(), account
 
-    def _fold(self, buckets: range) -> tuple[Path, dict[str, int], dict[int, SiteCounts]]:
-        """Write a share. Return where, how often each action was in it, and its part of the site counts."""
+    def _fold(self, buckets: range) -> tuple[Path, dict[str, int], dict[int, SiteCounts], SiteActivity]:
+        """Write a share. Return where, how often each action was in it, and its part of the site's snapshots."""
         theirs = pl.col("bucket").is_between(buckets[0], buckets[-1])
         runs = (pl.scan_parquet(run, glob=False).filter(theirs) for run in self._runs)
         classified = first_deliveries(pl.concat(runs, how="vertical_relaxed").collect().rechunk())
         stem = Path(self._temporary.name, str(buckets[0]))
         self.matches.write(stem, classified)
         days = Days.fold(classified)
-        for kind, rows in (
-            (".events", classified if self._keeps_events else classified.clear()),
-            (".cells", days.cells),
-            (".values", days.hashed_values),
+        for kind, rows in zip(
+            _FILES, (classified if self._keeps_events else classified.clear(), *days.frames), strict=True
         ):
             rows.write_ipc(stem.with_suffix(kind), compression="lz4")
-        return stem, dict(classified["action"].value_counts().iter_rows()), count_site(days)
+        return (
+            stem,
+            dict(classified["action"].value_counts().iter_rows()),
+            count_site(days),
+            SiteActivity.of(days, self._teams),
+        )
 
 
 def _without_empty_text(events: pl.DataFrame) -> pl.DataFrame:

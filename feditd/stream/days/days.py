@@ -12,10 +12,13 @@ import polars as pl
 
 from feditd.stream.columnar.grouping import Runs, find, ordered
 from feditd.stream.columnar.packing import schema_of
+from feditd.stream.days.objects import TOUCHES, unpack_objects
 from feditd.stream.identity.hashed_values import match_short_hashes
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS, VOCABULARY_VERSION
 
 MAX_HASHED_VALUES = 4096  # for each behaviour of a day
+MAX_OBJECTS = 16_384  # likewise
+_LARGEST_SIZE = 1 << 40  # so that no sum of bytes overflows
 
 KEY = pl.Schema({"person": pl.Int64, "day": pl.Int32})
 BY_BEHAVIOUR = (*KEY, "behaviour")
@@ -35,16 +38,19 @@ CELL = np.dtype(
 # One machine, address, site, recipient or program with which a behaviour was seen. `cut` is 1 on a behaviour's last
 # row if larger hashes may have been left out.
 HASHED_VALUE = np.dtype([("behaviour", "u1"), ("hash", "<i8"), ("count", "<u4"), ("first", "<i4"), ("cut", "u1")])
+# One object that a behaviour touched. An event's bytes are shared among its objects.
+OBJECT = np.dtype([("behaviour", "u1"), ("hash", "<i8"), ("container", "<i8"), ("first", "<i4"), ("bytes", "<i8")])
 
 _CELLS = pl.Schema(KEY | {"vocabulary": pl.UInt8()} | schema_of(CELL))
 _HASHED_VALUES = pl.Schema(KEY | schema_of(HASHED_VALUE))
+_OBJECTS = pl.Schema(KEY | schema_of(OBJECT))
 _KINDS = ("machine", "address", "subject")
 _KIND_OF = np.array([_KINDS.index(behaviour.remembers) if behaviour.remembers else -1 for behaviour in BEHAVIOURS])
 
 
 @dataclass(frozen=True)
 class Days:
-    """Any number of people's days, in columns. Both frames start with `person` and `day`.
+    """Any number of people's days, in columns. All frames start with `person` and `day`.
 
     The rows of a day stand together, sorted by behaviour and then by hour or hash. Each cell has its day's
     `vocabulary`: the oldest that counted any of the day's events. A newer behaviour is unknown on that day, not zero.
@@ -52,6 +58,11 @@ class Days:
 
     cells: pl.DataFrame = field(default_factory=_CELLS.to_frame)
     hashed_values: pl.DataFrame = field(default_factory=_HASHED_VALUES.to_frame)
+    objects: pl.DataFrame = field(default_factory=_OBJECTS.to_frame)
+
+    @property
+    def frames(self) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+        return self.cells, self.hashed_values, self.objects
 
     @staticmethod
     def fold(classified: pl.DataFrame, *onto: "Days") -> "Days":
@@ -76,7 +87,10 @@ class Days:
             own = {"hash": hashes.fill_null(0).to_numpy()[event[at]], "count": ones[at], "first": second[at]}
             rows = {name: column[at] for name, column in common.items()} | own
             values.append(pl.DataFrame(rows | {"cut": np.zeros(len(at), np.uint8)}))
-        return Days.merge([*onto, Days(pl.DataFrame({name: cells[name] for name in _CELLS}), pl.concat(values))])
+        objects = _objects(classified, shown)
+        return Days.merge(
+            [*onto, Days(pl.DataFrame({name: cells[name] for name in _CELLS}), pl.concat(values), objects)]
+        )
 
     @staticmethod
     def merge(parts: "list[Days]") -> "Days":
@@ -91,13 +105,15 @@ class Days:
         oldest = np.repeat(days.reduce(np.minimum, "vocabulary"), Runs(cells, KEY).lengths)
         (values,) = match_short_hashes([both.hashed_values], BY_BEHAVIOUR)
         values = Runs(ordered(values, value), value).table(count=np.add, first=np.minimum, cut=np.maximum)
-        return Days(cells.insert_column(len(KEY), pl.Series("vocabulary", oldest)), _bounded(values))
+        objects = Runs(ordered(both.objects, value), value).table(container=np.minimum, first=np.minimum, bytes=np.add)
+        cells = cells.insert_column(len(KEY), pl.Series("vocabulary", oldest))
+        return Days(cells, _bounded(values), keep_first(objects, BY_BEHAVIOUR, MAX_OBJECTS))
 
     @staticmethod
     def concat(parts: "list[Days]") -> "Days":
         """Put together days that differ in person or date."""
         parts = parts or [Days()]
-        return Days(pl.concat(part.cells for part in parts), pl.concat(part.hashed_values for part in parts))
+        return Days(*map(pl.concat, zip(*(part.frames for part in parts), strict=True)))
 
     def keys(self) -> pl.DataFrame:
         """Return each `person` and `day` once, sorted."""
@@ -105,7 +121,7 @@ class Days:
 
     def only(self, keys: pl.DataFrame) -> "Days":
         """Keep the days that match a row of `keys` in all of its columns."""
-        return Days(*(rows.filter(find(rows, keys, keys.columns) >= 0) for rows in (self.cells, self.hashed_values)))
+        return Days(*(rows.filter(find(rows, keys, keys.columns) >= 0) for rows in self.frames))
 
     def totals(self) -> pl.DataFrame:
         """Return a row for each behaviour of each day: its `count`, largest `size` and `vocabulary`, the number of
@@ -124,12 +140,25 @@ class Days:
         Hashed values are not counted by hour, so their counts are only capped at that of their behaviour.
         """
         cuts = cuts.rename({"cut": "until"})
-        cells, values = (rows.join(cuts, [*KEY], maintain_order="left") for rows in (self.cells, self.hashed_values))
+        cells, values, objects = (rows.join(cuts, [*KEY], maintain_order="left") for rows in self.frames)
         cells = cells.filter(pl.col("hour") < pl.col("until")).select(*_CELLS)
         counts = cells.group_by(*KEY, "behaviour").agg(most=pl.col("count").sum())
-        values = values.filter(pl.col("first") // 3600 < pl.col("until"))
+        values, objects = (rows.filter(pl.col("first") // 3600 < pl.col("until")) for rows in (values, objects))
         values = values.join(counts, BY_BEHAVIOUR, maintain_order="left")
-        return Days(cells, values.with_columns(count=pl.min_horizontal("count", "most")).select(*_HASHED_VALUES))
+        values = values.with_columns(count=pl.min_horizontal("count", "most"))
+        return Days(cells, values.select(*_HASHED_VALUES), objects.select(*_OBJECTS))
+
+
+def _objects(classified: pl.DataFrame, shown: pl.DataFrame) -> pl.DataFrame:
+    counts, hashes, containers = unpack_objects(classified["objects"])
+    event, behaviour = shown["event"].to_numpy(), shown["behaviour"].to_numpy()
+    rows = np.repeat(np.arange(len(event)), counts[event] * TOUCHES[behaviour])
+    event = event[rows]
+    at = (counts.cumsum() - counts)[event] + np.arange(len(rows)) - np.searchsorted(rows, rows)
+    sizes = classified["size"].fill_null(0).clip(0, _LARGEST_SIZE).to_numpy()
+    own = {"hash": hashes[at], "container": containers[at], "first": shown["second"].to_numpy()[rows]}
+    columns = {name: shown[name].to_numpy()[rows] for name in BY_BEHAVIOUR} | own
+    return pl.DataFrame(columns | {"bytes": sizes[event] // counts[event]})
 
 
 def _bounded(values: pl.DataFrame) -> pl.DataFrame:

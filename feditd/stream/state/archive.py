@@ -133,6 +133,14 @@ class Archive:
                     found |= {(person, day): value for person, value in rows if value}
         return found
 
+    def on(self, day: int) -> dict[DayKey, bytes]:
+        """Return everyone's record of one date."""
+        with self.database.read() as connection:
+            return {
+                (person, day): record
+                for person, record in connection.execute(sa.select(days.c.person, days.c.record).filter_by(day=day))
+            }
+
     def between(self, people: Sequence[int], first: int, last: int) -> dict[DayKey, DayRecord]:
         """Return these people's days from `first` to `last`."""
         found: dict[DayKey, DayRecord] = {}

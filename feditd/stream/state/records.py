@@ -11,7 +11,7 @@ from feditd.errors import InputError
 from feditd.stream.baselines.peers import SiteCounts
 from feditd.stream.columnar.grouping import Runs, find
 from feditd.stream.columnar.packing import pack, unpack
-from feditd.stream.days.days import CELL, HASHED_VALUE, KEY, Days
+from feditd.stream.days.days import CELL, HASHED_VALUE, KEY, OBJECT, Days
 from feditd.stream.days.wrong_clocks import WrongClock
 from feditd.stream.rules.matches import is_whole
 from feditd.stream.vocabulary import upgrades
@@ -32,6 +32,7 @@ class DayRecord(msgspec.Struct, array_like=True, gc=False):
     revision: int = 0  # the shard's, when the day last changed
     hashed_values: bytes = b""
     vocabulary: int = 1  # the oldest that counted any of its events
+    objects: bytes = b""
     matches: bytes = b""  # this and the next are for rules on single events
     field_values: bytes = b""
 
@@ -155,6 +156,7 @@ def unpack_days(keys: pl.DataFrame, records: Sequence[DayRecord]) -> Days:
         partial_rows = (
             len(one.cells) % CELL.itemsize
             or len(one.hashed_values) % HASHED_VALUE.itemsize
+            or len(one.objects) % OBJECT.itemsize
             or len(one.short_values) % upgrades.SHORT_DAY_VALUE.itemsize
         )
         if type(one) is UnreadableRecord or partial_rows or not is_whole(one) or one.vocabulary < 1:
@@ -165,16 +167,18 @@ def unpack_days(keys: pl.DataFrame, records: Sequence[DayRecord]) -> Days:
     values = unpack(keys, [one.hashed_values for one in records], HASHED_VALUE)
     if any(short := [one.short_values for one in records]):
         values = pl.concat([values, upgrades.upgrade_hashed_values(unpack(keys, short, upgrades.SHORT_DAY_VALUE))])
-    if (cells["hour"] >= 24).any() or any((rows["behaviour"] >= len(BEHAVIOURS)).any() for rows in (cells, values)):
+    days = Days(cells, values, unpack(keys, [one.objects for one in records], OBJECT))
+    if (cells["hour"] >= 24).any() or any((rows["behaviour"] >= len(BEHAVIOURS)).any() for rows in days.frames):
         raise DamagedDayError("a stored day has an unknown hour or behaviour")
-    return Days(cells, values)
+    return days
 
 
 def pack_days(keys: pl.DataFrame, days: Days) -> list[DayRecord]:
     counted = Runs(days.cells, KEY).table(vocabulary=np.minimum)
     vocabularies = np.append(counted["vocabulary"], VOCABULARY_VERSION)[find(keys, counted, KEY)].tolist()
-    packed = zip(pack(keys, days.cells, CELL), pack(keys, days.hashed_values, HASHED_VALUE), vocabularies, strict=True)
-    return [DayRecord(cells, b"", b"", 0, values, vocabulary) for cells, values, vocabulary in packed]
+    parts = (pack(keys, rows, layout) for rows, layout in zip(days.frames, (CELL, HASHED_VALUE, OBJECT), strict=True))
+    packed = zip(*parts, vocabularies, strict=True)
+    return [DayRecord(cells, b"", b"", 0, values, vocabulary, objects) for cells, values, objects, vocabulary in packed]
 
 
 def pack_site_counts(site_counts: dict[int, SiteCounts]) -> dict[str, bytes]:

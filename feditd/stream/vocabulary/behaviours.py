@@ -61,11 +61,13 @@ class Behaviour:
     since: int  # the version of the vocabulary that added it
     # Which value of each event is remembered, to tell a first time. A subject is a site, a recipient or a program.
     remembers: Literal["machine", "address", "subject"] | None = None
+    touches: str | None = None  # its targets are objects, for which this is the plural
     technique: str | None = None  # in MITRE ATT&CK
     common: bool = False  # a few more rarely move a score, so they are not scored first
     rare: bool = (
         False  # a site may go weeks without one, so a day without it counts as zero even if its source is quiet
     )
+    automatic: bool = False  # a device may repeat it at any hour without its owner, so it is never a surprise
     ends: str | None = None  # the behaviour whose end it reports, and which says more as a reason or a title
     lead_up: LeadUp | None = None
     sites: WebCategory | None = None  # the category that its test asks for
@@ -121,7 +123,7 @@ BEHAVIOURS = (
     Behaviour(1, "logoff", "logon", "logged off", _did("logoff"),
               since=1, remembers="machine", common=True, ends="logon"),
     Behaviour(2, "failed_logon", "logon", "failed to log on", _did("logon") & pl.col("failed"),
-              since=1, remembers="machine", technique="T1110"),
+              since=1, remembers="machine", technique="T1110", automatic=True),
     Behaviour(3, "remote_logon", "remote", "logged on remotely", _logon & _category("remote"),
               since=1, remembers="address", technique="T1133"),
     Behaviour(4, "mfa", "remote", "passed a second factor",
@@ -138,27 +140,28 @@ BEHAVIOURS = (
     Behaviour(9, "tampering", "admin", "changed a security tool or cleared a log", _did("tamper"),
               since=1, technique="T1562", rare=True),
     Behaviour(10, "process_start", "process", "started a program", _did("process_start"),
-              since=1, remembers="subject", common=True),
+              since=1, remembers="subject", common=True, touches="programs"),
     Behaviour(11, "removable_drive", "device", "used a removable drive", _did("drive_connect"),
               since=1, remembers="machine", technique="T1052.001", lead_up=LeadUp(3)),
     Behaviour(12, "drive_removed", "device", "took out a removable drive", _did("drive_disconnect"),
               since=1, common=True, ends="removable_drive"),
     Behaviour(13, "file_read", "file", "read files", _did("file_read"),
-              since=1, remembers="machine", technique="T1005", common=True),
+              since=1, remembers="machine", technique="T1005", common=True, touches="files or records"),
     Behaviour(14, "file_write", "file", "wrote files",
               _carried_out("file_write", "file_copy") & ~_to_removable.fill_null(False),
-              since=1, common=True),
-    Behaviour(15, "file_delete", "file", "deleted files", _did("file_delete"), since=1, technique="T1485"),
+              since=1, common=True, touches="files"),
+    Behaviour(15, "file_delete", "file", "deleted files", _did("file_delete"), since=1, technique="T1485",
+              touches="files"),
     Behaviour(16, "copy_to_removable", "file", "copied files to removable media", _to_removable,
-              since=1, technique="T1052.001"),
+              since=1, technique="T1052.001", touches="files"),
     Behaviour(17, "executable", "file", "handled an executable file", _file_of(_EXECUTABLE),
               since=1, technique="T1105"),
     Behaviour(18, "archive", "file", "handled an archive", _file_of(_ARCHIVE), since=1, technique="T1560"),
     Behaviour(19, "download", "transfer", "downloaded files", _carried_out("download"),
-              since=1, technique="T1213", lead_up=LeadUp(7)),
+              since=1, technique="T1213", lead_up=LeadUp(7), touches="files"),
     Behaviour(20, "upload", "transfer", "uploaded files", _carried_out("upload"),
-              since=1, remembers="subject", technique="T1567"),
-    Behaviour(21, "share", "transfer", "shared files", _carried_out("share"), since=1),
+              since=1, remembers="subject", technique="T1567", touches="files"),
+    Behaviour(21, "share", "transfer", "shared files", _carried_out("share"), since=1, touches="files"),
     Behaviour(22, "external_share", "transfer", "shared files outside",
               _carried_out("share") & (_category("external") | _to_outsider),
               since=1, technique="T1537"),
@@ -166,8 +169,8 @@ BEHAVIOURS = (
               _carried_out("share") & _category("anonymous", "public"),
               since=1, technique="T1537"),
     Behaviour(24, "mail_internal", "mail", "sent mail inside", _carried_out("mail_send") & ~_mailed_out,
-              since=1, remembers="machine", common=True),
-    Behaviour(25, "mail_outside", "mail", "sent mail outside", _mailed_out, since=1, common=True),
+              since=1, remembers="machine", common=True, touches="recipients"),
+    Behaviour(25, "mail_outside", "mail", "sent mail outside", _mailed_out, since=1, common=True, touches="recipients"),
     Behaviour(26, "mail_personal", "mail", "mailed a private mailbox", _mailed("personal"),
               since=1, remembers="subject", technique="T1048"),
     Behaviour(27, "mail_competitor", "mail", "mailed a competitor", _mailed("competitor"), since=1, technique="T1048"),
@@ -184,7 +187,7 @@ BEHAVIOURS = (
     Behaviour(32, "mail_read", "mail", "read mail", _did("mail_read"), since=1, common=True),
     Behaviour(33, "mailbox_rule", "mail", "set a mailbox rule", _did("mailbox_rule"),
               since=1, technique="T1114.003", rare=True),
-    Behaviour(34, "web_visit", "web", "browsed the web", _did("web_visit"), since=1, common=True),
+    Behaviour(34, "web_visit", "web", "browsed the web", _did("web_visit"), since=1, common=True, touches="sites"),
     Behaviour(35, "web_job_search", "web", "visited job sites", _visited("job_search"),
               since=1, remembers="subject", lead_up=LeadUp(0, new_objects=True),
               sites=WebCategory("job_search", "job|career|employment", """
@@ -234,9 +237,9 @@ BEHAVIOURS = (
     Behaviour(43, "blocked_transfer", "transfer", "was blocked from moving data",
               _did("download", "upload", "share", "file_write", "file_copy", "mail_send", "print", "paste") & _blocked,
               since=2, remembers="subject", technique="T1567"),
-    Behaviour(44, "sync", "transfer", "synced their own files", _did("sync"), since=2, common=True),
+    Behaviour(44, "sync", "transfer", "synced their own files", _did("sync"), since=2, automatic=True, common=True),
     Behaviour(45, "search", "file", "searched files or mail", _did("search"), since=2, common=True),
-    Behaviour(46, "print", "print", "printed", _carried_out("print"), since=2, technique="T1052"),
+    Behaviour(46, "print", "print", "printed", _carried_out("print"), since=2, technique="T1052", touches="files"),
     Behaviour(47, "paste", "web", "pasted into a web page", _carried_out("paste"), since=2, common=True),
     Behaviour(48, "web_ai", "web", "used generative AI", _visited("ai"),
               since=2, remembers="subject", common=True,
@@ -286,7 +289,7 @@ BEHAVIOURS = (
               _did("tamper") & _category("dlp"), since=2, technique="T1562.001"),
     Behaviour(66, "config_change", "admin", "changed a service's settings", _did("config_change"), since=2),
     Behaviour(67, "secret_read", "admin", "read secrets",
-              _carried_out("privilege_use") & _category("secret"), since=2, technique="T1555.006"),
+              _carried_out("privilege_use") & _category("secret"), since=2, technique="T1555.006", touches="secrets"),
     Behaviour(68, "made_public", "transfer", "made a repository, bucket or snapshot public",
               _carried_out("share") & _category("public"), since=2, technique="T1537"),
     Behaviour(69, "report_export", "transfer", "exported reports or mailboxes",

@@ -21,8 +21,11 @@ SHORT_TOTAL = np.dtype(
 _SHORT_VALUES_KEPT = 32
 _BY_BEHAVIOUR = ("person", "day", "behaviour")
 
-# A date's site counts have a number for each version and two for each behaviour, so their length gives the version.
-_VERSION_BY_LENGTH = {v + 2 * int((v >= SINCE).sum()): v for v in range(1, VOCABULARY_VERSION + 1)}
+# A date's site counts have a number for each version, three for each behaviour and a checksum, so their length gives
+# the version. Version 1 has only two for each behaviour, and no checksum.
+_VERSION_BY_LENGTH = {
+    v + (2 + (v > 1)) * int((v >= SINCE).sum()) + (v > 1): v for v in range(1, VOCABULARY_VERSION + 1)
+}
 
 
 def refuse_newer(vocabulary: int, what: str) -> None:
@@ -55,6 +58,7 @@ def upgrade_site_counts(counts: NDArray[np.int64]) -> NDArray[np.int64]:
         return counts
     if version is None:
         raise InputError("the site's counts have an unknown vocabulary; upgrade this feditd")
-    by_behaviour = counts[version:].reshape(2, -1)
+    counts = counts if version > 1 else np.pad(counts, (0, len(counts) // 2 + 1))
+    by_behaviour = counts[version:-1].reshape(3, -1)
     by_behaviour = np.pad(by_behaviour, ((0, 0), (0, len(BEHAVIOURS) - by_behaviour.shape[1])))
-    return np.append(np.pad(counts[:version], (0, VOCABULARY_VERSION - version)), by_behaviour)
+    return np.concatenate([np.pad(counts[:version], (0, VOCABULARY_VERSION - version)), *by_behaviour, counts[-1:]])

@@ -3,10 +3,8 @@
 import torch
 from torch import nn
 
-from feditd.detector.model.encodings.behaviours import SITE_CONTEXT, SITE_VALUES, VALUES
+from feditd.detector.model.encodings.behaviours import BINS, CONTEXT, SITE_CONTEXT, SITE_VALUES, VALUES
 from feditd.detector.model.encodings.encoded import Padded
-
-_BINS = 4
 
 
 class BehaviourEmbedding(nn.Module):
@@ -14,25 +12,29 @@ class BehaviourEmbedding(nn.Module):
 
     ordered = False
 
-    def __init__(self, width: int, behaviours: int, context: int) -> None:
+    def __init__(self, width: int, behaviours: int, context: int, values: int) -> None:
         super().__init__()
         self.behaviour = nn.Embedding(behaviours, width)
         self.gain = nn.Embedding(behaviours, width)
-        self.values = nn.Linear(len(VALUES) * _BINS, width, bias=False)
+        self.values = nn.Linear(values * BINS, width, bias=False)
         self.context = nn.Linear(context, width)
         nn.init.normal_(self.behaviour.weight, std=0.3)
         nn.init.ones_(self.gain.weight)
 
     def ignore_site_inputs(self) -> None:
         """Set their weights to zero, where any training of this embedding then leaves them."""
-        for weights, last in ((self.values.weight, len(SITE_VALUES) * _BINS), (self.context.weight, len(SITE_CONTEXT))):
-            kept = torch.arange(weights.shape[1], device=weights.device) < weights.shape[1] - last
+        values, context = (
+            [name not in SITE_VALUES for name in VALUES for _ in range(BINS)],
+            [name not in SITE_CONTEXT for name in CONTEXT],
+        )
+        for weights, used in ((self.values.weight, values), (self.context.weight, context)):
+            kept = torch.tensor(used, device=weights.device)
             weights.data *= kept
             weights.register_hook(kept.mul)
 
     def forward(self, days: Padded) -> torch.Tensor:
-        edges = torch.arange(_BINS, device=days.values.device)
-        bins = (days.values[..., None] * _BINS - edges).clamp(0, 1).flatten(-2) - 0.5
+        edges = torch.arange(BINS, device=days.values.device)
+        bins = (days.values[..., None] * BINS - edges).clamp(0, 1).flatten(-2) - 0.5
         tokens = self.behaviour(days.tokens) + self.gain(days.tokens) * self.values(bins)
         return torch.cat([self.context(days.context * 4 - 2)[:, None], tokens], dim=1)
 
@@ -42,7 +44,7 @@ class EventEmbedding(nn.Module):
 
     ordered = True
 
-    def __init__(self, width: int, behaviours: int, context: int) -> None:
+    def __init__(self, width: int, behaviours: int, context: int, values: int) -> None:
         super().__init__()
         self.start = nn.Parameter(torch.randn(1, 1, width) * 0.1)
         self.behaviour = nn.Parameter(torch.randn(behaviours + 1, width) * 0.1)

@@ -11,15 +11,17 @@ from feditd.detector.model.model import Model, Weights
 from feditd.detector.model.network import Network
 from feditd.detector.scoring.scorer import Scorer
 from feditd.detector.training.examples import HELD_OUT, Examples
+from feditd.detector.training.personalise import training_examples
 from feditd.errors import InputError
 from feditd.federation.protocol.terms import Terms
-from feditd.federation.site.client import Outline, Task
-from feditd.federation.site.membership import Offered
-from feditd.federation.site.task import DayTask, Learner
+from feditd.federation.site.client import Outline, Task, describe_outline
+from feditd.federation.site.membership import Membership, Offered
+from feditd.federation.site.task import TASK, DayTask, Learner
 from feditd.flows.model.features import FEATURE_SETS
 from feditd.flows.task import CLIP, FlowParticipant, FlowTask
-from feditd.learning.examples import gather_site, training_examples
+from feditd.learning.examples import gather_site
 from feditd.service.runtime import Runtime
+from feditd.stream.identity.teams import Teams
 
 # A candidate's state, and the adoption of the global model that it was trained from. The first match wins.
 _ADOPTIONS = {
@@ -54,7 +56,23 @@ class TaskKind(NamedTuple):
 class _Days:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self.task = DayTask(_starter(runtime.site), self._count_labels, self._gather)
+        self._membership = Membership(runtime.database, runtime.keys, runtime.clock, TASK)
+        self._tasks = {Model.load().version: self._task_from(Model.load())}
+
+    @property
+    def task(self) -> DayTask:
+        """A federation stays on the starter that it began with, which the registry keeps through upgrades."""
+        registry, invitation = self._runtime.registry, self._membership.invitation()
+        earlier = [entry.version for entry in registry.entries() if entry.layer == "starter"]
+        for version in [*self._tasks, *earlier] if invitation else ():
+            if version not in self._tasks:
+                self._tasks[version] = self._task_from(registry.load(version))
+            if invitation and describe_outline(self._tasks[version]) == invitation.charter.identity:
+                return self._tasks[version]
+        return next(iter(self._tasks.values()))
+
+    def _task_from(self, starter: Model) -> DayTask:
+        return DayTask(Learner(Network.of(starter, self._runtime.site.model)), self._count_labels, self._gather)
 
     def offer(self, weights: Weights, number: int) -> Offered:
         """The trainer personalises the latest global model and sets its threshold before anything is scored with it."""
@@ -81,7 +99,8 @@ class _Days:
         """The held-out people are excluded, so that the gate never tests a model on its own training data."""
         runtime, registry = self._runtime, self._runtime.registry
         current = registry.load(version) if (version := registry.active_version()) else Model.load()
-        return training_examples(Scorer(current, runtime.site.model), gather_site(runtime.shards, runtime.clock()))
+        site = gather_site(runtime.shards, runtime.clock(), teams=Teams(runtime.identities))
+        return training_examples(Scorer(current, runtime.site.model), site.where(~HELD_OUT))
 
 
 def _flows(runtime: Runtime) -> Part:

@@ -11,8 +11,11 @@ from feditd.alerts.findings.labels import malicious_days
 from feditd.alerts.findings.measures import pack_measures
 from feditd.alerts.findings.policy import Policy
 from feditd.alerts.findings.rules import Context, Hits
-from feditd.alerts.findings.scores import record_scores, scores
+from feditd.alerts.findings.score_counts import read_calibrations
+from feditd.alerts.findings.scores import delete_scores, record_scores, scores
+from feditd.alerts.findings.snapshots import Snapshots
 from feditd.alerts.findings.uses import forget_uses, uses
+from feditd.detector.scoring.calibration import bins_of
 from feditd.detector.scoring.explain import explain
 from feditd.detector.scoring.reasons import Reason
 from feditd.detector.scoring.scorer import Scorer
@@ -22,23 +25,32 @@ from feditd.service.runtime import Runtime
 from feditd.storage.database import in_chunks
 from feditd.stream.baselines.baselines import Baselines
 from feditd.stream.baselines.features import Deviations, compare
-from feditd.stream.baselines.peers import Peers
 from feditd.stream.days.days import KEY, Days
 from feditd.stream.state.records import DayKey, Pending, key_frame
 from feditd.stream.state.set_aside import days_set_aside
-from feditd.stream.state.shard import read_peers, require_state
+from feditd.stream.state.shard import latest_date, read_peers, require_state
+from feditd.stream.state.site_history import SiteHistoryReader, checksums_needed
 
 
 class Inputs(NamedTuple):
     days: Days
     baselines: Baselines
-    peers: Peers
+    snapshots: Snapshots
+
+
+def read_snapshots(runtime: Runtime, reader: SiteHistoryReader, tokens: list[int]) -> Snapshots:
+    """Raises `UnavailableError` if a shard's state was lost or restored since `require_state` gave `tokens`."""
+    peers = read_peers(runtime.shards, tokens)
+    history, checksums = reader.read(checksums_needed(peers, latest_date(runtime.shards, runtime.clock())))
+    with runtime.database.read() as connection:
+        return Snapshots(peers.with_history(history), checksums, read_calibrations(connection))
 
 
 class Scoring(NamedTuple):
     runtime: Runtime
     scorer: Scorer
     policy: Policy
+    history: SiteHistoryReader
 
     def read(self, taken: Sequence[Work], wanted: Callable[[int], bool]) -> tuple[Inputs, dict[DayKey, str]]:
         """Return what to score of the `wanted` people, less the days set aside, and any days newly found damaged."""
@@ -49,7 +61,7 @@ class Scoring(NamedTuple):
             {p: span for p, span in work.pending.items() if p not in erased_or_merged and wanted(p)} for work in taken
         ]
         found = [work.shard.affected(theirs) for work, theirs in zip(taken, pending, strict=True)]
-        peers = read_peers(runtime.shards, tokens)
+        snapshots = read_snapshots(runtime, self.history, tokens)
         with runtime.database.read() as connection:
             malicious, aside = malicious_days(connection), days_set_aside(connection, "scoring")
         malicious = malicious.filter(pl.col("person").is_in([person for theirs in pending for person in theirs]))
@@ -57,15 +69,18 @@ class Scoring(NamedTuple):
         if aside:
             days = days.only(days.keys().join(key_frame(aside), on=[*KEY], how="anti"))
         damaged = {key: fault for _, _, faults in found for key, fault in faults.items() if key not in aside}
-        return Inputs(days, Baselines.concat([theirs for _, theirs, _ in found]).without(malicious), peers), damaged
+        return Inputs(days, Baselines.concat([theirs for _, theirs, _ in found]).without(malicious), snapshots), damaged
 
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, Deviations]:
-        deviations = compare(*inputs)
+        days, baselines, snapshots = inputs
+        deviations, version = compare(days, baselines, snapshots.peers), self.scorer.model.version
+        margins = self.scorer.margins(deviations)
         scored = deviations.days.with_columns(
-            self.scorer.flag(deviations),
+            *self.scorer.calibrated(deviations.days, margins, snapshots.calibration(version)),
+            bins_of(deviations.days["person"], margins),
             threshold=self.scorer.threshold,
-            model=pl.lit(self.scorer.model.version),
-            snapshot=pl.col("day").replace_strict(inputs.peers.digests(), return_dtype=pl.String),
+            model=pl.lit(version),
+            snapshot=pl.col("day").replace_strict(snapshots.of(version), return_dtype=pl.String),
         )
         if scored["score"].is_nan().any():
             raise FloatingPointError("a score is not a number")
@@ -103,6 +118,6 @@ class Scoring(NamedTuple):
             emptied = {(person, day) for person, day in stored if spans[person].first <= day <= spans[person].last}
             emptied -= {*scored[KEY.names()].iter_rows(), *days_set_aside(connection, "scoring")}
             for keys in in_chunks(list(emptied)):
-                connection.execute(sa.delete(scores).where(sa.tuple_(scores.c.person, scores.c.day).in_(keys)))
+                delete_scores(connection, sa.tuple_(scores.c.person, scores.c.day).in_(keys))
                 forget_uses(connection, sa.tuple_(uses.c.person, uses.c.day).in_(keys))
                 self.policy.clear_days(connection, keys, self.runtime.clock())

@@ -6,6 +6,7 @@ from functools import partial
 import sqlalchemy as sa
 
 from feditd.alerts.findings.scores import request_rescore
+from feditd.alerts.findings.snapshots import Snapshots
 from feditd.narrowing import halves, narrow
 from feditd.service.roles.scorer.scheduler import Work
 from feditd.service.roles.scorer.scoring import Inputs, Scoring
@@ -26,7 +27,9 @@ def set_faults_aside(scoring: Scoring, taken: Sequence[Work]) -> set[int]:
     def control() -> None:
         (_, baselines, _), _ = scoring.read(taken, lambda _: False)
         days = Days.fold(plain_event())
-        _dry_run(scoring, Inputs(days, baselines, Peers(count_site(days))), days.keys().rows(), flag=True)
+        _dry_run(
+            scoring, Inputs(days, baselines, Snapshots(Peers(count_site(days)), {}, {})), days.keys().rows(), flag=True
+        )
 
     def read(people: Sequence[int]) -> None:
         parts.append(scoring.read(taken, set(people).__contains__)[0])

@@ -12,7 +12,8 @@ import sqlalchemy as sa
 from feditd.alerts.findings.findings import findings
 from feditd.alerts.findings.labels import hand_over_labels, labels
 from feditd.alerts.findings.policy import Policy
-from feditd.alerts.findings.scores import rescore_outdated, rescores, scores
+from feditd.alerts.findings.score_counts import count_scores
+from feditd.alerts.findings.scores import delete_scores, rescore_outdated, rescores, scores
 from feditd.alerts.findings.uses import forget_uses, uses
 from feditd.detector.scoring.scorer import Scorer
 from feditd.learning.registry import active_version
@@ -23,14 +24,17 @@ from feditd.service.roles.scorer.across_accounts import AcrossAccounts
 from feditd.service.roles.scorer.active_model import ActiveScorer
 from feditd.service.roles.scorer.rule_context import rescore_after_gaps
 from feditd.service.roles.scorer.scheduler import Scheduler, Work, postpone_flood
-from feditd.service.roles.scorer.scoring import Scoring
+from feditd.service.roles.scorer.scoring import Scoring, read_snapshots
+from feditd.service.roles.scorer.shift_notices import record_shifts
 from feditd.service.roles.scorer.unscored import begin_retries, end_retries, set_faults_aside
 from feditd.service.runtime import Runtime
 from feditd.service.supervisor import run_jobs
 from feditd.storage.database import in_chunks, read_setting, settings, upsert
+from feditd.stream.identity.teams import Teams
 from feditd.stream.state.rebuilds import end_rebuild, rebuild_left, snapshots_changed_by_rebuild
 from feditd.stream.state.set_aside import RETRY_EVERY_S, forget_set_aside, set_aside, set_days_aside
-from feditd.stream.state.shard import read_peers
+from feditd.stream.state.shard import require_state
+from feditd.stream.state.site_history import SiteHistoryReader
 
 _CHECK_WHEN_IDLE_S, _CHECK_WHEN_BUSY_S = 1, 60
 
@@ -45,6 +49,7 @@ class ScorerWorker:
         self._policy = Policy(runtime.site, destinations)
         self._scheduler = Scheduler(runtime)
         self._across_accounts = AcrossAccounts(runtime, self._policy, runtime.leases())
+        self._history = SiteHistoryReader(runtime.shards, Teams(runtime.identities))
         self._checked: dict[int, str] = {}  # dates whose stored scores are known to have used this snapshot
         self._checked_at = 0.0
         self._retried_at = -math.inf
@@ -64,7 +69,7 @@ class ScorerWorker:
         started = time.monotonic()
         taken += self._scheduler.take()
         if taken:
-            scoring = Scoring(self._runtime, self._active.scorer, self._policy)
+            scoring = Scoring(self._runtime, self._active.scorer, self._policy, self._history)
             if fault_of(partial(self._score, scoring, taken)):
                 self._score(scoring, taken, set_faults_aside(scoring, taken))
             elapsed = time.monotonic() - started
@@ -101,8 +106,8 @@ class ScorerWorker:
             rescore_after_gaps(connection, pending)
             if not unreadable:
                 scoring.forget_emptied_days(connection, pending, scored)
-            snapshots = scored["day", "snapshot"].unique().iter_rows()
-            if outdated := [day for day, snapshot in snapshots if self._checked.get(day) != snapshot]:
+            states = inputs.snapshots.states
+            if outdated := [day for day in scored["day"].unique() if self._checked.get(day) != states[day]]:
                 connection.execute(sa.delete(settings).filter_by(name=CHECKED))
         for work in taken:
             for table, entries in work.entries.items():
@@ -127,20 +132,24 @@ class ScorerWorker:
     def _check_snapshots(self) -> None:
         """A late event can change the peers' snapshot of later dates, and with it other people's scores."""
         runtime = self._runtime
-        snapshots = read_peers(runtime.shards).digests()
+        count_scores(runtime.database)
+        snapshots = read_snapshots(runtime, self._history, require_state(runtime.shards))
+        states = snapshots.states
         with runtime.database.read() as connection:
             if rebuild_left(connection):
                 return  # the snapshots keep changing until it ends
             rebuilt = snapshots_changed_by_rebuild(connection)
-            if not rebuilt and snapshots == self._checked and read_setting(connection, CHECKED) == digest_of(snapshots):
-                return
+            is_checked = states == self._checked and read_setting(connection, CHECKED) == digest_of(states)
+        metrics.FINDINGS.inc(record_shifts(runtime, self._policy, snapshots.peers))
+        if is_checked and not rebuilt:
+            return
         with runtime.database.write() as connection:
-            changed = {day: snapshot for day, snapshot in snapshots.items() if self._checked.get(day) != snapshot}
-            rescore_outdated(connection, changed, rebuilt=rebuilt)
+            changed = [day for day, state in states.items() if self._checked.get(day) != state]
+            rescore_outdated(connection, changed, snapshots, rebuilt=rebuilt)
             if rebuilt:
                 end_rebuild(connection)
-            upsert(connection, settings, [{"name": CHECKED, "value": digest_of(snapshots)}])
-        self._checked = snapshots
+            upsert(connection, settings, [{"name": CHECKED, "value": digest_of(states)}])
+        self._checked = dict(states)
 
     def _forget_erased_or_merged(self) -> None:
         """An erased person leaves nothing behind. A merged one's days are scored again as the merge target's."""
@@ -158,7 +167,8 @@ class ScorerWorker:
                     if merge_target in seals:
                         hand_over_labels(connection, person, merge_target, seals)
                 self._policy.withdraw(connection, merge_targets.keys(), runtime.clock())
-                for table in (scores, findings, labels):
+                delete_scores(connection, scores.c.person.in_(people))
+                for table in (findings, labels):
                     connection.execute(sa.delete(table).where(table.c.person.in_(people)))
                 forget_uses(connection, uses.c.person.in_(people))
                 forget_set_aside(connection, [person for person in people if person not in merge_targets])

@@ -1,0 +1,74 @@
+"""The site's history for a running service: read from the stored days, and kept in memory date by date."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import NamedTuple
+
+from feditd.stream.baselines.peers import Peers
+from feditd.stream.baselines.site_activity import SiteActivity, TeamsOf
+from feditd.stream.baselines.site_history import LAG_DAYS, SiteHistory
+from feditd.stream.state.damage import unpack_readable
+from feditd.stream.state.records import DayKey, decode_day, parse_hot_key
+from feditd.stream.state.shard import Shard
+
+_LONGEST_WAIT_S = 0.5
+_DAYS_AT_ONCE = 5000
+
+
+class LoadedHistory(NamedTuple):
+    history: SiteHistory
+    checksums: Mapping[int, int]  # of the dates in it, as they were just before their days were read
+
+
+def checksums_needed(peers: Peers, today: int) -> dict[int, int]:
+    """Return the checksums of the dates on which the scores of `today` and earlier dates depend."""
+    return {day: checksum for day, checksum in peers.checksums().items() if day <= today - LAG_DAYS}
+
+
+class SiteHistoryReader:
+    """Not thread-safe. It reads a date again only when that date's checksum has changed."""
+
+    def __init__(self, shards: Sequence[Shard], teams: TeamsOf) -> None:
+        self._shards = shards
+        self._teams = teams
+        self._dates: dict[int, tuple[int, SiteActivity]] = {}
+        self._loaded: LoadedHistory | None = None
+        self._loader = ThreadPoolExecutor(1, "site history")
+        self._loading: Future[LoadedHistory] | None = None
+
+    def read(self, checksums: Mapping[int, int]) -> LoadedHistory:
+        """Return the history with these checksums, or else the last one while that takes long to load.
+
+        So no finding waits for a large site's history. Scores record which one they used, and are made again.
+        """
+        for _ in range(2):  # what was being loaded may be outdated already
+            if self._loading is None and self._loaded and self._loaded.checksums == checksums:
+                break
+            if self._loading is None:
+                self._loading = self._loader.submit(self._load, checksums)
+                wait([self._loading], _LONGEST_WAIT_S if self._loaded else None)
+            if not self._loading.done():
+                break
+            loading, self._loading = self._loading, None
+            self._loaded = loading.result()
+        assert self._loaded  # noqa: S101
+        return self._loaded
+
+    def _load(self, checksums: Mapping[int, int]) -> LoadedHistory:
+        """Hot state is read first: a day leaves it only after it is in the archive, so none is missed."""
+        self._dates = {day: entry for day, entry in self._dates.items() if entry[0] == checksums.get(day)}
+        hot: dict[int, dict[DayKey, bytes]] = {day: {} for day in checksums.keys() - self._dates.keys()}
+        for shard in self._shards if hot else ():
+            for name, data in shard.state.read_all(shard.number, "days").items():
+                if (key := parse_hot_key(name))[1] in hot:
+                    hot[key[1]][key] = data
+        for day in list(hot):
+            stored = list((self._shards[0].archive.on(day) | hot.pop(day)).items())
+            parts = (
+                {key: decode_day(data) for key, data in stored[at : at + _DAYS_AT_ONCE]}
+                for at in range(0, len(stored), _DAYS_AT_ONCE)
+            )
+            activity = SiteActivity.merge(SiteActivity.of(unpack_readable(part)[0], self._teams) for part in parts)
+            self._dates[day] = checksums[day], activity
+        activity = SiteActivity.concat(activity for _, activity in self._dates.values())
+        return LoadedHistory(SiteHistory(activity, self._teams), checksums)

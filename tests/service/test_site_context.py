@@ -1,0 +1,49 @@
+"""The service judges days in the same context as a scan does."""
+
+from contextlib import closing
+
+import pytest
+
+from feditd.alerts.findings.scores import scores
+from feditd.config.runtime import ModelSettings
+from feditd.dates import to_date
+from feditd.detector.model.model import Model
+from feditd.detector.scoring.scorer import Scorer
+from feditd.simulator.workplace import simulate_workplace
+from tests.detector.test_context import STAFF, WEEKDAYS, clerks, many
+from tests.harness import SteppedSite
+from tests.logs import scan_scores
+
+
+def test_late_events_reach_other_peoples_scores_and_the_calibration(tmp_path, starter):
+    """So low a threshold makes this a noisy site."""
+    scorer = Scorer(
+        Model(starter.model.card.model_copy(update={"threshold": 0.02}), starter.model.weights), ModelSettings()
+    )
+    company = simulate_workplace(0)
+    events = company.events.head(8000)
+    late = events["user"].hash(1) % 3 == 0
+    with closing(SteppedSite(tmp_path, scorer)) as site:
+        for part in (events.filter(~late), events.filter(late)):
+            site.send(part)
+            site.settle()
+        names = {site.person(user): user for user in events["user"].unique()}
+        rows = site.rows(scores)
+
+    assert any("-" in row.snapshot for row in rows)
+    stored = {(names[row.person], to_date(row.day).isoformat()): row.score for row in rows}
+    assert stored == pytest.approx(scan_scores(events, company.site, scorer), abs=1e-4)
+
+
+def test_a_shift_is_one_finding_about_the_whole_site(tmp_path, starter):
+    box = {"target": "https://upload.box.com/f", "size": 2_000_000}
+    with closing(SteppedSite(tmp_path, starter)) as site:
+        site.send(clerks(STAFF, WEEKDAYS[-30:]))
+        site.send(one for day in WEEKDAYS[-30:] for one in many("staff3", 1, 10, day=day))
+        site.settle()
+        for user in STAFF:
+            site.send(many(user, 8, 14, "upload", **box))
+            site.settle()
+        raised = [(row.kind, row.reasons[0]["count"]) for row in site.findings() if row.status == "raised"]
+
+    assert raised == [("site", len(STAFF))]
