@@ -17,13 +17,13 @@ from benchmarks.stories.twins import TWINS
 
 
 def scan(folder):
-    """Return how many days were scored, and what raised each finding, by account or address and date."""
+    """Return how many days were scored, and what raised each finding, by its account, or else its kind, and date."""
     scores, alerts = folder / "scores.csv", folder / "alerts.jsonl"
     command = "scan", folder / "logs", "--site", folder / "site.toml", "--scores", scores, "--alerts", alerts
     subprocess.run([sys.executable, "-m", "feditd", *command], check=True, stdout=subprocess.DEVNULL)
     found = {}
     for finding in map(json.loads, alerts.read_text().splitlines()):
-        subject = finding.get("user", "an address").removesuffix(f"@{DOMAIN}")
+        subject = finding.get("user", finding["kind"]).removesuffix(f"@{DOMAIN}")
         found[subject, finding["day"]] = ["model"] * finding["flagged"] + [rule["name"] for rule in finding["rules"]]
     return pl.read_csv(scores).height, found
 
@@ -38,7 +38,7 @@ if __name__ == "__main__":
         stories = write_company(Path(scratch), arguments.seed, arguments.others, arguments.weeks)
         days, found = scan(Path(scratch))
     raised = {story.name: found.pop((story.user, str(story.day)), []) for story in stories}
-    sprays = [found.pop(("an address", str(story.day)), None) for story in stories if "spray" in story.name]
+    sprays = [found.pop(("address", str(story.day)), None) for story in stories if "spray" in story.name]
     for name, causes in raised.items():
         print(f"{'attack' if name in ATTACKS else 'twin':8}{name:42}{', '.join(causes) or '-'}")
     print("on other days:", dict(Counter(cause for causes in found.values() for cause in causes).most_common()))
