@@ -31,6 +31,12 @@ from feditd.detector.model.model import Model
 from feditd.detector.scoring.scorer import Scorer
 from feditd.service.runtime import Runtime, Stores
 from feditd.simulator import Plan
+from feditd.stream.baselines.baselines import Baselines
+from feditd.stream.baselines.features import compare
+from feditd.stream.baselines.peers import Peers, count_site
+from feditd.stream.baselines.site_activity import SiteActivity, no_teams
+from feditd.stream.baselines.site_history import SiteHistory
+from feditd.stream.days.corpus import Corpus
 from feditd.stream.days.days import KEY, Days
 from feditd.stream.identity.pseudonyms import pseudonym
 from feditd.stream.identity.resolver import shard_of
@@ -39,7 +45,7 @@ from feditd.stream.state.records import DayRecord, Progress, decode_day, encode,
 from feditd.stream.vocabulary.behaviours import VOCABULARY_VERSION
 from tests.harness import KEY as SITE_KEY
 from tests.harness import Cluster
-from tests.logs import night_leak, parse, scan_scores
+from tests.logs import night_leak, parse
 from tests.servers import Kafka, Postgres, Redis, wait_for
 
 HISTORY_DAYS = 92  # from a Monday, so that the timed events fall on a Tuesday and a Wednesday
@@ -157,6 +163,21 @@ def miscounted(runtime, events):
     return int(missing.clip(0).sum()), int((-missing).clip(0).sum())
 
 
+def scores_from_files(events, copies, site):
+    """What a scan of all the copies would give for the first. It would take an hour, so the site is multiplied instead.
+
+    The history was never scored, so the service has nothing to calibrate by. There must be at least five copies.
+    """
+    with Corpus([crowd.multiplied(events, 1)], site) as corpus:
+        days = Days.concat([share.days for share in corpus])
+    own = vars(SiteActivity.of(days, no_teams)).values()
+    activity = SiteActivity(*(rows.with_columns(pl.col("^(people|sum|squares)$") * copies) for rows in own))
+    counts = {day: row * copies for day, row in count_site(days).items()}
+    found = compare(days, Baselines.of(days), Peers(counts, SiteHistory(SiteActivity.merge([activity]))))
+    keys = ((corpus.accounts[person], str(to_date(day))) for person, day in found.days[KEY.names()].iter_rows())
+    return dict(zip(keys, Scorer(Model.load(), site.model).score(found), strict=True))
+
+
 def metric(service, name):
     return float(re.search(rf"^{name} (.*)", httpx.get(f"{service.url}/metrics", timeout=60).text, re.M)[1])
 
@@ -190,7 +211,8 @@ def run(arguments, cluster, site, events, stack):
     began = time.perf_counter()
     wait_for(lambda: all(service.readiness()["ready"] for service in (sequencer, scorer, api)), 900)
     restore_s = round(time.perf_counter() - began)
-    api.api.get("/status")
+    wait_for(lambda: api.api.get("/status").json()["snapshots_checked"], 900)
+    history_s = round(time.perf_counter() - began) - restore_s
     intake = stack.enter_context(cluster.service("intake"))
     wait_for(lambda: alive(intake))
     began = time.perf_counter()
@@ -205,11 +227,12 @@ def run(arguments, cluster, site, events, stack):
         "days_scored_per_s": round(metric(scorer, "feditd_days_scored_total") / seconds),
         "cpu_s": {name: round(metric(s, "process_cpu_seconds_total")) for name, s in roles},
         "restore_s": restore_s,
+        "site_history_s": history_s,
         "memory_mb": {name: round(metric(s, "process_resident_memory_bytes") / 1e6) for name, s in roles},
         "hot_kb_a_person": round(runtime.state._client.info()["used_memory"] / arguments.people / 1000, 1),
     }
     found["lost"], found["duplicated"] = miscounted(runtime, (crowd.multiplied(timed, 1, n) for n in range(copies)))
-    scanned = scan_scores(crowd.multiplied(pl.concat([history, timed]), 1), site, Scorer(Model.load(), site.model))
+    scanned = scores_from_files(pl.concat([history, timed]), copies, site)
     stored = {}
     for user in {user for user, _ in scanned}:
         rows = api.api.get("/scores", params={"person": pseudonym(runtime.identities.person(user))}).json()

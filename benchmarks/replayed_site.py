@@ -13,6 +13,7 @@ from feditd.alerts.findings.labels import current_labels, malicious_days, set_la
 from feditd.alerts.findings.scores import record_scores
 from feditd.dates import DAY_S, to_date
 from feditd.detector.scoring.scorer import Scorer
+from feditd.detector.training.planted import with_planted
 from feditd.learning import examples
 from feditd.learning.registry import Registry
 from feditd.learning.trainer import Trainer
@@ -68,7 +69,9 @@ class ReplayedSite(Trainer):
         people = examples.draw_people(recent["person"].value_counts().rows(), examples.MOST_DAYS, 0)
         wanted = examples.choose_days(recent.filter(pl.col("person").is_in(people)), labels)
         days, baselines = self.history.days.only(wanted), self.history.baselines_of(wanted)
-        return examples.labelled_examples(days, baselines, self.history.peers, labels, 1, 0)
+        found = examples.labelled_examples(days, baselines, self.history.peers, labels, 1, 0)
+        theirs = self.history.days.only(past.join(wanted, on="person", how="semi"))
+        return with_planted(found, theirs, self.history.peers, wanted.height, 0)
 
     def live_week(self, first):
         """1. Score the week. 2. Label some of its queue. 3. Let the trainer work. Return the scores of step 1."""

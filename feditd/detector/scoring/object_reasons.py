@@ -14,7 +14,7 @@ _KINDS = {
     "idle_120": "that nobody had touched for four months",
     "idle_30": "that nobody had touched for a month",
     "outside_team": "in places that their team does not use",
-    "never": "that colleagues had used and they never had",
+    "never": f"that colleagues had used and they had not in {OWN_DAYS // 7} weeks or more",
     "new": f"that they had not touched in {OWN_DAYS // 7} weeks",
 }
 _FEWEST = 3

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import NamedTuple
 
+from feditd.errors import UnavailableError
 from feditd.stream.baselines.peers import Peers
 from feditd.stream.baselines.site_activity import SiteActivity, TeamsOf
 from feditd.stream.baselines.site_history import LAG_DAYS, SiteHistory
@@ -28,7 +29,8 @@ def checksums_needed(peers: Peers, today: int) -> dict[int, int]:
 class SiteHistoryReader:
     """Not thread-safe. It reads a date again only when that date's checksum has changed."""
 
-    def __init__(self, shards: Sequence[Shard], teams: TeamsOf) -> None:
+    def __init__(self, shards: Sequence[Shard], teams: TeamsOf, first_wait_s: float | None = None) -> None:
+        self._first_wait_s = first_wait_s
         self._shards = shards
         self._teams = teams
         self._dates: dict[int, tuple[int, SiteActivity]] = {}
@@ -40,18 +42,22 @@ class SiteHistoryReader:
         """Return the history with these checksums, or else the last one while that takes long to load.
 
         So no finding waits for a large site's history. Scores record which one they used, and are made again.
+        Raises `UnavailableError` if the very first one takes longer than `first_wait_s`; it goes on loading.
         """
         for _ in range(2):  # what was being loaded may be outdated already
             if self._loading is None and self._loaded and self._loaded.checksums == checksums:
                 break
             if self._loading is None:
                 self._loading = self._loader.submit(self._load, checksums)
-                wait([self._loading], _LONGEST_WAIT_S if self._loaded else None)
+                wait([self._loading], _LONGEST_WAIT_S)
+            if not self._loaded:
+                wait([self._loading], self._first_wait_s)
             if not self._loading.done():
                 break
             loading, self._loading = self._loading, None
             self._loaded = loading.result()
-        assert self._loaded  # noqa: S101
+        if not self._loaded:
+            raise UnavailableError("the site's history is still being read")
         return self._loaded
 
     def _load(self, checksums: Mapping[int, int]) -> LoadedHistory:

@@ -37,6 +37,7 @@ from feditd.stream.state.shard import require_state
 from feditd.stream.state.site_history import SiteHistoryReader
 
 _CHECK_WHEN_IDLE_S, _CHECK_WHEN_BUSY_S = 1, 60
+_HISTORY_WAIT_S = 20  # well within a lease, and within the time after which a role counts as stalled
 
 
 class ScorerWorker:
@@ -49,7 +50,7 @@ class ScorerWorker:
         self._policy = Policy(runtime.site, destinations)
         self._scheduler = Scheduler(runtime)
         self._across_accounts = AcrossAccounts(runtime, self._policy, runtime.leases())
-        self._history = SiteHistoryReader(runtime.shards, Teams(runtime.identities))
+        self._history = SiteHistoryReader(runtime.shards, Teams(runtime.identities), _HISTORY_WAIT_S)
         self._checked: dict[int, str] = {}  # dates whose stored scores are known to have used this snapshot
         self._checked_at = 0.0
         self._retried_at = -math.inf
