@@ -120,8 +120,8 @@ def test_personalise_without_labels_writes_only_what_passed_the_gate(cli, files,
     logs, site, _ = files
     status, printed, _ = cli("personalise", logs, "--site", site, "--out", tmp_path, "--lambda", 1)
 
-    assert (status, "labels agreed with: not run" in printed) == (0, True)
-    assert Model.load(tmp_path).card.layer == ("starter" if "FAILED" in printed else "personal")
+    assert (status, "flag rate: not run" in printed, "labels agreed with" in printed) == (0, True, False)
+    assert Model.load(tmp_path).card.layer == "starter"
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from feditd.stream.baselines.features import LEARNING_DAYS, Deviations
-from feditd.stream.vocabulary.behaviours import BEHAVIOURS, SOURCE_OF
+from feditd.stream.vocabulary.behaviours import AUTOMATIC, BEHAVIOURS, SOURCE_OF
 
 SURPRISE_LIMIT = 12.5  # about 1 in 5,000 of the simulator's benign days exceeds it
 SURPRISE_SLOPE = 0.4  # so that no calibration brings a blatant day below the threshold
@@ -13,7 +13,6 @@ _FULLY_KNOWN_DAYS = 25
 _FEWEST_GROUP_DAYS = 50
 _MOST_FOR_AMOUNT = 24
 _LEAST_RECORD = float(np.log1p(6))  # up to six events never count as beyond someone's record
-_AUTOMATIC = pl.Series([behaviour.automatic for behaviour in BEHAVIOURS])
 _REMEMBERS_MACHINES = pl.Series([behaviour.remembers in ("machine", "address") for behaviour in BEHAVIOURS])
 
 
@@ -47,7 +46,7 @@ def surprise(deviations: Deviations) -> NDArray[np.float64]:
         + unknown * 3 * (pl.col("group_off_hours") > 0),
         place=trust * (pl.col("first_time") > 0) * (2 * (pl.col("share") > 0.9) + 3 * more_machines),
     )
-    sources = seen.filter(~_AUTOMATIC.gather(behaviours)).group_by("row", "source").max()
+    sources = seen.filter(~AUTOMATIC[behaviours.to_numpy()]).group_by("row", "source").max()
     days = sources.group_by("row").agg(
         total=pl.col("amount").cast(pl.Float64).sum() + pl.col("hour").max() + pl.col("place").max()
     )

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from feditd.stream.baselines.site_activity import LEVEL_STEPS
+from feditd.stream.vocabulary.behaviours import AUTOMATIC
 
 _FEWEST_PEOPLE = 6
 _LEAST_SHARE = 0.2  # of the people at work
@@ -36,4 +37,4 @@ def find_shifts(today: Totals, before: Totals, dates_before: NDArray[np.integer]
     rise = (most - before.levels / np.maximum(before.did, 1)) / LEVEL_STEPS
     grew = (rise >= _LEVEL_RISE) & (did * rise**2 >= _BEYOND_CHANCE) & (did >= _LEAST_SHARE * people)
     enough = (did >= _FEWEST_PEOPLE) & (before.people > 0) & (dates_before >= _FEWEST_DATES)[:, None]
-    return np.asarray((spread | grew) & enough)
+    return np.asarray((spread | grew) & enough & ~AUTOMATIC)

@@ -67,7 +67,7 @@ class Behaviour:
     rare: bool = (
         False  # a site may go weeks without one, so a day without it counts as zero even if its source is quiet
     )
-    automatic: bool = False  # a device may repeat it at any hour without its owner, so it is never a surprise
+    automatic: bool = False  # it may happen again and again without the person, so it makes no surprise or shift
     ends: str | None = None  # the behaviour whose end it reports, and which says more as a reason or a title
     lead_up: LeadUp | None = None
     sites: WebCategory | None = None  # the category that its test asks for
@@ -301,6 +301,7 @@ VOCABULARY_VERSION = max(BEHAVIOURS[-1].since, ACTION_TYPES[-1].since, EVENT_FIE
 NUMBER = {behaviour.name: behaviour.number for behaviour in BEHAVIOURS}
 SOURCE_OF = np.array([SOURCES.index(behaviour.source) for behaviour in BEHAVIOURS])
 SINCE = np.array([behaviour.since for behaviour in BEHAVIOURS])
+AUTOMATIC = np.array([behaviour.automatic for behaviour in BEHAVIOURS])
 RARE = np.array([behaviour.rare for behaviour in BEHAVIOURS])
 WEB_CATEGORIES = {behaviour.sites.name: behaviour.sites for behaviour in BEHAVIOURS if behaviour.sites}
 _LEAD_UPS = {behaviour.lead_up.position: behaviour for behaviour in BEHAVIOURS if behaviour.lead_up}

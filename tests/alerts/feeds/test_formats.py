@@ -84,7 +84,7 @@ def test_text_cannot_add_a_line_or_a_field_to_cef(dispatch):
 
     assert len(line.splitlines()) == 1
     assert header[5] == flat(dispatch.notice.title)[:512]
-    account = dispatch.identity if dispatch.notice.kind != "network" else None
+    account = dispatch.identity if dispatch.notice.kind not in ("network", "address", "site") else None
     assert [value for key, value in pairs if key == "suser"] == ([flat(account)] if account else [])
     assert dict(pairs).get("msg", "") == flat(" ".join(dispatch.notice.reasons))[:1023]
 
