@@ -25,6 +25,8 @@ def look_for_a_job(person: Employee, first: int, span: int = 0) -> None:
         recruiters = rng.integers(0, 1 << 16, rng.integers(1, 3))
         person.do(do.MAIL_RIVAL, work, 1.4, share=rng.uniform(0.1, 0.6), among=recruiters)
         person.do(do.MAIL_FILES_RIVAL, work, share=rng.uniform(0, 0.25), among=recruiters)
+        person.do(do.MAIL_FILES_OUT, work, 1.5, share=rng.uniform(0, 0.4))
+    person.do(do.MAIL_HOME, work, rng.uniform(1, 4), share=rng.uniform(0, 0.5))
     person.episode = within
 
 

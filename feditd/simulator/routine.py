@@ -11,6 +11,7 @@ from feditd.simulator.activities import Activity
 from feditd.simulator.person import Employee, Floats, PersonalHabit, Sessions
 from feditd.simulator.roles import HABITS, ROLES, Habit
 
+_BURSTY = ("file", "mail", "transfer")
 _EVERY_HABIT = HABITS | cloud.ADMINISTRATORS_HABITS | cloud.HABITS
 
 
@@ -44,7 +45,7 @@ class Culture:
             }
             | dict.fromkeys(cloud.ADMINISTRATORS_HABITS, 1),
             volume=volume * rng.lognormal(0, 0.3),
-            unevenness=rng.uniform(0.1, 0.7),
+            unevenness=rng.uniform(0.1, 0.5),
             punctuality=rng.uniform(0.1, 0.8),
             remote=rng.uniform(0, 0.6),
             night_shifts=nights,
@@ -143,8 +144,10 @@ def follow_habits(person: Employee, sessions: Sessions, pace: Floats) -> None:
         counts = (custom.count[days] * np.minimum(pace, pace ** (1 if _EVERY_HABIT[activity].count > 2.5 else 0.4)))[
             doing
         ]
-        person.do(activity, sessions[doing], counts, among=among)
+        # Files and mail also come in bursts of their own.
+        bursts = rng.lognormal(0, rng.uniform(0.1, 0.7), len(counts))
+        person.do(activity, sessions[doing], counts * (bursts if activity.source in _BURSTY else 1), among=among)
         if activity is do.DRIVE and person.chance(0.85):
-            copies = counts * rng.uniform(0.8, 4)
+            copies = counts * rng.uniform(0.8, 4) * bursts
             person.do(do.COPY, sessions[doing], copies, share=rng.uniform(0.4, 1))
             person.do(do.COPY_EXECUTABLE, sessions[doing], share=rng.uniform(0, 0.08))

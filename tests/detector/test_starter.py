@@ -41,7 +41,7 @@ def colleague(*actions):
 def test_the_simulator_repeats_itself_and_stages_every_scenario():
     plan = Plan(
         seed=3,
-        people=20,
+        people=42,
         days=140,
         insiders=1,
         volume=0.2,

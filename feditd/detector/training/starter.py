@@ -14,7 +14,7 @@ from feditd.detector.training.simulated import simulated_examples, varied_plan, 
 from feditd.detector.training.thresholds import STARTER_FLAG_RATE, STARTER_SURPRISE_FLAG_RATE, exceeded_by, peaks
 
 WORKPLACE_SEEDS = range(240)
-RECIPE = Recipe(steps=6000, batch=192, hints=1, noise=0.04, evenness=0.5)
+RECIPE = Recipe(steps=4000, batch=192, hints=1, noise=0.06, evenness=0.5)
 
 
 def training_sets() -> list[Examples]:
