@@ -24,7 +24,7 @@ from feditd.detector.training.label_files import NO_LABELS
 from feditd.detector.training.personalise import training_examples
 from feditd.detector.training.simulated import workplace_examples
 from feditd.detector.training.starter import WORKPLACE_SEEDS
-from feditd.detector.training.thresholds import STARTER_FLAG_RATE
+from feditd.detector.training.thresholds import STARTER_FLAG_RATES
 from feditd.detector.training.train import gather
 from feditd.stream.baselines.features import Deviations
 from feditd.stream.days.corpus import Corpus
@@ -69,7 +69,7 @@ class Rivals:
         self._simulated = merged(workplace_examples(WORKPLACE_SEEDS, cuts=0, benign_share=0.4))
         self._trees = rivals.boosted([self._simulated], 0)
         others = merged(workplace_examples(range(1100, 1140), cuts=0))
-        self._threshold = np.quantile(self._trees(others)[~others.malicious], 1 - STARTER_FLAG_RATE)
+        self._threshold = np.quantile(self._trees(others)[~others.malicious], 1 - STARTER_FLAG_RATES[1])
 
     def scores(self, log):
         site = load_site(SITE_FILE)

@@ -72,7 +72,9 @@ def _die_in_rebuild(switch):
 def _poison_and_slow_the_scorer(data):
     from feditd.detector.scoring.scorer import Scorer
 
-    _precede(Scorer, "margins", lambda _, deviations: _raise_on(deviations.days["person"], data / POISON_FILES["scorer"]))
+    _precede(
+        Scorer, "margins", lambda _, deviations: _raise_on(deviations.days["person"], data / POISON_FILES["scorer"])
+    )
     _precede(Scorer, "calibrated", lambda *_: (data / SLOW_FILE).exists() and time.sleep(_SLOW_ROUND_S))
 
 

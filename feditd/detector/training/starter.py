@@ -11,7 +11,7 @@ from feditd.detector.scoring.anomaly import surprise
 from feditd.detector.training.examples import Examples
 from feditd.detector.training.loop import Progress, Recipe, fit
 from feditd.detector.training.simulated import simulated_examples, varied_plan, workplace_examples
-from feditd.detector.training.thresholds import STARTER_FLAG_RATE, STARTER_SURPRISE_FLAG_RATE, exceeded_by, peaks
+from feditd.detector.training.thresholds import STARTER_FLAG_RATES, STARTER_SURPRISE_FLAG_RATE, exceeded_by, peaks
 
 WORKPLACE_SEEDS = range(240)
 RECIPE = Recipe(steps=4000, batch=192, hints=1, noise=0.06, evenness=0.5)
@@ -43,9 +43,8 @@ def train_starter(
     if isinstance(network.embedding, BehaviourEmbedding):
         network.embedding.ignore_site_inputs()
     fit(network, learn_from, recipe, progress=progress)
-    threshold = max(
-        exceeded_by(peaks(days, network.scores(days.deviations)), STARTER_FLAG_RATE) for days in calibrate_on
-    )
+    rates = zip(calibrate_on, STARTER_FLAG_RATES, strict=False)
+    threshold = max(exceeded_by(peaks(days, network.scores(days.deviations)), rate) for days, rate in rates)
     limit = max(
         exceeded_by(peaks(days, surprise(days.deviations)), STARTER_SURPRISE_FLAG_RATE) for days in calibrate_on
     )
