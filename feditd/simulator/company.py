@@ -128,7 +128,7 @@ def _log(people: list[Employee], staff: pl.DataFrame, plan: Plan) -> pl.DataFram
         second=times.astype(np.int64),
         number=np.repeat([number for number, _ in entries], lengths),
         machine=hosts,
-        network=addresses % (1 << 17),
+        address_number=addresses % (1 << 17),
         target=all_targets.gather((choices.cumsum() - choices)[kind] + targets % choices[kind]),
         size=pl.Series(sizes.astype(np.int64)).replace(0, None),
         episode=pl.Series([entry.episode for _, entry in entries], dtype=pl.String).gather(
@@ -136,7 +136,7 @@ def _log(people: list[Employee], staff: pl.DataFrame, plan: Plan) -> pl.DataFram
         ),
     )
 
-    day, network = pl.col("second") // (24 * HOUR), pl.col("network")
+    day, network = pl.col("second") // (24 * HOUR), pl.col("address_number")
     silent = [(pl.col("source") == name) & day.is_between(d.start, d.stop - 1) for name, d in plan.outages.items()]
     log = log.filter(day.is_between(0, plan.days - 1), ~pl.any_horizontal(False, *silent))
     log = log.with_columns(day=day).sort("number", "second", maintain_order=True)

@@ -21,6 +21,9 @@ from feditd.stream.vocabulary.behaviours import SOURCES
 HISTORY_DAYS = 75
 LIVE_DAYS = 7
 _ACCOUNT = "demo"
+# Simulated people do these innocently and often, so that a model learns that they can be innocent.
+# Rules report a first time of each, which would bury the staged attacks.
+_FIRST_TIMES = frozenset({cloud.RISKY_LOGON, cloud.DELEGATION, cloud.HIDING_RULE, cloud.MFA_REMOVED})
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ def simulate_demo(seed: int, people: int, today: date) -> DemoCompany:
         insiders=0.12,
         attacks_begin=(HISTORY_DAYS - 6, days - 3),
         sources=frozenset({*SOURCES, cloud.SOURCE}),
+        unlogged=_FIRST_TIMES,
     )
     company = with_sign_in_attacks(simulate(plan), seed, today - timedelta(LIVE_DAYS), today - timedelta(1))
     is_live = pl.col("time") >= to_day(today - timedelta(LIVE_DAYS)) * DAY_S
