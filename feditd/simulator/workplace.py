@@ -1,5 +1,6 @@
-"""A site with a single kind of log, whose people work as irregularly as real ones do. Nobody in it is an insider."""
+"""A site with one main kind of log, whose people work as irregularly as real ones do. Nobody in it is an insider."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 
@@ -38,6 +39,15 @@ _LOGS = (
     _Log("file_write", ("documents",), "folder{container}/file{object}"),
     _Log("web_visit", ("fixed", "documents"), "https://site{object}.domain{container}.example/"),
     _Log("mail_send", ("fixed", "documents"), "contact{object}@partner{container}.example", 80),
+)
+# An action, its target, the chance that a site logs it, and how often it happens in a day.
+_ROUTINES = (
+    ("logon", None, 0.85, 1),
+    ("logoff", None, 0.5, 1),
+    ("web_visit", "https://news{object}.example/", 0.3, 4),
+    ("mail_send", "desk{object}@" + DOMAIN, 0.3, 2),
+    ("mail_read", "inbox", 0.25, 3),
+    ("process_start", "office{object}.exe", 0.2, 3),
 )
 
 
@@ -92,11 +102,29 @@ def simulate_workplace(seed: int) -> Company:
         size=pl.Series(sizes.astype(np.int64)).replace(0, None),
         host=pl.format("pc-{}", "person") if rng.random() < 0.3 else None,
     )
+    events = pl.concat([events, *_other_sources(np.random.default_rng([seed, 6]), events)], how="diagonal_relaxed")
     events = events.sort("time", maintain_order=True).with_row_index("line", 1)
     events = pl.concat([EVENT.to_frame(), events], how="diagonal_relaxed").select(EVENT.names()).cast(EVENT)
     nothing = pl.DataFrame(schema={"user": pl.String, "day": pl.Date, "scenario": pl.String})
     listed = {f"worker{number}": f"team{its}" for number, its in enumerate(team)}
     return Company(Site(internal_domains=(DOMAIN,)), events, nothing, nothing, listed)
+
+
+def _other_sources(rng: np.random.Generator, events: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Half the sites also log some routine, which must not make misuse in the main log look any more ordinary."""
+    days = events.group_by("user", "person", pl.col("time") // DAY_S, maintain_order=True).agg(
+        first=pl.min("time"), last=pl.max("time")
+    )
+    for action, target, chance, mean in _ROUTINES if rng.random() < 0.5 else ():
+        if rng.random() < chance:
+            rows = days[np.repeat(np.arange(days.height), rng.poisson(mean, days.height) if target else 1)]
+            within = rng.random(rows.height) if target else float(action == "logoff")
+            rows = rows.with_columns(
+                time=pl.col("first") + ((pl.col("last") - pl.col("first")) * within).cast(pl.Int64),
+                object=pl.col("person") + rng.geometric(0.3, rows.height),
+            )
+            own = {"host": pl.format("pc-{}", "person"), "target": pl.format(target) if target else None}
+            yield rows.select("user", "time", action=pl.lit(action), zoned=False, failed=False, **own)
 
 
 def _calendars(rng: np.random.Generator, staff: int, days: int) -> np.ndarray:

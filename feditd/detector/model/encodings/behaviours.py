@@ -83,10 +83,12 @@ VALUES_OF_VOCABULARY_1 = len(VALUES)
 VALUES |= CONTEXT_VALUES | SITE_CONTEXT_VALUES
 SITE_VALUES |= SITE_CONTEXT_VALUES
 CONTEXT |= SITE_CONTEXT
+# Doing about as much as everyone has begun to do, in one's own hours, says nothing of the person.
+_FOLLOWS_SHIFT = (_c("shifted") > 0) & (_level - _c("group_usual") < 1.2) & (_c("off_hours") == 0)
 
 
 def encode(deviations: Deviations) -> Encoded:
-    seen = deviations.behaviours
+    seen = deviations.behaviours.filter(~_FOLLOWS_SHIFT)
     values, context = (
         rows.lazy().select(**columns).select(pl.all().clip(0, 1).cast(pl.Float32)).collect().to_numpy(order="c")
         for rows, columns in ((seen, VALUES), (deviations.days, CONTEXT))
