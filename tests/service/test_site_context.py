@@ -18,10 +18,10 @@ from tests.logs import scan_scores
 def test_late_events_reach_other_peoples_scores_and_the_calibration(tmp_path, starter):
     """So low a threshold makes this a noisy site."""
     scorer = Scorer(
-        Model(starter.model.card.model_copy(update={"threshold": 0.02}), starter.model.weights), ModelSettings()
+        Model(starter.model.card.model_copy(update={"threshold": 0.005}), starter.model.weights), ModelSettings()
     )
     company = simulate_workplace(0)
-    events = company.events.head(8000)
+    events = company.events.filter(company.events["user"].str.len_chars() == len("worker1")).head(9000)
     late = events["user"].hash(1) % 3 == 0
     with closing(SteppedSite(tmp_path, scorer)) as site:
         for part in (events.filter(~late), events.filter(late)):

@@ -155,7 +155,9 @@ class Peers:
         for at, (day, start) in enumerate(zip(self.dates.tolist(), starts, strict=True)):
             past, known = reporting[start:at], ~np.isnan(share[at])
             parts = past[:, _FIRST_SOURCES | past.any(axis=0)], share[at, known], level[at, known]
-            newer = (history[at], self.shifts[start : at + 1]) if self._checksums[start : at + 1].any() else ()
+            newer = (
+                (history[at], np.argwhere(self.shifts[start : at + 1])) if self._checksums[start : at + 1].any() else ()
+            )
             digests[day] = xxh3_64_hexdigest(b"".join(part.tobytes() for part in (*parts, *newer)))
         return digests
 
