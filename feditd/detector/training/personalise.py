@@ -29,7 +29,7 @@ _SHARES = (0.25, 0.75)  # of simulated days, and of the site's
 # An unreviewed day may be an attack if its odds are at least this share of those that the current model flags.
 _SUSPECT_ODDS = 0.15
 _BENIGN_LABELS_SHARE, _MOST_COPIES = 0.1, 50
-_SHARES_OF_FLAGS_KEPT = (0.5, 0.75, 1, 1.25, 1.5)
+_SHARES_OF_FLAGS = (0.5, 0.75, 0.9, 1, 1.15)
 _FEWEST_TO_OVERRULE = 10  # held-out malicious days
 
 
@@ -71,18 +71,15 @@ def personalise(
     network = Network(start.card.spec, settings)
     network.start_from(start)
     limit = choose_surprise_limit(site.where(~site.malicious).deviations)
-    kept, flag_rate = start.card.threshold, _flag_rate(current, held)
+    kept, flag_rate = start.card.threshold, _flag_rate(current, site)
     test_sets = [held.where(held.malicious), *([] if shared else [held.planted_cases])]
 
     def candidate(weight: float) -> _Candidate:
-        unseen = peaks(held, network.scores(held.deviations))
-        # Training keeps the scale of the scores, so the threshold stays if the gate lets it. Unreviewed days may hold
-        # real attacks, so only labels can justify trying one first that flags fewer of them.
-        fewer = [
-            max(exceeded_by(unseen, max(share * flag_rate, PERSONALISED_FLAG_RATE)), kept)
-            for share in _SHARES_OF_FLAGS_KEPT
-        ]
-        thresholds = [*fewer, kept] if site.days["reviewed"].any() else [kept, *reversed(fewer)]
+        days = peaks(site, network.scores(site.deviations))
+        # Unreviewed days may hold real attacks, so the measure is how many of them the current model flags. Only labels
+        # can justify trying first a threshold that flags fewer. None is lower than before, so a quiet site stays quiet.
+        shares = _SHARES_OF_FLAGS if site.days["reviewed"].any() else _SHARES_OF_FLAGS[:1:-1]
+        thresholds = [max(exceeded_by(days, max(share * flag_rate, PERSONALISED_FLAG_RATE)), kept) for share in shares]
         recalls = [network.scores(days.deviations) >= kept for days in test_sets]
         merit = sum(float(recall.mean()) for recall in recalls if len(recall) >= (_FEWEST_TO_OVERRULE if shared else 1))
         models = [network.model("personal", at, describe(learn), limit) for at in dict.fromkeys(thresholds)]

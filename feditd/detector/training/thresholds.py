@@ -13,7 +13,7 @@ from feditd.stream.days.days import KEY
 
 # The share of benign days that may exceed a model's threshold, by how the model was made.
 # The starter has one for each kind of simulated site. Those with a single source differ more among themselves.
-STARTER_FLAG_RATES = (0.003, 0.0016)
+STARTER_FLAG_RATES = (0.002, 0.001)
 PERSONALISED_FLAG_RATE = 0.002
 # A threshold that is set on a few dozen people flags about a third more on others, and this leaves room for that.
 TRAINED_FLAG_RATE = 0.0033
