@@ -3,7 +3,7 @@ and from the site's labels if there are any. Simulated days keep it from forgett
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,11 +23,11 @@ from feditd.detector.training.train import describe
 from feditd.errors import InputError
 
 LAMBDAS = (0.0,)  # Deep CORAL gains nothing on real people's logs
-RECIPE = Recipe(steps=300, learning_rate=7e-4, noise=0.04, evenness=0.5)
+RECIPE = Recipe(steps=1200, learning_rate=1e-3, noise=0.04, evenness=0.5)
 FEWEST_DAYS = 100
-_SHARES = (0.25, 0.75)  # of simulated days, and of the site's
+_SHARES = (0.35, 0.65)  # of simulated days, and of the site's
 # An unreviewed day may be an attack if its odds are at least this share of those that the current model flags.
-_SUSPECT_ODDS = 0.15
+_SUSPECT_ODDS = 0.2
 _BENIGN_LABELS_SHARE, _MOST_COPIES = 0.1, 50
 _SHARES_OF_FLAGS = (0.5, 0.75, 0.9, 1, 1.15)
 _FEWEST_TO_OVERRULE = 10  # held-out malicious days
@@ -62,8 +62,9 @@ def personalise(
     A quarter of the site's people are kept out of training. The best candidate is the one that flags most of the
     malicious and the planted days among them.
     """
-    if site.days.filter(~pl.col("partial")).height < FEWEST_DAYS:
+    if (whole_days := site.days.filter(~pl.col("partial")).height) < FEWEST_DAYS:
         raise InputError(f"personalising needs at least {FEWEST_DAYS} days of the site's people")
+    recipe = replace(recipe, steps=min(recipe.steps, whole_days // 2))
     # A global model was trained on other sites' labels, whose benefit neither the simulator nor unlabelled days show.
     # So its unchanged weights are a candidate too, and win unless the site's own labels favour another.
     shared = start.card.layer == "global"
