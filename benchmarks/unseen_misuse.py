@@ -20,7 +20,7 @@ class Victim:
 
     def events(self, targets, hours=None, days_later=0):
         hours = self.rng.choice(self.lately["time"].dt.hour().to_numpy(), len(targets)) if hours is None else hours
-        seconds = (hours + 24 * days_later) * 3600 + self.rng.integers(3600, size=len(targets))
+        seconds = (hours.astype(np.int64) + 24 * days_later) * 3600 + self.rng.integers(3600, size=len(targets))
         time = pl.lit(self.day).cast(pl.Datetime) + pl.duration(seconds=pl.Series(seconds))
         return pl.DataFrame({"target": targets}, {"target": pl.String}).with_columns(time=time)
 
