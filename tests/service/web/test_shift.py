@@ -95,7 +95,8 @@ def test_a_whole_shift(server, sign_in):
     click(page, "Close incident")
     expect(page.locator("#incidents")).not_to_contain_text("leak site")
 
-    # The running trainer takes a candidate through the real gate.
+    # The running trainer takes a candidate through the real gate, which needs more days than two people have.
+    send(server, [one for number in range(70) for one in office_weeks(f"staff{number}")], backfill=True)
     registry, starter = server.runtime.registry, Model.load()
     card, weights = starter.to_bytes()
     candidate = Model.from_bytes(json.dumps(json.loads(card) | {"trained_on": "this site"}).encode(), weights)
