@@ -8,7 +8,7 @@ import polars as pl
 from feditd.detector.model.encodings.context import CONTEXT_VALUES, SITE_CONTEXT_VALUES
 from feditd.detector.model.encodings.encoded import Encoded
 from feditd.detector.model.encodings.scaling import log_share, signed
-from feditd.stream.baselines.features import Deviations
+from feditd.stream.baselines.features import LEARNING_DAYS, Deviations
 from feditd.stream.vocabulary.behaviours import VOCABULARY_VERSION, WITH_LEAD_UP
 
 BINS = 4  # into which the embedding cuts each value
@@ -83,8 +83,9 @@ VALUES_OF_VOCABULARY_1 = len(VALUES)
 VALUES |= CONTEXT_VALUES | SITE_CONTEXT_VALUES
 SITE_VALUES |= SITE_CONTEXT_VALUES
 CONTEXT |= SITE_CONTEXT
-# Doing about as much as everyone has begun to do, in one's own hours, says nothing of the person.
-_FOLLOWS_SHIFT = (_c("shifted") > 0) & (_level - _c("group_usual") < 1.2) & (_c("off_hours") == 0)
+# Until someone's own amount is known, up to ten times what everyone has begun to do says nothing of them.
+_AS_OTHERS = _level - _c("group_usual") < pl.when(_c("known") < LEARNING_DAYS).then(2.3).otherwise(1.2)
+_FOLLOWS_SHIFT = (_c("shifted") > 0) & _AS_OTHERS & (2 * _c("off_hours") < _c("count"))
 
 
 def encode(deviations: Deviations) -> Encoded:
