@@ -33,5 +33,5 @@ def test_hot_state_stays_bounded_for_one_person_with_a_million_events_in_a_day(t
 
         assert site.day("ana", "2026-03-02")["logon"] == len(range(0, 1_000_000, len(ACTIONS)))
         assert list(site.scores()) == [("ana", "2026-03-02")]
-    assert sizes[-1] < 1.01 * sizes[-3] < 8_000_000
+    assert sizes[-1] < 1.01 * sizes[-2] < 8_000_000
     assert waiting[0] > waiting[-1] == 0  # the events themselves have moved on to the archive

@@ -22,6 +22,7 @@ IDLE_DAYS = (7, 30, 120, 365)
 _GROUP_DAYS = 56
 _CONTAINER_DAYS = 90
 _LAST_USERS = 4
+_USES_AT_ONCE = 1 << 20
 _FEWEST_TEAM_DAYS = 120  # of all its people together; with fewer, the whole site stands in for a team
 
 Floats = NDArray[np.float32]
@@ -53,7 +54,8 @@ class SiteHistory:
         self._own_uses = History(series_of(people, hashes), days)
         self._containers = History(activity.containers["series"].to_numpy(), activity.containers["day"].to_numpy())
         self._levels, self._hours = _Sums(activity.levels), _Sums(activity.hours)
-        self._idle = _Sums(self._count_idle(uses))
+        parts = uses.height // _USES_AT_ONCE + 1
+        self._idle = _Sums(pl.concat(self._count_idle(uses.filter(days % parts == part)) for part in range(parts)))
 
     def last_uses(self, hashes: Numbers, days: Numbers) -> tuple[Numbers, Numbers]:
         """Return the dates since anyone touched each object, 0 if nobody did, and how many people's days had it."""

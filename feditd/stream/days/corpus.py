@@ -69,7 +69,8 @@ class Corpus:
                 self.actions.update(actions)
                 site_counts = add_site_counts(site_counts, part)
             self.duplicates = sizes.total() - self.actions.total()
-            self.peers = Peers(site_counts, SiteHistory(SiteActivity.merge(activities), self._teams))
+            activities = [SiteActivity.merge(activities)]  # which frees the parts
+            self.peers = Peers(site_counts, SiteHistory(activities.pop(), self._teams))
         except BaseException:
             self._temporary.cleanup()
             raise
