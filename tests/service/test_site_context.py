@@ -2,27 +2,27 @@
 
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from feditd.alerts.findings.scores import scores
+from feditd.config import Site
 from feditd.config.runtime import ModelSettings
 from feditd.dates import to_date
 from feditd.detector.model.model import Model
 from feditd.detector.scoring.scorer import Scorer
-from feditd.simulator.workplace import simulate_workplace
 from tests.detector.test_context import STAFF, WEEKDAYS, clerks, many
 from tests.harness import SteppedSite
-from tests.logs import scan_scores
+from tests.logs import parse, scan_scores
 
 
 def test_late_events_reach_other_peoples_scores_and_the_calibration(tmp_path, starter):
-    """So low a threshold makes this a noisy site."""
-    scorer = Scorer(
-        Model(starter.model.card.model_copy(update={"threshold": 0.005}), starter.model.weights), ModelSettings()
-    )
-    company = simulate_workplace(0)
-    events = company.events.filter(company.events["user"].str.len_chars() == len("worker1")).head(9000)
-    late = events["user"].hash(1) % 3 == 0
+    events = parse(clerks(STAFF, WEEKDAYS[-45:]))
+    # A threshold that a tenth of the days reach makes this a noisy site.
+    threshold = float(np.quantile(list(scan_scores(events, Site(), starter).values()), 0.9))
+    card = starter.model.card.model_copy(update={"threshold": threshold})
+    scorer = Scorer(Model(card, starter.model.weights), ModelSettings())
+    late = events["user"].is_in(STAFF[:5])
     with closing(SteppedSite(tmp_path, scorer)) as site:
         for part in (events.filter(~late), events.filter(late)):
             site.send(part)
@@ -32,7 +32,7 @@ def test_late_events_reach_other_peoples_scores_and_the_calibration(tmp_path, st
 
     assert any("-" in row.snapshot for row in rows)
     stored = {(names[row.person], to_date(row.day).isoformat()): row.score for row in rows}
-    assert stored == pytest.approx(scan_scores(events, company.site, scorer), abs=1e-4)
+    assert stored == pytest.approx(scan_scores(events, Site(), scorer), abs=1e-4)
 
 
 def test_a_shift_is_one_finding_about_the_whole_site(tmp_path, starter):

@@ -22,7 +22,7 @@ from feditd.detector.training.thresholds import PERSONALISED_FLAG_RATE, choose_s
 from feditd.detector.training.train import describe
 from feditd.errors import InputError
 
-LAMBDAS = (0.0,)  # Deep CORAL gains nothing on real people's logs
+LAMBDAS = (0.0,)  # Deep CORAL gains next to nothing on real people's logs
 RECIPE = Recipe(steps=1200, learning_rate=1e-3, noise=0.04, evenness=0.5)
 FEWEST_DAYS = 100
 _SHARES = (0.35, 0.65)  # of simulated days, and of the site's
