@@ -151,6 +151,10 @@ def features(events, site, secret=b"", seed=None, since=None):
         days, names = Days.fold(classified, days), names | dict(accounts["person", "user"].iter_rows())
     peers = Peers(count_site(days), SiteHistory(SiteActivity.of(days, no_teams)))
     today = days.only(days.keys().filter(pl.col("day") >= (since or 0)))
+    if since:  # as the service reads them: closed days first, and then open ones
+        today = Days.concat(
+            [today.only(today.keys()[["day"]].filter(day=day)) for day in (since, since + 1, since + 40)]
+        )
     past = days.only(days.keys().filter(pl.col("day") >= (since or 0) - 126))
     found = compare(today, Baselines.of(past), peers)
     keys = found.days.select("day", user=pl.col("person").replace_strict(names))
@@ -167,3 +171,5 @@ def test_context_depends_on_no_later_event_order_batch_or_key(seed):
     assert_frame_equal(features(events, company.site, b"another key", seed), whole, abs_tol=1e-5)
     earlier = features(events.filter(pl.col("time") < (middle + 1) * 86_400), company.site, since=middle)
     assert_frame_equal(earlier, whole.filter(day=middle), abs_tol=1e-5)
+    apart = features(events, company.site, since=(first := whole["day"].min() + 20))
+    assert_frame_equal(apart, whole.filter(pl.col("day").is_in([first, first + 1, first + 40])), abs_tol=1e-5)

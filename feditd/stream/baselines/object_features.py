@@ -49,7 +49,7 @@ def describe_objects(today: pl.DataFrame, past: pl.DataFrame, seen: pl.DataFrame
 
 
 def _in_reach(past: pl.DataFrame, days: pl.DataFrame) -> pl.DataFrame:
-    spans = Runs(days.select("person", first="day", last="day"), ["person"]).table(first=np.minimum, last=np.maximum)
+    spans = days.group_by("person").agg(first=pl.min("day"), last=pl.max("day"))
     at, day = find(past, spans, ["person"]), past["day"].to_numpy()
     return past.filter((day >= picked(spans["first"], at) - USUAL_DAYS) & (day < picked(spans["last"], at)))
 
