@@ -81,8 +81,13 @@ def measure_pages(site, browser, real, repeats):
     return found
 
 
-def measure_pivots(site, browser, person, repeats):
-    events = browser.get(f"/api/v1/people/{person}/events", params={"since": to_date(site.last_day - 13)}).json()
+def measure_pivots(site, browser, people, repeats):
+    # Not everyone reads files.
+    histories = (
+        browser.get(f"/api/v1/people/{person}/events", params={"since": to_date(site.last_day - 13)}).json()
+        for person in people
+    )
+    events = next(theirs for theirs in histories if {"logon", "file_read"} <= {one["action"] for one in theirs})
     logon, read = (next(one for one in events if one["action"] == action) for action in ("logon", "file_read"))
     pivots = {
         "everyone_daily": {"field": "target", "value": site.runtime.site.internal_domains[0], **_REASON},
@@ -129,7 +134,9 @@ def run(options, folder):
             whole_report = f"/report?since={to_date(site.last_day - 7 * options.weeks)}"
             found = {
                 "pages": measure_pages(site, browser, real, options.repeats),
-                "pivots": measure_pivots(site, browser, real[0]["subject"], max(options.repeats // 10, 1)),
+                "pivots": measure_pivots(
+                    site, browser, [one["subject"] for one in real], max(options.repeats // 10, 1)
+                ),
                 "report": {"of_all_weeks": timed(site, [partial(browser.get, whole_report)], 3)[0]},
                 "trials": measure_trials(site, browser),
             }
