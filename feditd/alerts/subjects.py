@@ -114,6 +114,7 @@ SITE = declare(
         threat="Site-wide change",
         model_notice="site",
         rule_notice="site",
+        total=None,
     )
 )
 FLOWS = Total("flows", "All flows between these addresses")

@@ -1,14 +1,16 @@
 """The service judges days in the same context as a scan does."""
 
+import json
 from contextlib import closing
 
 import numpy as np
 import pytest
 
+from feditd.alerts.feeds.outbox import outbox
 from feditd.alerts.findings.scores import scores
 from feditd.config import Site
 from feditd.config.runtime import ModelSettings
-from feditd.dates import to_date
+from feditd.dates import DAY_S, to_date, to_day
 from feditd.detector.model.model import Model
 from feditd.detector.scoring.scorer import Scorer
 from tests.detector.test_context import STAFF, WEEKDAYS, clerks, many
@@ -38,6 +40,7 @@ def test_late_events_reach_other_peoples_scores_and_the_calibration(tmp_path, st
 def test_a_shift_is_one_finding_about_the_whole_site(tmp_path, starter):
     box = {"target": "https://upload.box.com/f", "size": 2_000_000}
     with closing(SteppedSite(tmp_path, starter)) as site:
+        site.now = (to_day(WEEKDAYS[-1]) + 0.7) * DAY_S  # so that the shift is news
         site.send(clerks(STAFF, WEEKDAYS[-30:]))
         site.send(one for day in WEEKDAYS[-30:] for one in many("staff3", 1, 10, day=day))
         site.settle()
@@ -45,5 +48,7 @@ def test_a_shift_is_one_finding_about_the_whole_site(tmp_path, starter):
             site.send(many(user, 8, 14, "upload", **box))
             site.settle()
         raised = [(row.kind, row.reasons[0]["count"]) for row in site.findings() if row.status == "raised"]
+        told = {json.loads(row.body)["kind"] for row in site.rows(outbox)}
 
     assert raised == [("site", len(STAFF))]
+    assert "site" in told
