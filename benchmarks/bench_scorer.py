@@ -37,9 +37,13 @@ def plain_scorer(model):
     def score(deviations):
         encoded, logits = network.encoding.encode(deviations), []
         for rows in np.array_split(np.arange(len(encoded)), range(32, len(encoded), 32)):
-            days = encoded.pad(rows).to(network.device)
-            mask = torch.nn.functional.pad(days.mask, (1, 0), value=True).long()
-            hidden = backbone(inputs_embeds=network.embedding(days), attention_mask=mask, position_ids=mask * 0)[0]
+            sizes = torch.tensor(encoded.lengths[rows], device=network.device)
+            firsts, tokens = network.embedding(encoded.pack(rows).to(network.device)).tensor_split([len(rows)])
+            mask = torch.arange(int(sizes.max()) + 1, device=network.device) <= sizes[:, None]
+            vectors = firsts.new_zeros(*mask.shape, firsts.shape[1])
+            vectors[:, 0] = firsts
+            vectors[:, 1:][mask[:, 1:]] = tokens
+            hidden = backbone(inputs_embeds=vectors, attention_mask=mask.long(), position_ids=mask * 0)[0]
             logits.append(network.head(hidden[:, 0])[:, 0].cpu().numpy())
         return to_score(np.concatenate(logits).astype(np.float64))
 

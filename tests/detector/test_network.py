@@ -11,8 +11,8 @@ import torch
 import transformers
 
 from feditd.config.runtime import ModelSettings
-from feditd.detector.model.batching import in_fixed_shapes
 from feditd.detector.model.encodings import events
+from feditd.detector.model.encodings.encoded import Encoded
 from feditd.detector.model.model import Model
 from feditd.detector.model.network import Network
 from feditd.detector.model.spec import Spec
@@ -100,6 +100,7 @@ def test_scoring_on_a_cpu_never_imports_torch_and_tells_microsoft_nothing(starte
 import os, sys
 import feditd.alerts.findings.scan, feditd.service.roles.scorer.worker
 from feditd.config.runtime import ModelSettings
+from feditd.detector.model.encodings.encoded import Encoded
 from feditd.detector.model.model import Model
 from feditd.detector.scoring.scorer import Scorer
 from feditd.errors import InputError
@@ -141,13 +142,34 @@ def test_augmenting_adds_near_copies_of_malicious_days_alone(backbones, examples
     assert all((network.weights()[name] == before[name]).all() for name in before)
 
 
-def test_the_gpu_s_way_of_batching_agrees_when_it_is_run_on_the_cpu(backbones, examples):
-    network = Network(Spec(backbone=str(backbones / "bert")), CPU)
-    encoded = network.encoding.encode(examples.deviations)
+@pytest.mark.parametrize("family", CONFIGS)
+def test_days_that_share_a_row_get_what_transformers_gives_each_alone(backbones, examples, family):
+    network = Network(Spec(backbone=str(backbones / family), encoding="events"), CPU)
+    plain = transformers.AutoModel.from_pretrained(backbones / family)
+    encoded, rows = network.encoding.encode(examples.deviations), np.arange(0, len(examples), 10)
     with torch.no_grad():
-        logits = in_fixed_shapes(network, encoded, network.device)
+        alone = [plain(inputs_embeds=network.embedding(encoded.pack([row]))[None])[0][0, 0] for row in rows]
+        together = network.features(days := encoded.pack(rows))
 
-    assert logits == pytest.approx(network.logits(encoded), abs=0.02)
+    assert len(days.sources) < len(rows)
+    assert together.numpy() == pytest.approx(torch.stack(alone).numpy(), abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_packing_places_every_token_once_beside_those_of_its_day(seed):
+    rng = np.random.default_rng(seed)
+    lengths = rng.integers(rng.integers(4), rng.integers(4, 30), size=rng.integers(1, 60))
+    day = np.repeat(np.arange(len(lengths)), lengths)
+    encoded = Encoded.of(day, np.arange(len(day)), np.empty((len(day), 0)), np.empty((len(lengths), 0)))
+    rows = rng.integers(len(lengths), size=len(lengths))
+    days = encoded.pack(rows)
+    for number, (row, first) in enumerate(zip(rows, days.firsts.tolist(), strict=True)):
+        line, start = divmod(first, days.sources.shape[1])
+        sources = days.sources[line, start : start + lengths[row] + 1]
+
+        assert torch.nonzero(days.owners.flatten() == number)[:, 0].tolist() == [*range(first, first + len(sources))]
+        assert sources[0] == number
+        assert days.tokens[sources[1:] - len(rows)].tolist() == np.flatnonzero(day == row).tolist()
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -157,5 +179,5 @@ def test_a_gpu_is_chosen_by_itself_trains_and_agrees_with_the_cpu(examples):
     fit(network, [examples], Recipe(steps=3))
 
     assert on_gpu.device == "cuda"
-    assert on_gpu.score(examples.deviations) == pytest.approx(on_cpu.score(examples.deviations), abs=0.01)
+    assert on_gpu.score(examples.deviations) == pytest.approx(on_cpu.score(examples.deviations), abs=1e-4)
     assert np.isfinite(network.scores(examples.deviations)).all()

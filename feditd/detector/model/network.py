@@ -1,6 +1,5 @@
 """The network: a small input embedding, the tuned backbone, and a head."""
 
-import inspect
 from collections.abc import Collection
 
 import numpy as np
@@ -10,20 +9,21 @@ from torch import nn
 
 from feditd.config.runtime import ModelSettings
 from feditd.detector.model.backbones import folder_of
-from feditd.detector.model.batching import in_fixed_shapes, in_sorted_batches
 from feditd.detector.model.encodings import ENCODINGS
 from feditd.detector.model.encodings.embeddings import EMBEDDINGS
-from feditd.detector.model.encodings.encoded import Encoded, Padded
+from feditd.detector.model.encodings.encoded import Encoded, Packed
 from feditd.detector.model.migration import Encoder, count_inputs, extend_weights
 from feditd.detector.model.model import Card, Layer, Model, Weights, require_shapes, to_score
+from feditd.detector.model.packing import finish_first_tokens_only, run_packed
 from feditd.detector.model.pretrained import fingerprint, load_backbone
 from feditd.detector.model.spec import Spec
 from feditd.detector.model.tuning import TUNINGS
-from feditd.detector.model.tuning.layers import finish_first_token_only
 from feditd.detector.scoring.anomaly import SURPRISE_LIMIT, SURPRISE_SLOPE
 from feditd.errors import InputError
 from feditd.stream.baselines.features import Deviations
 from feditd.stream.vocabulary.behaviours import VOCABULARY_VERSION
+
+_TOKENS_AT_ONCE = {"cpu": 2048, "cuda": 16384}  # on a CPU, a batch should stay in the cache
 
 
 class Network(nn.Module):
@@ -39,15 +39,13 @@ class Network(nn.Module):
         self.device = choose_device(settings)
         self.backbone = load_backbone(folder_of(spec, settings))
         self.backbone_fingerprint = fingerprint(self.backbone)
-        finish_first_token_only(self.backbone)
+        finish_first_tokens_only(self.backbone)
         width = self.backbone.config.hidden_size
         with torch.random.fork_rng([]):
             torch.manual_seed(seed)
             self.tuning.apply(self.backbone, spec.rank)
             self.embedding = EMBEDDINGS[spec.encoding](width, *count_inputs(vocabulary))
             self.head = nn.Linear(width, 1)
-        takes_positions = "position_ids" in inspect.signature(self.backbone.forward).parameters
-        self._same_position = takes_positions and not self.embedding.ordered
         self.to(self.device).eval()
 
     @staticmethod
@@ -62,28 +60,24 @@ class Network(nn.Module):
         model.require_backbone(self.backbone_fingerprint)
         self.assign(extend_weights(model.weights, model.card.vocabulary_version, self.vocabulary))
 
-    def features(self, days: Padded) -> torch.Tensor:
+    def features(self, days: Packed) -> torch.Tensor:
         """Return each day's input to the head."""
-        vectors = self.embedding(days)
-        mask = nn.functional.pad(days.mask, (1, 0), value=True)
-        # A day's behaviours are a set: all get the same position, so that their order has no effect.
-        positions = {"position_ids": torch.zeros_like(mask[:1], dtype=torch.long)} if self._same_position else {}
-        hidden: torch.Tensor = self.backbone(inputs_embeds=vectors, attention_mask=mask.long(), **positions)[0]
-        return hidden[:, 0]
+        return run_packed(self.backbone, self.embedding(days), days, ordered=self.embedding.ordered)
 
-    def forward(self, days: Padded) -> torch.Tensor:
+    def forward(self, days: Packed) -> torch.Tensor:
         """Return each day's logit."""
-        features = self.features(days)
-        with torch.autocast(self.device.type, enabled=False):
-            logits: torch.Tensor = self.head(features.float())
+        logits: torch.Tensor = self.head(self.features(days))
         return logits[:, 0]
 
     @torch.no_grad()
     def logits(self, encoded: Encoded) -> NDArray[np.float64]:
-        """Return the logits of any number of days, computed in batches."""
-        if self.device.type == "cpu":
-            return in_sorted_batches(self, encoded)
-        return in_fixed_shapes(self, encoded, self.device)
+        """Return the logits of any number of days, in 32-bit numbers so that none depends on its batch."""
+        batches = encoded.alike(_TOKENS_AT_ONCE[self.device.type])
+        queued = [self(encoded.pack(rows).to(self.device)) for rows in batches]  # a GPU is waited for only once
+        logits = np.empty(len(encoded))
+        if batches:
+            logits[np.concatenate(batches)] = torch.cat(queued).cpu().numpy()
+        return logits
 
     def scores(self, deviations: Deviations) -> NDArray[np.float64]:
         """Return a score between 0 and 1 for each day. None depends on the other days given."""
@@ -125,7 +119,9 @@ def choose_device(settings: ModelSettings) -> torch.device:
 
 def has_bfloat16(device: torch.device) -> bool:
     """Whether the hardware multiplies 16-bit numbers itself, which makes training much faster."""
-    return torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
 
 
 def _choose(what: str, options: Collection[str], name: str) -> str:

@@ -87,4 +87,4 @@ def _guess(network: Network, head: torch.Tensor, days: list[Numbers], gaps: list
         rows, np.concatenate(days), np.empty((len(rows), 0), np.float32), np.empty((len(days), 0), np.float32)
     )
     masked.tokens[masked.starts + gaps] = events.MASK
-    return functional.linear(network.features(masked.pad(np.arange(len(days))).to(network.device)), head)
+    return functional.linear(network.features(masked.pack(np.arange(len(days))).to(network.device)), head)

@@ -22,7 +22,7 @@ def coral_penalty(network: Network, source: Examples, target: Examples, weight: 
     domains = [network.encoding.encode(part.where(~pl.col("malicious")).deviations) for part in (source, target)]
 
     def penalty() -> torch.Tensor:
-        batches = (days.pad(rng.integers(len(days), size=_ALIGNED_AT_ONCE)).to(network.device) for days in domains)
-        return weight * coral_loss(*(network.features(batch).float() for batch in batches))
+        batches = (days.pack(rng.integers(len(days), size=_ALIGNED_AT_ONCE), regular=True) for days in domains)
+        return weight * coral_loss(*(network.features(batch.to(network.device)).float() for batch in batches))
 
     return penalty

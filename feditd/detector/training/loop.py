@@ -10,7 +10,7 @@ import polars as pl
 import torch
 from torch.nn import functional
 
-from feditd.detector.model.encodings.encoded import Padded
+from feditd.detector.model.encodings.encoded import Packed
 from feditd.detector.model.network import Network, has_bfloat16
 from feditd.detector.training.examples import Examples
 from feditd.simulator import SCENARIOS
@@ -78,18 +78,16 @@ def fit(
         optimiser, lambda step: _warmup_then_cosine(step / recipe.steps, recipe)
     )
     noise = torch.Generator().manual_seed(seed)
-    for step, drawn in enumerate(batches, 1):
-        # Short and long days are batched separately, to reduce padding.
-        rows = drawn[np.argsort(encoded.lengths[drawn], kind="stable")]
-        halves = [_jitter(encoded.pad(half), recipe.noise, noise) for half in np.array_split(rows, 2)]
+    for step, rows in enumerate(batches, 1):
+        days = _jitter(encoded.pack(rows, regular=True), recipe.noise, noise).to(network.device)
         with torch.autocast(network.device.type, torch.bfloat16, enabled=has_bfloat16(network.device)):
-            features = torch.cat([network.features(half.to(network.device)) for half in halves]).float()
+            features = network.features(days).float()
             extra = penalty() if penalty else 0
         loss = functional.binary_cross_entropy_with_logits(network.head(features)[:, 0], targets[rows])
         extra += recipe.hints * auxiliary(features, rows) if auxiliary else 0
         optimiser.zero_grad()
         (loss + extra).backward()
-        torch.nn.utils.clip_grad_norm_(parts.values(), 1.0)
+        torch.nn.utils.clip_grad_norm_(parts.values(), 1.0, foreach=True)
         optimiser.step()
         schedule.step()
         progress(step, recipe.steps)
@@ -158,8 +156,8 @@ def _malicious_weights(examples: Examples, recipe: Recipe) -> np.ndarray:
     return np.asarray(weights / (weights.sum() or 1))
 
 
-def _jitter(days: Padded, spread: float, noise: torch.Generator) -> Padded:
+def _jitter(days: Packed, spread: float, noise: torch.Generator) -> Packed:
     return days._replace(
-        values=days.values + spread * torch.randn(days.values.shape, generator=noise),
-        context=days.context + spread / 2 * torch.randn(days.context.shape, generator=noise),
+        values=torch.normal(days.values, spread, generator=noise),
+        context=torch.normal(days.context, spread / 2, generator=noise),
     )

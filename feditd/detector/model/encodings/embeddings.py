@@ -1,10 +1,13 @@
-"""The trainable half of each encoding: from its tokens and numbers to the backbone's vectors."""
+"""The trainable half of each encoding: from its tokens and numbers to the backbone's vectors.
+
+Each returns the first token of every day, and then all the other tokens.
+"""
 
 import torch
 from torch import nn
 
 from feditd.detector.model.encodings.behaviours import BINS, CONTEXT, SITE_CONTEXT, SITE_VALUES, VALUES
-from feditd.detector.model.encodings.encoded import Padded
+from feditd.detector.model.encodings.encoded import Packed
 
 
 class BehaviourEmbedding(nn.Module):
@@ -32,11 +35,13 @@ class BehaviourEmbedding(nn.Module):
             weights.data *= kept
             weights.register_hook(kept.mul)
 
-    def forward(self, days: Padded) -> torch.Tensor:
-        edges = torch.arange(BINS, device=days.values.device)
-        bins = (days.values[..., None] * BINS - edges).clamp(0, 1).flatten(-2) - 0.5
-        tokens = self.behaviour(days.tokens) + self.gain(days.tokens) * self.values(bins)
-        return torch.cat([self.context(days.context * 4 - 2)[:, None], tokens], dim=1)
+    def forward(self, days: Packed) -> torch.Tensor:
+        # All values' first bins, then their second ones, and so on: much faster than each value's bins in turn.
+        middles = (torch.arange(BINS, device=days.values.device) + 0.5).repeat_interleave(days.values.shape[1])
+        bins = torch.cat([days.values * BINS] * BINS, dim=1).sub_(middles).clamp_(-0.5, 0.5)
+        weights = self.values.weight.unflatten(1, (-1, BINS)).transpose(1, 2).flatten(1)
+        tokens = self.behaviour(days.tokens) + self.gain(days.tokens) * nn.functional.linear(bins, weights)
+        return torch.cat([self.context(days.context * 4 - 2), tokens])
 
 
 class EventEmbedding(nn.Module):
@@ -50,9 +55,9 @@ class EventEmbedding(nn.Module):
         self.behaviour = nn.Parameter(torch.randn(behaviours + 1, width) * 0.1)
         self.hour = nn.Parameter(torch.randn(24, width) * 0.1)
 
-    def forward(self, days: Padded) -> torch.Tensor:
+    def forward(self, days: Packed) -> torch.Tensor:
         tokens = self.behaviour[days.tokens // 24] + self.hour[days.tokens % 24]
-        return torch.cat([self.start.expand(tokens.shape[0], -1, -1), tokens], dim=1)
+        return torch.cat([self.start[0].expand(days.firsts.shape[0], -1), tokens])
 
 
 EMBEDDINGS: dict[str, type[BehaviourEmbedding | EventEmbedding]] = {

@@ -16,6 +16,7 @@ class Layout:
     after_feed_forward: str
     mixed: str  # from this module on, a layer treats each token by itself
     token_axis: int = 1
+    relative_positions: bool = False
 
 
 _BERT = Layout(("query", "value"), r"attention\.output\.dense", r"\d+\.output\.dense", "attention.output")
@@ -25,7 +26,7 @@ _LAYOUTS = {
     "xlm-roberta": _BERT,
     "distilbert": Layout(("q_lin", "v_lin"), r"out_lin", r"ffn\.lin2", "sa_layer_norm"),
     # XLNet holds its projections as bare tensors, which are adapted in place.
-    "xlnet": Layout(("rel_attn.q", "rel_attn.v"), r"rel_attn\.dropout", r"ff\.layer_2", "ff", 0),
+    "xlnet": Layout(("rel_attn.q", "rel_attn.v"), r"rel_attn\.dropout", r"ff\.layer_2", "ff", 0, True),
 }
 
 
@@ -34,10 +35,3 @@ def layout_of(backbone: PreTrainedModel) -> Layout:
     if family not in _LAYOUTS:
         raise InputError(f"a {family} backbone is not supported; use one of {', '.join(_LAYOUTS)}")
     return _LAYOUTS[family]
-
-
-def finish_first_token_only(backbone: PreTrainedModel) -> None:
-    """Compute the last layer's output only for the first token, since no other is read."""
-    layout = layout_of(backbone)
-    last = [module for name, module in backbone.named_modules() if name.endswith(f".{layout.mixed}")][-1]
-    last.register_forward_pre_hook(lambda _, inputs: tuple(part.narrow(layout.token_axis, 0, 1) for part in inputs))

@@ -13,6 +13,7 @@ from transformers import PreTrainedModel
 from feditd.detector.model.tuning.layers import layout_of
 
 _SCALE = 2
+_MOST_MERGED = 256 * 1024  # weights of a layer; up to here, merging costs a step less than the low-rank products do
 
 
 class _LowRank(nn.Module):
@@ -44,6 +45,8 @@ def _adapt(backbone: PreTrainedModel, rank: int, endings: tuple[str, ...]) -> No
     for module in backbone.modules():
         if isinstance(module, LoraLayer):
             module.cast_input_dtype_enabled = False  # autocast does it, without a copy for each layer
+        if isinstance(module, LoraLinear) and module.weight.numel() <= _MOST_MERGED:
+            merge_on_each_call(module)
     for name in tensors:
         owner, _, tensor = name.rpartition(".")
         parametrize.register_parametrization(
@@ -63,10 +66,11 @@ def merge(backbone: nn.Module) -> None:
 
 
 def merge_on_each_call(backbone: nn.Module) -> None:
-    """For tracing: a graph then holds the merging itself, and serves whichever adapters it is later given."""
+    """A traced graph then holds the merging itself, and serves whichever adapters it is later given."""
 
     def forward(layer: LoraLinear, inputs: torch.Tensor) -> torch.Tensor:
-        return nn.functional.linear(inputs, layer.weight + layer.get_delta_weight("default"), layer.bias)
+        down, up = (layer.get_parameter(f"{name}.default.weight") for name in ("lora_A", "lora_B"))
+        return nn.functional.linear(inputs, layer.weight.add(up @ down, alpha=_SCALE), layer.bias)
 
     for module in backbone.modules():
         if isinstance(module, LoraLinear):
