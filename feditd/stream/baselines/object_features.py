@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from feditd.stream.baselines.peers import HORIZON_DAYS, Peers
 from feditd.stream.baselines.site_activity import MANY_PEOPLE, WHOLE_SITE
-from feditd.stream.baselines.site_history import IDLE_DAYS, Floats, SiteHistory
+from feditd.stream.baselines.site_history import IDLE_DAYS, Floats, LastUses, SiteHistory
 from feditd.stream.baselines.windows import slices
 from feditd.stream.columnar.grouping import Numbers, Runs, find, picked
-from feditd.stream.columnar.history import History, series_of
-from feditd.stream.days.days import BY_BEHAVIOUR
+from feditd.stream.columnar.history import History, distinct_in, running, series_of
+from feditd.stream.days.days import BY_BEHAVIOUR, KEY
 
 OWN_DAYS = 84  # an object is new to someone who has not touched it for so many dates
 USUAL_DAYS = HORIZON_DAYS - OWN_DAYS  # each of these dates must have all its own past within the horizon
@@ -26,7 +26,15 @@ MEASURES = ("objects", "new", "never", *IDLE, "containers", "new_containers", "o
 
 class _Measured(NamedTuple):
     days: pl.DataFrame  # a row for each behaviour of each day
-    taken_up: pl.DataFrame  # the objects that were new to the person and known at the site, each with its `row` there
+    # The objects that were new to the person and known at the site: each one's row in `days`, and its last use.
+    rows: Numbers
+    taken_up: LastUses
+
+    def followed(self, site: SiteHistory) -> tuple[Numbers, Numbers, Numbers, Numbers]:
+        """Return each object's index with each of its last users, the person who took it up, and the date."""
+        index, users = site.last_users(self.taken_up)
+        people, dates = (self.days[name].to_numpy()[self.rows[index]] for name in KEY)
+        return index, users, people, dates
 
 
 def describe_objects(today: pl.DataFrame, past: pl.DataFrame, seen: pl.DataFrame, peers: Peers) -> pl.DataFrame:
@@ -35,23 +43,28 @@ def describe_objects(today: pl.DataFrame, past: pl.DataFrame, seen: pl.DataFrame
     `today` and `past` are rows of `Days.objects`. No day's result depends on a row of its own date in `past`.
     """
     site, own = peers.history, _OwnPast(past, peers.history)
-    now = own.measure(today)
-    earlier = now if today[past.columns].equals(past) else own.measure(_in_reach(past, now.days))
+    person, hashes, day = (today[name].to_numpy() for name in ("person", "hash", "day"))
+    own_days, site_days = own.days_with_objects(person, hashes, day), site.user_days(hashes, day)
+    runs = Runs(today, BY_BEHAVIOUR)
+    now = own.measure(today, runs, own_days == 0)
+    earlier = now if today[past.columns].equals(past) else own.measure_before(now.days)
+
     behaviour, day = now.days["behaviour"].cast(pl.Int64).to_numpy(), now.days["day"].to_numpy()
     columns = {column.name: column.to_numpy() for column in now.days.drop(BY_BEHAVIOUR)}
-    columns |= _closeness(now, earlier.taken_up, site)
+    others, known = np.maximum(columns["others"], 1), (own_days == 0) & (site_days > 0)
+    columns |= {
+        # How much likelier the objects are for the site at large than for this person, in nats an object.
+        "mix": runs.reduce(np.add, np.log((np.minimum(site_days, 200) + 1) / (own_days + 0.3))) / runs.lengths,
+        "popularity": runs.reduce(np.add, np.log1p(site_days) * known) / others,
+        "idleness": np.bincount(now.rows, np.log1p(now.taken_up.idle), len(day)) / others,
+    }
+    columns |= _closeness(now, earlier, site)
     columns |= dict(zip((f"site_{name}" for name in ("unknown", *IDLE)), site.idle_levels(behaviour, day), strict=True))
-    habits = _against_past(now.days, earlier.days) | {"own_object_days": own.days_with(now.days)}
+    habits = _against_past(now.days, earlier.days) | {"own_object_days": own.days_with_behaviours(now.days)}
     settled = ~peers.shifted(day, behaviour)
     columns |= {name: column * settled for name, column in habits.items()}
     places = find(seen, now.days, BY_BEHAVIOUR)
     return pl.DataFrame({name: picked(column.astype(np.float32), places) for name, column in columns.items()})
-
-
-def _in_reach(past: pl.DataFrame, days: pl.DataFrame) -> pl.DataFrame:
-    spans = days.group_by("person").agg(first=pl.min("day"), last=pl.max("day"))
-    at, day = find(past, spans, ["person"]), past["day"].to_numpy()
-    return past.filter((day >= picked(spans["first"], at) - USUAL_DAYS) & (day < picked(spans["last"], at)))
 
 
 def _series(rows: pl.DataFrame, name: str) -> Numbers:
@@ -60,79 +73,77 @@ def _series(rows: pl.DataFrame, name: str) -> Numbers:
 
 class _OwnPast:
     def __init__(self, past: pl.DataFrame, site: SiteHistory) -> None:
-        self._site = site
-        self._objects, self._containers, self._days = (
-            History(_series(rows, name), rows["day"].to_numpy())
-            for rows, name in ((past, "hash"), (past, "container"), (Runs(past, BY_BEHAVIOUR).table(), "behaviour"))
+        self._past, self._site, self._runs = past, site, Runs(past, BY_BEHAVIOUR)
+        self._days, day = self._runs.table(), past["day"].to_numpy()
+        self._objects = History.of(_series(past, "hash"), day, row=np.arange(past.height, dtype=np.int32))
+        self._containers = History.of(_series(past, "container"), day)
+
+    def days_with_objects(self, person: Numbers, hashes: Numbers, day: Numbers) -> Numbers:
+        return self._objects.count(series_of(person, hashes), day - OWN_DAYS, day - 1)
+
+    def days_with_behaviours(self, days: pl.DataFrame) -> Numbers:
+        history, day = (
+            History.of(_series(self._days, "behaviour"), self._days["day"].to_numpy()),
+            days["day"].to_numpy(),
         )
+        return history.count(_series(days, "behaviour"), day - OWN_DAYS, day - 1)
 
-    def days_with(self, days: pl.DataFrame) -> Numbers:
-        return self._count(self._days, days, "behaviour")
+    def measure_before(self, days: pl.DataFrame) -> _Measured:
+        """Measure the past that some `days` are compared with."""
+        spans = days.group_by("person").agg(first=pl.min("day"), last=pl.max("day"))
+        at, day = find(self._days, spans, ["person"]), self._days["day"].to_numpy()
+        in_reach = (day >= picked(spans["first"], at) - USUAL_DAYS) & (day < picked(spans["last"], at))
+        rows, is_new = np.repeat(in_reach, self._runs.lengths), np.zeros(self._past.height, bool)
+        is_new[self._objects.columns["row"][self._objects.after_gaps(OWN_DAYS)]] = True
+        wanted = self._past.filter(rows)
+        return self.measure(wanted, Runs(wanted, BY_BEHAVIOUR), is_new[rows])
 
-    def _count(self, history: History, rows: pl.DataFrame, name: str) -> Numbers:
-        day = rows["day"].to_numpy()
-        return history.count(_series(rows, name), day - OWN_DAYS, day - 1)
+    def measure(self, rows: pl.DataFrame, runs: Runs, is_new: NDArray[np.bool_]) -> _Measured:
+        """`runs` are those of each day's behaviour."""
+        site, days = self._site, runs.table(bytes=np.add)
+        owner, new = np.repeat(np.arange(days.height), runs.lengths), np.flatnonzero(is_new)
+        row = owner[new]
+        person, day, hashes, containers = (rows[name].to_numpy()[new] for name in (*KEY, "hash", "container"))
+        last = site.last_uses(hashes, day)
+        known = np.flatnonzero(last.idle)
+        never = ~site.ever_used(person[known], hashes[known], day[known])
+        elsewhere = np.flatnonzero(self._containers.latest(series_of(person, containers), day - 1)[1] >= OWN_DAYS)
+        teams = site.groups(days)[0][row[elsewhere]]
+        outside = ~site.team_knows(teams, containers[elsewhere], day[elsewhere]) & (teams != WHOLE_SITE)
 
-    def measure(self, rows: pl.DataFrame) -> _Measured:
-        """The rows of each day's behaviour must stand together."""
-        runs, site = Runs(rows, BY_BEHAVIOUR), self._site
-        days = runs.table(bytes=np.add)
-        rows = rows.with_columns(row=np.repeat(np.arange(days.height), runs.lengths))
-        own_days = self._count(self._objects, rows, "hash")
-        idle, site_days = site.last_uses(rows["hash"].to_numpy(), rows["day"].to_numpy())
-        new = rows.with_columns(idle=idle, site_days=site_days).filter(own_days == 0)
-        taken_up = new.filter(pl.col("idle") > 0)
-        elsewhere = new.filter(self._count(self._containers, new, "container") == 0)
-        teams = site.groups(days)[0][elsewhere["row"].to_numpy()]
-        known_to_team = site.team_knows(teams, elsewhere["container"].to_numpy(), elsewhere["day"].to_numpy())
+        def total(some: Numbers) -> Numbers:
+            return np.bincount(some, minlength=days.height)
 
-        def total(some: pl.DataFrame, weights: NDArray[Any] | None = None) -> NDArray[Any]:
-            return np.bincount(some["row"].to_numpy(), weights, days.height)
-
-        def distinct(some: pl.DataFrame, name: str) -> NDArray[Any]:
-            row = some["row"].to_numpy()
-            firsts = np.unique(series_of(some[name].to_numpy(), row), return_index=True)[1]
-            return np.bincount(row[firsts], minlength=days.height)
-
-        person, hashes, day, idle = (taken_up[name].to_numpy() for name in ("person", "hash", "day", "idle"))
-        others = np.maximum(total(taken_up), 1)
-        days = days.with_columns(
-            **{name: total(taken_up, idle >= least) for name, least in zip(IDLE, IDLE_DAYS, strict=True)},
-            objects=runs.lengths,
-            new=total(new),
-            others=total(taken_up),
-            never=total(taken_up, ~site.ever_used(person, hashes, day)),
-            containers=distinct(rows, "container"),
-            new_containers=distinct(elsewhere, "container"),
-            in_new_containers=total(elsewhere),
-            outside_team=total(elsewhere, ~known_to_team & (teams != WHOLE_SITE)),
-            # How much likelier the objects are for the site at large than for this person, in nats an object.
-            mix=total(rows, np.log((np.minimum(site_days, 200) + 1) / (own_days + 0.3))) / runs.lengths,
-            popularity=total(taken_up, np.log1p(taken_up["site_days"].to_numpy())) / others,
-            idleness=total(taken_up, np.log1p(idle)) / others,
-        )
-        return _Measured(days, taken_up)
+        counts = {name: total(row[last.idle >= least]) for name, least in zip(IDLE, IDLE_DAYS, strict=True)} | {
+            "objects": runs.lengths,
+            "new": total(row),
+            "others": total(row[known]),
+            "never": total(row[known[never]]),
+            "containers": total(distinct_in(owner, rows["container"].to_numpy())),
+            "new_containers": total(distinct_in(row[elsewhere], containers[elsewhere])),
+            "in_new_containers": total(row[elsewhere]),
+            "outside_team": total(row[elsewhere[outside]]),
+        }
+        return _Measured(days.hstack(pl.DataFrame(counts)), row[known], LastUses(last.idle[known], last.places[known]))
 
 
-def _closeness(now: _Measured, earlier: pl.DataFrame, site: SiteHistory) -> dict[str, NDArray[Any]]:
+def _closeness(now: _Measured, earlier: _Measured, site: SiteHistory) -> dict[str, NDArray[Any]]:
     """Whether what the person took up was last used by the colleagues whose objects they usually take up."""
+    index, users, people, dates = theirs = now.followed(site)
+    _, users_before, people_before, dates_before = theirs if earlier is now else earlier.followed(site)
+    colleagues = History.of(series_of(people_before, users_before), dates_before)
+    times = colleagues.count(series_of(people, users), dates - USUAL_DAYS, dates - 1)
 
-    def followed(rows: pl.DataFrame) -> tuple[Numbers, Numbers, Numbers, Numbers]:
-        person, day = rows["person"].to_numpy(), rows["day"].to_numpy()
-        row, user = site.last_users(rows["hash"].to_numpy(), day)
-        return row, user, series_of(person[row], user), day[row]
+    anyone = History.of(*(earlier.days[name].to_numpy() for name in KEY), others=earlier.days["others"].to_numpy())
+    person, day = (now.days[name].to_numpy() for name in KEY)
+    (start, end), sums = anyone.between(person, day - USUAL_DAYS, day - 1), running(anyone.columns["others"])
+    shares = times / np.maximum(sums[end] - sums[start], 1)[now.rows[index]]
 
-    _, _, pairs, dates = followed(earlier)
-    colleagues, anyone = History(pairs, dates), History(earlier["person"].to_numpy(), earlier["day"].to_numpy())
-    person, day, at = (now.taken_up[name].to_numpy() for name in ("person", "day", "row"))
-    row, user, pairs, dates = followed(now.taken_up)
-    times = colleagues.count(pairs, dates - USUAL_DAYS, dates - 1)
-    shares = times / np.maximum(anyone.count(person, day - USUAL_DAYS, day - 1), 1)[row]
-    closeness = np.zeros(len(person))
-    np.maximum.at(closeness, row, np.where((user == MANY_PEOPLE) | (user == person[row]), 1, shares))
+    closeness = np.zeros(len(now.rows))
+    np.maximum.at(closeness, index, np.where((users == MANY_PEOPLE) | (users == people), 1, shares))
     return {
-        "foreign": np.bincount(at, closeness < _CLOSE_SHARE, now.days.height),
-        "closeness": np.bincount(at, np.sqrt(closeness), now.days.height)
+        "foreign": np.bincount(now.rows, closeness < _CLOSE_SHARE, now.days.height),
+        "closeness": np.bincount(now.rows, np.sqrt(closeness), now.days.height)
         / np.maximum(now.days["others"].to_numpy(), 1),
     }
 
@@ -140,7 +151,7 @@ def _closeness(now: _Measured, earlier: pl.DataFrame, site: SiteHistory) -> dict
 def _against_past(days: pl.DataFrame, earlier: pl.DataFrame) -> dict[str, Floats]:
     """Each measure's usual and highest level, and its mean level over the last days."""
     levels = np.log1p(earlier[list(MEASURES)].to_numpy().astype(np.float32)).reshape(-1, len(MEASURES))
-    history = History(_series(earlier, "behaviour"), earlier["day"].to_numpy(), levels=levels)
+    history = History.of(_series(earlier, "behaviour"), earlier["day"].to_numpy(), levels=levels)
     levels, day = np.pad(history.columns["levels"], ((0, 1), (0, 0))), days["day"].to_numpy()
     start, end = history.between(_series(days, "behaviour"), day - USUAL_DAYS, day - 1)
     lately = np.minimum((end - start + 1) // 2, RECENT_DAYS)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from feditd.stream.columnar.grouping import Numbers, Runs, find, ordered
-from feditd.stream.columnar.history import series_of
+from feditd.stream.columnar.history import keys_of, series_of
 from feditd.stream.days.days import BY_BEHAVIOUR, KEY, Days
 from feditd.stream.identity.pseudonyms import is_service
 from feditd.stream.identity.teams import NO_TEAM
@@ -68,11 +68,14 @@ class SiteActivity:
         counts = Runs(days.cells, BY_BEHAVIOUR).table(count=np.add)
         counts = pl.concat([counts, keys.with_columns(behaviour=ANY_BEHAVIOUR, count=0).cast(counts.schema)])
         level, one = (pl.col("count").log1p() * LEVEL_STEPS).round().cast(pl.Int64), pl.lit(1, pl.Int64)
-        uses = Runs(ordered(days.objects[[*KEY, "hash", "behaviour"]], [*KEY, "hash"]), [*KEY, "hash"])
+        person, day, hashes = (days.objects[name].to_numpy() for name in (*KEY, "hash"))
+        uses = days.objects[[*KEY, "hash", "behaviour"]][np.argsort(keys_of(series_of(person, hashes), day))]
         return SiteActivity.merge(
             [
                 SiteActivity(
-                    uses.table(behaviour=np.minimum).select("day", "hash", "person", people=1, behaviour="behaviour"),
+                    Runs(uses, [*KEY, "hash"])
+                    .table(behaviour=np.minimum)
+                    .select("day", "hash", "person", people=1, behaviour="behaviour"),
                     by_team(
                         days.objects.filter(team[find(days.objects, keys, KEY)] != WHOLE_SITE),
                         "container",
@@ -101,13 +104,10 @@ class SiteActivity:
 
         return SiteActivity(_naming_few(both.uses), added(both.containers), added(both.levels), added(both.hours))
 
-    def on(self, day: int) -> "SiteActivity":
-        return SiteActivity(*(getattr(self, one.name).filter(day=day) for one in fields(SiteActivity)))
-
 
 def _naming_few(uses: pl.DataFrame) -> pl.DataFrame:
     """Give an object that many touched on one date a single row. Who they were says little, and takes most room."""
-    uses = ordered(uses, ["hash", "day"])
+    uses = uses[np.argsort(keys_of(uses["hash"].to_numpy(), uses["day"].to_numpy()))]
     runs = Runs(uses, ["hash", "day"])
     total = runs.table(people=np.add, behaviour=np.minimum)
     many = total["people"].to_numpy() > _MOST_PEOPLE_NAMED

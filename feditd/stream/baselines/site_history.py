@@ -1,5 +1,9 @@
 """Looking up what the site and its teams did before a date."""
 
+from collections.abc import Collection
+from copy import copy
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -14,7 +18,7 @@ from feditd.stream.baselines.site_activity import (
     no_teams,
 )
 from feditd.stream.columnar.grouping import Numbers
-from feditd.stream.columnar.history import History, running, series_of
+from feditd.stream.columnar.history import NEVER, History, running, series_of
 
 LAG_DAYS = 2  # the snapshot for a date ends so much earlier, and so is complete in every time zone
 OBJECT_DAYS = 1826  # an object that nobody touched for longer is unknown
@@ -28,12 +32,23 @@ _FEWEST_TEAM_DAYS = 120  # of all its people together; with fewer, the whole sit
 Floats = NDArray[np.float32]
 
 
+class LastUses(NamedTuple):
+    """For each of some objects on a date."""
+
+    idle: Numbers  # the dates since anyone touched it, or 0 if nobody did
+    places: Numbers  # for `SiteHistory.last_users`
+
+
 class _Sums:
     def __init__(self, rows: pl.DataFrame) -> None:
-        self._history = History(
+        self._rows = rows
+        self._history = History.of(
             rows["series"].to_numpy(), rows["day"].to_numpy(), amounts=rows.drop("series", "day").to_numpy()
         )
         self._sums = running(self._history.columns.pop("amounts"))
+
+    def updated(self, newer: pl.DataFrame, replaced: pl.Expr) -> "_Sums":
+        return _Sums(pl.concat([self._rows.filter(~replaced), newer]))
 
     def before(self, series: Numbers, days: Numbers) -> Numbers:
         """Return a row for each column."""
@@ -42,44 +57,49 @@ class _Sums:
 
 
 class SiteHistory:
-    """Every answer for a date uses dates at least `LAG_DAYS` earlier alone."""
+    """Every answer for a date uses dates at least `LAG_DAYS` earlier alone. It never changes once built."""
 
     def __init__(self, activity: SiteActivity | None = None, teams: TeamsOf = no_teams) -> None:
         activity = activity or SiteActivity()
         self.teams = teams
-        uses = activity.uses
-        hashes, days, people = (uses[name].to_numpy() for name in ("hash", "day", "person"))
-        self._uses = History(hashes, days, user=people, people=uses["people"].to_numpy())
-        self._users, self._user_days = self._uses.columns["user"], running(self._uses.columns.pop("people"))
-        self._own_uses = History(series_of(people, hashes), days)
-        self._containers = History(activity.containers["series"].to_numpy(), activity.containers["day"].to_numpy())
+        self._uses, self._own_uses, self._containers = _indexes(activity)
+        self._user_days = running(self._uses.columns["people"])
         self._levels, self._hours = _Sums(activity.levels), _Sums(activity.hours)
-        parts = uses.height // _USES_AT_ONCE + 1
-        self._idle = _Sums(pl.concat(self._count_idle(uses.filter(days % parts == part)) for part in range(parts)))
+        self._idle = _Sums(self._count_idle(0))
 
-    def last_uses(self, hashes: Numbers, days: Numbers) -> tuple[Numbers, Numbers]:
-        """Return the dates since anyone touched each object, 0 if nobody did, and how many people's days had it."""
-        start, end = self._uses.between(hashes, days - OBJECT_DAYS, days - LAG_DAYS)
-        known, idle = np.flatnonzero(end > start), np.zeros(len(days), np.int64)
-        idle[known] = days[known] - self._uses.dates(end[known] - 1)
-        return idle, self._user_days[end] - self._user_days[start]
+    def updated(self, activity: SiteActivity, dates: Collection[int]) -> "SiteHistory":
+        """Return this with `activity` in place of what it has of some `dates`, far sooner than a new one is built."""
+        both = copy(self)
+        pairs = zip((self._uses, self._own_uses, self._containers), _indexes(activity), strict=True)
+        both._uses, both._own_uses, both._containers = (ours.updated(newer, dates) for ours, newer in pairs)
+        both._user_days = running(both._uses.columns["people"])
+        changed, first = pl.col("day").is_in(list(dates)), min(dates, default=NEVER)
+        both._levels = self._levels.updated(activity.levels, changed)
+        both._hours = self._hours.updated(activity.hours, changed)
+        both._idle = self._idle.updated(both._count_idle(first), pl.col("day") >= first)
+        return both
 
-    def last_users(self, hashes: Numbers, days: Numbers) -> tuple[Numbers, Numbers]:
-        """Return pairs of an object's index and one of the last few who touched it, who may be `MANY_PEOPLE`."""
+    def last_uses(self, hashes: Numbers, days: Numbers) -> LastUses:
+        places, ages = self._uses.latest(hashes, days - LAG_DAYS)
+        return LastUses(_idle(ages + LAG_DAYS), places)
+
+    def user_days(self, hashes: Numbers, days: Numbers) -> Numbers:
+        """Return how many people's days had each object."""
         start, end = self._uses.between(hashes, days - OBJECT_DAYS, days - LAG_DAYS)
-        places = end[:, None] - np.arange(1, _LAST_USERS + 2)
-        inside = places >= start[:, None]
-        dates = np.full(places.shape, -1)
-        dates[inside] = self._uses.dates(places[inside])
+        return self._user_days[end] - self._user_days[start]
+
+    def last_users(self, known: LastUses) -> tuple[Numbers, Numbers]:
+        """Return pairs of a known object's index and one of the last few who touched it, who may be `MANY_PEOPLE`."""
+        ages = self._uses.preceding(known.places, np.arange(_LAST_USERS + 1)) + known.idle[:, None]
         # Only whole dates, since the order within a date depends on the site's key.
-        row, turn = np.nonzero(dates > dates[:, -1:])
-        return row, self._users[places[row, turn]]
+        row, turn = np.nonzero(ages < np.minimum(ages[:, -1:], OBJECT_DAYS + 1))
+        return row, self._uses.columns["user"][known.places[row] - turn]
 
     def ever_used(self, people: Numbers, hashes: Numbers, days: Numbers) -> NDArray[np.bool_]:
-        return self._own_uses.count(series_of(people, hashes), days - OBJECT_DAYS, days - LAG_DAYS) > 0
+        return self._own_uses.latest(series_of(people, hashes), days - LAG_DAYS)[1] <= OBJECT_DAYS - LAG_DAYS
 
     def team_knows(self, teams: Numbers, containers: Numbers, days: Numbers) -> NDArray[np.bool_]:
-        return self._containers.count(series_of(teams, containers), days - _CONTAINER_DAYS, days - LAG_DAYS) > 0
+        return self._containers.latest(series_of(teams, containers), days - LAG_DAYS)[1] <= _CONTAINER_DAYS - LAG_DAYS
 
     def groups(self, keys: pl.DataFrame) -> tuple[Numbers, Numbers]:
         """For each `person` and `day`, return whom they are compared with, and how many days those had."""
@@ -106,12 +126,32 @@ class SiteHistory:
         did = self._levels.before(behaviours, days)[0]
         return np.asarray(self._idle.before(behaviours, days) / LEVEL_STEPS / np.maximum(did, 1), np.float32)
 
-    def _count_idle(self, uses: pl.DataFrame) -> pl.DataFrame:
-        uses = uses.filter(pl.col("person") != MANY_PEOPLE)
-        idle, _ = self.last_uses(uses["hash"].to_numpy(), uses["day"].to_numpy())
-        kinds = pl.DataFrame({"unknown": idle == 0} | {str(least): idle >= least for least in IDLE_DAYS})
-        by_day = (
-            uses.select("day", "person", series="behaviour").hstack(kinds).group_by("series", "day", "person").sum()
-        )
-        levels = (pl.col(kinds.columns).log1p() * LEVEL_STEPS).round().cast(pl.Int64).sum()
-        return by_day.group_by("series", "day").agg(levels).cast(pl.Int64)
+    def _count_idle(self, first: int) -> pl.DataFrame:
+        """For each behaviour and each date from `first` on, add up the levels that `idle_levels` is the mean of."""
+        dates, uses = self._uses.dates(), self._uses.columns
+        counted = (dates >= first) & (uses["user"] != MANY_PEOPLE)
+        parts, found = np.count_nonzero(counted) // _USES_AT_ONCE + 1, []
+        part_of = np.where(counted, dates % parts, -1).astype(np.int16)
+        for at in (np.flatnonzero(part_of == part) for part in range(parts)):
+            idle = _idle(self._uses.gaps(LAG_DAYS, at))
+            kinds = pl.DataFrame({"unknown": idle == 0} | {str(least): idle >= least for least in IDLE_DAYS})
+            rows = kinds.with_columns(series=uses["behaviour"][at], day=dates[at], person=uses["user"][at])
+            by_day = rows.filter(pl.any_horizontal(kinds.columns)).group_by("series", "day", "person").sum()
+            levels = (pl.col(kinds.columns).log1p() * LEVEL_STEPS).round().cast(pl.Int64).sum()
+            found.append(by_day.group_by("series", "day").agg(levels).cast(pl.Int64))
+        return pl.concat(found)
+
+
+def _indexes(activity: SiteActivity) -> tuple[History, History, History]:
+    """Return the uses by object, the same by person and object, and the teams' containers."""
+    columns = {column.name: column.to_numpy() for column in activity.uses}
+    hashes, days, people = (columns.pop(name) for name in ("hash", "day", "person"))
+    return (
+        History.of(hashes, days, user=people, **columns),
+        History.of(series_of(people, hashes), days),
+        History.of(activity.containers["series"].to_numpy(), activity.containers["day"].to_numpy()),
+    )
+
+
+def _idle(ages: Numbers) -> Numbers:
+    return ages * (ages <= OBJECT_DAYS)

@@ -1,10 +1,11 @@
-"""The site's history for a running service: read from the stored days, and kept in memory date by date."""
+"""The site's history for a running service: read from the stored days, and kept in memory."""
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import NamedTuple
 
 from feditd.errors import UnavailableError
+from feditd.storage.database import in_chunks
 from feditd.stream.baselines.peers import Peers
 from feditd.stream.baselines.site_activity import SiteActivity, TeamsOf
 from feditd.stream.baselines.site_history import LAG_DAYS, SiteHistory
@@ -33,7 +34,6 @@ class SiteHistoryReader:
         self._first_wait_s = first_wait_s
         self._shards = shards
         self._teams = teams
-        self._dates: dict[int, tuple[int, SiteActivity]] = {}
         self._loaded: LoadedHistory | None = None
         self._loader = ThreadPoolExecutor(1, "site history")
         self._loading: Future[LoadedHistory] | None = None
@@ -62,19 +62,17 @@ class SiteHistoryReader:
 
     def _load(self, checksums: Mapping[int, int]) -> LoadedHistory:
         """Hot state is read first: a day leaves it only after it is in the archive, so none is missed."""
-        self._dates = {day: entry for day, entry in self._dates.items() if entry[0] == checksums.get(day)}
-        hot: dict[int, dict[DayKey, bytes]] = {day: {} for day in checksums.keys() - self._dates.keys()}
+        history, had = self._loaded or (SiteHistory(teams=self._teams), {})
+        changed = {day for day in {*checksums, *had} if checksums.get(day) != had.get(day)}
+        hot: dict[int, dict[DayKey, bytes]] = {day: {} for day in changed if day in checksums}
         for shard in self._shards if hot else ():
             for name, data in shard.state.read_all(shard.number, "days").items():
                 if (key := parse_hot_key(name))[1] in hot:
                     hot[key[1]][key] = data
-        for day in list(hot):
-            stored = list((self._shards[0].archive.on(day) | hot.pop(day)).items())
-            parts = (
-                {key: decode_day(data) for key, data in stored[at : at + _DAYS_AT_ONCE]}
-                for at in range(0, len(stored), _DAYS_AT_ONCE)
-            )
-            activity = SiteActivity.merge(SiteActivity.of(unpack_readable(part)[0], self._teams) for part in parts)
-            self._dates[day] = checksums[day], activity
-        activity = SiteActivity.concat(activity for _, activity in self._dates.values())
-        return LoadedHistory(SiteHistory(activity, self._teams), checksums)
+        activity = SiteActivity.concat(self._activity(day, hot.pop(day)) for day in list(hot))
+        return LoadedHistory(history.updated(activity, changed), checksums)
+
+    def _activity(self, day: int, hot: dict[DayKey, bytes]) -> SiteActivity:
+        stored = list((self._shards[0].archive.on(day) | hot).items())
+        parts = ({key: decode_day(data) for key, data in some} for some in in_chunks(stored, _DAYS_AT_ONCE))
+        return SiteActivity.merge(SiteActivity.of(unpack_readable(part)[0], self._teams) for part in parts)
