@@ -1,286 +1,235 @@
 """Kafka to findings, one event a record, with months of history behind each person and a day closing on the way.
 
-First a day's events wait in the topic, and the clock runs until every score is final. Then events arrive at a steady
-load, to see whether the lag grows. Last they arrive at a quarter of it with attacks among them, and each attack is
-timed from its send to its finding.
+1. `backlog`: a day and a half of events wait in the topic, and the clock runs until every score is final. Quix Streams
+   and plain Faust count the same records.
+2. `attacks`: events arrive at 10,000 a second, and each attack among them is timed to its finding.
+3. `load`: they arrive faster, and each is timed to the score that includes it.
+4. `m365`: as the first, with Microsoft 365's records.
 """
 
 import argparse
 import asyncio
 import json
+import math
 import os
-import re
+import random
+import secrets
 import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
+from unittest import mock
 
-import httpx
+import joblib
 import numpy as np
 import polars as pl
+import psutil
 import psycopg
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+import sqlalchemy as sa
+from confluent_kafka import ConsumerGroupState
+from confluent_kafka.admin import AdminClient
 
 from benchmarks import crowd
+from benchmarks.stream import delays
+from benchmarks.stream.divisions import TODAY, simulate_division
+from benchmarks.stream.expected import Expected
+from benchmarks.stream.sending import fill, microsoft_365_records, records
+from feditd.alerts.findings.scores import scores
 from feditd.config import load_site
-from feditd.dates import to_date, to_day
-from feditd.detector.model.model import Model
-from feditd.detector.scoring.scorer import Scorer
+from feditd.dates import DAY_S
 from feditd.service.runtime import Runtime, Stores
 from feditd.simulator import Plan
-from feditd.stream.baselines.baselines import Baselines
-from feditd.stream.baselines.features import compare
-from feditd.stream.baselines.peers import Peers, count_site
-from feditd.stream.baselines.site_activity import SiteActivity, no_teams
-from feditd.stream.baselines.site_history import SiteHistory
-from feditd.stream.days.corpus import Corpus
-from feditd.stream.days.days import KEY, Days
-from feditd.stream.identity.pseudonyms import pseudonym
+from feditd.stream.baselines.peers import add_site_counts
+from feditd.stream.baselines.site_activity import SiteActivity
+from feditd.stream.days.days import KEY
+from feditd.stream.events import EVENT
 from feditd.stream.identity.resolver import shard_of
 from feditd.stream.state.archive import Checkpoint
-from feditd.stream.state.records import DayRecord, Progress, decode_day, encode, pack_days, unpack_days
+from feditd.stream.state.records import Progress, pack_site_counts
 from feditd.stream.vocabulary.behaviours import VOCABULARY_VERSION
 from tests.harness import KEY as SITE_KEY
 from tests.harness import Cluster
-from tests.logs import night_leak, parse
 from tests.servers import Kafka, Postgres, Redis, wait_for
 
-HISTORY_DAYS = 92  # from a Monday, so that the timed events fall on a Tuesday and a Wednesday
-HOUR = 3600
+STAGES = ("backlog", "attacks", "load", "m365")
+BACKLOG_S = 37 * 3600
+ATTACKS, ATTACK_RATE = 1200, 10_000
+CHECKED_DIVISIONS = 6  # whose scores are compared with a scan's, and whose people attack
+LATER_DAYS = 10
 
 
-def seed_history(runtime, history, copies, through):
-    """Write every copy's closed days straight into the archive, from which the sequencers build their state."""
-    classified, accounts = runtime.intake.classifier.classify(history, live=False)
-    days = Days.fold(classified)
-    keys, name = days.keys(), {person: user for user, person in accounts.iter_rows()}
-    rows = [
-        (name[person], day, encode(record))
-        for (person, day), record in zip(keys.iter_rows(), pack_days(keys, days), strict=True)
-    ]
-    with psycopg.connect(runtime.stores.database) as connection, connection.cursor() as cursor:
-        with cursor.copy(
-            "COPY days (person, day, shard, vocabulary, record, stored_at) FROM STDIN (FORMAT BINARY)"
-        ) as copy:
-            copy.set_types(["int8", "int4", "int4", "int4", "bytea", "float8"])
-            for number in range(copies):
-                person = {user: runtime.identities.person(f"{user}-{number}") for user in name.values()}
-                runtime.people.enrol({person[user]: f"{user}-{number}" for user in person})
-                for user, day, record in rows:
-                    shard = shard_of(person[user], len(runtime.shards))
-                    copy.write_row((person[user], day, shard, VOCABULARY_VERSION, record, time.time()))
-        cursor.execute("ANALYZE days")
-    for shard in runtime.shards:
-        token, _ = shard.archive.claim(shard.number)
-        with runtime.database.write() as connection:
-            shard.archive.mark(connection, shard.number, token, Checkpoint(Progress(closed_through=through)))
+class Bench:
+    def __init__(self, options, cluster, stack):
+        self.options, self.cluster, self.stack = options, cluster, stack
+        os.environ["FEDITD_KEY"] = SITE_KEY
+        stores = Stores(cluster.folder / "data", cluster.kafka.servers, cluster.redis.url, cluster.database)
+        # The same secret in every run, so that the divisions can be cached.
+        with mock.patch("feditd.storage.keys.secrets", wraps=secrets, token_bytes=random.Random(0).randbytes):
+            self.runtime = Runtime(load_site(cluster.site_file), stores)
+        self.runtime.broker.create_topics(len(self.runtime.shards), [cluster.topic, f"{cluster.topic}.copy"])
+        self.admin = AdminClient({"bootstrap.servers": cluster.kafka.servers})
+        self.seed_history()
+
+    def seed_history(self):
+        """Write the closed days straight into the database, from which the sequencers build their state."""
+        runtime, options, shards = self.runtime, self.options, len(self.runtime.shards)
+        simulate = joblib.delayed(joblib.Memory(options.cache, verbose=0).cache(simulate_division))
+        divisions = joblib.Parallel(-1, return_as="generator")(
+            simulate(options.seed, number, LATER_DAYS, runtime.site, runtime.keys.secret("pseudonyms"))
+            for number in range(options.people // crowd.COMPANY_PEOPLE)
+        )
+        events, activities, checked, site_counts = [], [], {}, {}
+        with psycopg.connect(runtime.stores.database) as connection, connection.cursor() as cursor:
+            columns = "person, day, shard, vocabulary, record, stored_at"
+            with cursor.copy(f"COPY days ({columns}) FROM STDIN (FORMAT BINARY)") as copy:
+                copy.set_types(["int8", "int4", "int4", "int4", "bytea", "float8"])
+                for number, division in enumerate(divisions):
+                    runtime.people.enrol(division.accounts)
+                    for (person, day), record in division.records.items():
+                        copy.write_row((person, day, shard_of(person, shards), VOCABULARY_VERSION, record, time.time()))
+                    checked |= division.records if number < CHECKED_DIVISIONS else {}
+                    site_counts = add_site_counts(site_counts, division.site_counts)
+                    events.append(division.events)
+                    activities.append(division.activity)
+            cursor.execute("ANALYZE days")
+        for shard in runtime.shards:
+            token, _ = shard.archive.claim(shard.number)
+            theirs = pack_site_counts(site_counts if shard.number == 0 else {TODAY - 1: site_counts[TODAY - 1] * 0})
+            with runtime.database.write() as connection:
+                checkpoint = Checkpoint(Progress(closed_through=TODAY - 1), site_counts=theirs)
+                shard.archive.mark(connection, shard.number, token, checkpoint)
+        self.unsent = pl.concat(events, how="diagonal").sort("time", maintain_order=True)
+        self.expected = Expected(runtime, checked, site_counts, SiteActivity.merge(activities))
+
+    def next_events(self, count):
+        some, self.unsent = self.unsent.head(count), self.unsent.slice(count)
+        assert some.height == count, "too few people for so many events"
+        return pl.concat([EVENT.to_frame(), some], how="diagonal")[EVENT.names()]
+
+    def start(self):
+        roles = {"sequencer": ["sequencer"], "scorer": ["scorer"], "api": ["api", "feed"]}
+        self.services = {name: self.stack.enter_context(self.cluster.service(*its)) for name, its in roles.items()}
+        began = time.perf_counter()
+        wait_for(lambda: self.services["sequencer"].readiness()["ready"] and self.has_state(), 1800)
+        restored = time.perf_counter()
+        wait_for(lambda: all(service.readiness()["ready"] for service in self.services.values()), 1800)
+        self.settle()
+        return {"restore_s": round(restored - began), "site_history_s": round(time.perf_counter() - restored)}
+
+    def has_state(self):
+        return all(shard.progress() for shard in self.runtime.shards)
+
+    def settle(self):
+        """Asking for the status costs the service CPU, so it is asked only while no score is pending."""
+        api, shards = self.services["api"].api, self.runtime.shards
+        while any(shard.people_pending() for shard in shards) or not api.get("/status").json().get("settled"):
+            time.sleep(0.25)
+
+    def baseline(self, module, *arguments):
+        command = [
+            sys.executable,
+            "-m",
+            f"benchmarks.stream.{module}",
+            self.cluster.kafka.servers,
+            *map(str, arguments),
+        ]
+        return json.loads(subprocess.run(command, capture_output=True, check=True, timeout=900).stdout.splitlines()[-1])
+
+    def work_off(self, events):
+        """Start intake, and time from when it has its partitions until every score is final."""
+        group = self.runtime.broker.intake_group
+        self.services["intake"] = self.stack.enter_context(self.cluster.service("intake"))
+        while self.admin.describe_consumer_groups([group])[group].result().state != ConsumerGroupState.STABLE:
+            time.sleep(0.05)
+        began, before = time.perf_counter(), self.counters()
+        self.settle()
+        seconds, used = time.perf_counter() - began, {name: now - before[name] for name, now in self.counters().items()}
+        return {
+            "events": events,
+            "events_per_s": round(events / seconds),
+            "days_scored": round(used.pop("days")),
+            "cpu_s": {name: round(cpu_s, 1) for name, cpu_s in used.items()},
+        }
+
+    def counters(self):
+        cpu_s = {name: sum(psutil.Process(one.process.pid).cpu_times()[:2]) for name, one in self.services.items()}
+        cpu_s["servers"] = sum(sum(one.cpu_times()[:4]) for one in psutil.Process().children(True)) - sum(
+            cpu_s.values()
+        )
+        return cpu_s | {"days": self.services["scorer"].metric("feditd_days_scored_total")}
+
+    def backlog(self):
+        events, topic = self.next_events(self.unsent.filter(pl.col("local") < BACKLOG_S).height), self.cluster.topic
+        asyncio.run(fill(self.cluster, topic, records(events)))
+        quix = self.baseline("quix", topic, events.height, "time", "action")
+        found = {"people": self.options.people, "quix_events_per_s": quix["events_per_s"], "quix_cpu_s": quix["cpu_s"]}
+        found["baseline_events_per_s"] = self.baseline("plain_faust", topic, 20_000)
+        found |= self.start() | self.work_off(events.height)
+        found["times_quix"] = round(found["events_per_s"] / quix["events_per_s"], 2)
+        processes = {name: psutil.Process(service.process.pid) for name, service in self.services.items()}
+        found["memory_mb"] = {name: round(one.memory_info().rss / 1e6) for name, one in processes.items()}
+        found["hot_kb_a_person"] = round(
+            self.runtime.state._client.info()["used_memory"] / self.options.people / 1e3, 1
+        )
+        self.expected.days = self.expected.counted(events)
+        with self.runtime.database.read() as connection:
+            stored = {(p, d): s for p, d, s in connection.execute(sa.select(scores.c[*KEY, "score"]))}
+        scanned = self.expected.scores(self.expected.days).iter_rows()
+        return found | {"largest_difference_from_scan": max(abs(s - stored.get((p, d), 2)) for p, d, s, _ in scanned)}
+
+    def attacks(self):
+        day = TODAY + self.unsent["local"][0] // DAY_S
+        background = self.next_events(ATTACK_RATE * self.options.seconds)
+        most = min(ATTACKS, self.options.people // 10)  # or it would be a shift of the whole site
+        attacks = delays.choose_attacks(self.runtime, self.expected, background, day, most)
+        took = asyncio.run(delays.finding_delays(self.cluster, self.runtime, background, attacks, ATTACK_RATE))
+        self.settle()
+        self.expected.days = self.expected.counted(pl.concat([background, attacks]))
+        p50, p99 = (round(s, 2) if s < math.inf else None for s in np.quantile(took, [0.5, 0.99], method="higher"))
+        found = {"steady_events_per_s": ATTACK_RATE, "attacks": len(took), "findings": int((took < math.inf).sum())}
+        return found | {"p50_finding_s": p50, "p99_finding_s": p99}
+
+    def load(self):
+        events = self.next_events((rate := self.options.load) * self.options.seconds)
+        mean, longest = delays.score_lags(self.cluster, self.runtime, self.expected, events, rate)
+        self.settle()
+        self.expected.days = self.expected.counted(events)
+        return {"load_events_per_s": rate, "lag_s_by_third": mean, "longest_lag_s_by_third": longest}
+
+    def m365(self):
+        self.services["intake"].stop()
+        keyed = microsoft_365_records(self.next_events(min(self.unsent.height, 110 * self.options.people)))
+        for topic in (self.cluster.topic, copy := f"{self.cluster.topic}.copy"):
+            asyncio.run(fill(self.cluster, topic, keyed))
+        quix = self.baseline("quix", copy, keyed.height, "CreationTime", "Operation")
+        found = self.work_off(keyed.height) | {"quix_events_per_s": quix["events_per_s"]}
+        parser = self.runtime.parser()
+        for part in keyed.iter_slices(200_000):
+            self.expected.days = self.expected.counted(parser.read_body(b"\n".join(part["value"])).events)
+        return {"m365": found}
 
 
-async def send(producer, topic, records):
-    for partition in (0, 1):
-        batch, sent = producer.create_batch(), []
-        for value in records[partition::2]:
-            if batch.append(key=None, value=value, timestamp=None) is None:
-                sent.append(await producer.send_batch(batch, topic, partition=partition))
-                batch = producer.create_batch()
-                batch.append(key=None, value=value, timestamp=None)
-        await asyncio.gather(*sent, await producer.send_batch(batch, topic, partition=partition))
-
-
-async def fill(cluster, events, copies):
-    async with AIOKafkaProducer(bootstrap_servers=cluster.kafka.servers, max_batch_size=1 << 19) as producer:
-        for part in events.iter_slices(100_000 // copies):
-            await send(producer, cluster.topic, crowd.records(crowd.multiplied(part, copies)))
-
-
-async def send_steadily(cluster, records, rate, on_beat):
-    """Ten beats a second. `on_beat` is told the beat and how many there are, and returns more records to send."""
-    beats = len(records) * 10 // rate
-    async with AIOKafkaProducer(bootstrap_servers=cluster.kafka.servers, max_batch_size=1 << 19) as producer:
-        began = time.perf_counter() + 1
-        for beat in range(beats):
-            await asyncio.sleep(began + beat / 10 - time.perf_counter())
-            due = records[beat * rate // 10 : (beat + 1) * rate // 10]
-            await send(producer, cluster.topic, due + on_beat(beat, beats))
-
-
-def lag_under_load(cluster, sequencer, records, rate):
-    """Return the mean seconds by which counting trails the timetable, in each third of the run."""
-    lags, began = [], time.perf_counter() + 1
-    before = metric(sequencer, "feditd_events_counted_total")
-    with ThreadPoolExecutor(1) as thread:
-        sending = thread.submit(asyncio.run, send_steadily(cluster, records, rate, lambda *_: []))
-        while (now := time.perf_counter() - began) < len(records) / rate:
-            lags.append(now - (metric(sequencer, "feditd_events_counted_total") - before) / rate)
-            time.sleep(0.5)
-        sending.result()
-    return [round(third.mean(), 1) for third in np.array_split(lags, 3)]
-
-
-async def time_findings(cluster, background, rate, attacks):
-    """Send `background` at `rate` with the `attacks` spread through it; return each one's seconds to its finding."""
-    sent, found = {}, {}
-    consumer = AIOKafkaConsumer(f"{cluster.prefix}.findings", bootstrap_servers=cluster.kafka.servers)
-
-    async def listen():
-        async for record in consumer:
-            if (person := json.loads(record.value)["evidences"][0]["user"]["uid"]) in sent:
-                found.setdefault(person, time.perf_counter() - sent[person])
-
-    def attack(beat, beats):
-        due = list(attacks)[beat::beats]
-        sent.update(dict.fromkeys(due, time.perf_counter()))
-        return [record for person in due for record in attacks[person]]
-
-    async with consumer:
-        listening = asyncio.create_task(listen())
-        await send_steadily(cluster, background, rate, attack)
-        deadline = time.perf_counter() + 15
-        while len(found) < len(sent) and time.perf_counter() < deadline:
-            await asyncio.sleep(0.5)
-        listening.cancel()
-    return list(found.values())
-
-
-def settle(api):
-    while not api.api.get("/status").json().get("settled"):
-        time.sleep(1)
-
-
-def miscounted(runtime, events):
-    """Return how many behaviours the stored days have too few, and too many."""
-    parts = (Days.fold(runtime.intake.classifier.classify(part)[0]) for part in events)
-    counts = [part.cells.group_by(*KEY).agg(pl.col("count").cast(pl.Int64).sum()) for part in parts]
-    expected = pl.concat(counts).group_by(*KEY).sum()
-    for shard in runtime.shards:
-        keys = expected.filter(pl.col("person") % len(runtime.shards) == shard.number).select(*KEY)
-        stored = unpack_days(keys, [decode_day(data) if data else DayRecord() for data in shard.fetch(keys.rows())])
-        counts.append(stored.cells.group_by(*KEY).agg(-pl.col("count").cast(pl.Int64).sum()))
-    missing = pl.concat(counts).group_by(*KEY).sum()["count"]
-    return int(missing.clip(0).sum()), int((-missing).clip(0).sum())
-
-
-def scores_from_files(events, copies, site):
-    """What a scan of all the copies would give for the first. It would take an hour, so the site is multiplied instead.
-
-    The history was never scored, so the service has nothing to calibrate by. There must be at least five copies.
-    """
-    with Corpus([crowd.multiplied(events, 1)], site) as corpus:
-        days = Days.concat([share.days for share in corpus])
-    own = vars(SiteActivity.of(days, no_teams)).values()
-    activity = SiteActivity(*(rows.with_columns(pl.col("^(people|sum|squares)$") * copies) for rows in own))
-    counts = {day: row * copies for day, row in count_site(days).items()}
-    found = compare(days, Baselines.of(days), Peers(counts, SiteHistory(SiteActivity.merge([activity]))))
-    keys = ((corpus.accounts[person], str(to_date(day))) for person, day in found.days[KEY.names()].iter_rows())
-    return dict(zip(keys, Scorer(Model.load(), site.model).score(found), strict=True))
-
-
-def metric(service, name):
-    return float(re.search(rf"^{name} (.*)", httpx.get(f"{service.url}/metrics", timeout=60).text, re.M)[1])
-
-
-def alive(service):
-    with suppress(httpx.TransportError):
-        return httpx.get(f"{service.url}/healthz").is_success
-
-
-def run(arguments, cluster, site, events, stack):
-    copies, today = arguments.people // crowd.COMPANY_PEOPLE, to_day(Plan.first_day) + HISTORY_DAYS
-    os.environ["FEDITD_KEY"] = SITE_KEY
-    stores = Stores(cluster.folder / "data", cluster.kafka.servers, cluster.redis.url, cluster.database)
-    runtime = Runtime(load_site(cluster.site_file), stores)
-    runtime.broker.create_topics(len(runtime.shards))
-    local = (
-        pl.from_epoch("time").dt.convert_time_zone(site.timezone).dt.replace_time_zone(None).dt.epoch("s")
-        - today * 24 * HOUR
-    )
-    history, timed, later = (
-        events.filter(test) for test in (local < 0, local.is_between(0, 37 * HOUR), local > 37 * HOUR)
-    )
-    asyncio.run(fill(cluster, timed, copies))
-    plain = [sys.executable, "-m", "benchmarks.plain_faust", cluster.kafka.servers, cluster.topic, "20000"]
-    baseline = int(subprocess.run(plain, capture_output=True, check=True, timeout=300).stdout.split()[-1])
-    seed_history(runtime, history, copies, today - 1)
-
-    sequencer, scorer, api = (
-        stack.enter_context(cluster.service(*r)) for r in (["sequencer"], ["scorer"], ["api", "feed"])
-    )
-    began = time.perf_counter()
-    wait_for(lambda: all(service.readiness()["ready"] for service in (sequencer, scorer, api)), 900)
-    restore_s = round(time.perf_counter() - began)
-    wait_for(lambda: api.api.get("/status").json()["snapshots_checked"], 900)
-    history_s = round(time.perf_counter() - began) - restore_s
-    intake = stack.enter_context(cluster.service("intake"))
-    wait_for(lambda: alive(intake))
-    began = time.perf_counter()
-    settle(api)
-    seconds = time.perf_counter() - began
-    roles = ("intake", intake), ("sequencer", sequencer), ("scorer", scorer)
-    found = {
-        "people": arguments.people,
-        "events": timed.height * copies,
-        "events_per_s": round(timed.height * copies / seconds),
-        "baseline_events_per_s": baseline,
-        "days_scored_per_s": round(metric(scorer, "feditd_days_scored_total") / seconds),
-        "cpu_s": {name: round(metric(s, "process_cpu_seconds_total")) for name, s in roles},
-        "restore_s": restore_s,
-        "site_history_s": history_s,
-        "memory_mb": {name: round(metric(s, "process_resident_memory_bytes") / 1e6) for name, s in roles},
-        "hot_kb_a_person": round(runtime.state._client.info()["used_memory"] / arguments.people / 1000, 1),
-    }
-    found["lost"], found["duplicated"] = miscounted(runtime, (crowd.multiplied(timed, 1, n) for n in range(copies)))
-    scanned = scores_from_files(pl.concat([history, timed]), copies, site)
-    stored = {}
-    for user in {user for user, _ in scanned}:
-        rows = api.api.get("/scores", params={"person": pseudonym(runtime.identities.person(user))}).json()
-        stored |= {(user, row["day"]): row["score"] for row in rows}
-    found["largest_difference_from_scan"] = max(
-        abs(s - stored.get(k, 2)) for k, s in scanned.items() if k[1] >= str(to_date(today))
-    )
-    if arguments.first_stage:
-        return found
-    print(json.dumps(found), flush=True)
-
-    load, rate = arguments.load, arguments.load // 4
-    steady, rest = (later.head(n := load * arguments.seconds // copies), later.slice(n, n // 4))
-    found["load_events_per_s"] = load
-    found["lag_s_by_third"] = lag_under_load(cluster, sequencer, crowd.records(crowd.multiplied(steady, copies)), load)
-    settle(api)
-    print(json.dumps(found), flush=True)
-
-    background = crowd.records(crowd.multiplied(rest, copies))
-    veterans = history.group_by("user").len().top_k(120, by=["len", "user"])["user"]
-    users = [f"{user}-{number}" for number in range(copies) for user in veterans][:1200]
-    leak = parse(night_leak("ana", str(to_date(today + rest.select(local).item(0, 0) // (24 * HOUR)))))
-    attacks = {
-        pseudonym(runtime.identities.person(user)): crowd.records(leak.with_columns(user=pl.lit(user)))
-        for user in users
-    }
-    delays = asyncio.run(time_findings(cluster, background, rate, attacks))
-    p50, p99 = np.quantile(delays, [0.5, 0.99]).round(2).tolist()
-    return found | {
-        "steady_events_per_s": rate,
-        "attacks": len(attacks),
-        "findings": len(delays),
-        "p50_finding_s": p50,
-        "p99_finding_s": p99,
-    }
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--people", type=int, default=20_000)
+    parser.add_argument("--load", type=int, default=40_000, help="events a second in the stage `load`")
+    parser.add_argument("--seconds", type=int, default=45, help="how long each steady stage lasts")
+    parser.add_argument("--stages", nargs="*", choices=STAGES[1:], default=STAGES[1:], help="after the backlog")
+    parser.add_argument("--cache", type=Path, help="a folder that keeps the simulated site for the next run")
+    parser.add_argument("--seed", type=int, default=8401)
+    options, found = parser.parse_args(), {}
+    with ExitStack() as stack:
+        servers = [stack.enter_context(server) for server in (Kafka(), Redis(), Postgres())]
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        bench = Bench(options, Cluster(folder, *servers, crowd.site_text(crowd.company_of(Plan(days=1))[0])), stack)
+        for stage in ("backlog", *options.stages):
+            found |= (figures := getattr(bench, stage)())
+            print(stage, figures, flush=True)
+        found["lost"], found["duplicated"] = bench.expected.miscounted()
+    print(json.dumps(found))
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--people", type=int, default=50_000)
-    parser.add_argument("--load", type=int, default=40_000, help="events a second")
-    parser.add_argument("--seconds", type=int, default=45, help="how long each steady stage lasts")
-    parser.add_argument("--first-stage", action="store_true", help="stop once the waiting events are scored")
-    parser.add_argument("--seed", type=int, default=8401)
-    options = parser.parse_args()
-    simulated = crowd.company_of(Plan(options.seed, days=HISTORY_DAYS + 12, insiders=0.01))
-    with ExitStack() as resources:
-        servers = [resources.enter_context(server) for server in (Kafka(), Redis(), Postgres())]
-        folder = Path(resources.enter_context(tempfile.TemporaryDirectory()))
-        result = run(options, Cluster(folder, *servers, crowd.site_text(simulated[0])), *simulated, resources)
-    print(json.dumps(result))
+    main()
