@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from feditd.allocators import keep_freed_memory
 from feditd.cli import options
 from feditd.errors import InputError
 
@@ -22,6 +23,7 @@ def serve(
     ] = None,
 ) -> None:
     """Run the service: embedded, or as a cluster with --kafka, --redis and --database."""
+    keep_freed_memory()
     from feditd.config import load_site
     from feditd.detector.model.model import Model
     from feditd.service.app import ROLES, Server

@@ -4,7 +4,6 @@ import json
 from contextlib import chdir, closing
 from datetime import date, timedelta
 
-import cramjam
 import msgspec
 import polars as pl
 import pytest
@@ -137,13 +136,13 @@ def test_a_behaviour_is_added_in_one_declaration_and_runs_on_stored_data(tmp_pat
 
 
 def test_whatever_a_newer_vocabulary_stored_is_refused():
-    seal, baseline = Seal(bytes(32)), cramjam.zstd.compress(msgspec.msgpack.encode([b""] * 4 + [NEWER]))
+    seal, baseline = Seal(bytes(32)), msgspec.msgpack.encode([NEWER])
     attempts = [
         lambda: Frame.from_bytes(seal.seal(msgspec.msgpack.encode([FORMAT_VERSION, NEWER])), seal),
         lambda: records.decode_progress(msgspec.msgpack.encode({"vocabulary": NEWER})),
         lambda: records.unpack_days(records.key_frame([(1, 1)]), [records.DayRecord(vocabulary=NEWER)]),
         lambda: records.unpack_site_counts([("1", bytes(8 * (NEWER + 2 * len(BEHAVIOURS) + 2)))]),
-        lambda: Baselines.unpack(records.person_frame([1]), [bytes(baseline)]),
+        lambda: Baselines.unpack(records.person_frame([1]), [baseline]),
     ]
     for attempt in attempts:
         with pytest.raises(InputError, match=r"vocabulary.*; upgrade"):

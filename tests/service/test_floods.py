@@ -6,7 +6,6 @@ import re
 import secrets
 from contextlib import closing
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
@@ -15,7 +14,7 @@ from feditd.config import Site
 from feditd.config.runtime import KafkaSettings
 from feditd.service.kafka.broker import Broker
 from feditd.service.kafka.fetching import fetch, hold_value
-from feditd.service.kafka.record_lines import MAX_RECORD_BYTES, split_records
+from feditd.service.kafka.record_lines import MAX_RECORD_BYTES, Records, split_records
 from feditd.stream.parsing.parser import Parser
 from tests.harness import Service
 from tests.logs import event, jsonl
@@ -70,7 +69,7 @@ def test_floods_by_http_are_counted_in_bounded_memory(tmp_path, monkeypatch):
 )
 def test_a_kafka_record_past_the_limits_is_rejected_alone(flood):
     values = [GOOD, GOOD * 2, flood, GOOD]
-    records = [SimpleNamespace(offset=offset, value=value, headers=()) for offset, value in enumerate(values)]
+    records = Records(values, [0, 1, 2, 3], [True] * 4)
     events, rejected = [], []
     for fetched in split_records(records, "source", "origin"):
         batch = Parser(Site(), stream=True).read_records(fetched.lines)
@@ -94,13 +93,13 @@ def test_compressed_records_are_fetched_some_at_a_time_and_in_order(kafka):
         found = []
         options = {"auto_offset_reset": "earliest", "value_deserializer": hold_value}
         async with AIOKafkaConsumer(topic, bootstrap_servers=kafka.servers, **options) as consumer:
-            while sum(map(len, found)) < len(values):
+            while sum(len(records.values) for records in found) < len(values):
                 found += (await fetch(consumer, 500)).values()
         return found
 
     found = asyncio.run(fetches())
     parts = [fetched.lines["text"] for records in found for fetched in split_records(records, "source", "origin")]
 
-    assert max(map(len, found)) == 64
+    assert max(len(records.values) for records in found) == 64
     assert max(part.str.len_bytes().sum() for part in parts) <= MAX_RECORD_BYTES
     assert [text.encode() for part in parts for text in part] == values

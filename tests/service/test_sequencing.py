@@ -21,6 +21,7 @@ from feditd.service.roles.scorer.scheduler import Scheduler
 from feditd.service.runtime import open_existing
 from feditd.stream.baselines.baselines import LATE_DAYS, Baselines
 from feditd.stream.baselines.peers import HORIZON_DAYS
+from feditd.stream.baselines.stored import decode_stored
 from feditd.stream.sequencer.checkpoints import Draft
 from feditd.stream.state import archive
 from feditd.stream.state.records import person_frame
@@ -124,6 +125,31 @@ def test_nothing_is_scored_while_hot_state_is_lost(site, starter):
     with pytest.raises(UnavailableError, match="waiting for a sequencer"):
         site.scorer_worker.step()
     assert sorted(row.score for row in site.rows(scores)) == sorted(before.values())
+
+
+def test_closing_day_by_day_gives_the_baselines_that_restoring_does(site):
+    def stored():
+        packed = sorted(site.runtime.state.read_all(0, "baselines").items())
+        baselines = Baselines.unpack(person_frame(int(name) for name, _ in packed), [data for _, data in packed])
+        return [sorted(rows.rows()) for rows in baselines.frames], [decode_stored(data).later for _, data in packed]
+
+    def send(*days):
+        dates = [date(2025, 1, 6) + timedelta(day) for day in days]
+        reads = ((name, day, f"docs/{day.day % 5}") for name in ("ana", "bo", "cy") for day in dates)
+        site.send([event(name, f"{day} 09:00", "file_read", host="pc", target=file) for name, day, file in reads])
+        site.wait()
+
+    send(*range(40))
+    appended = False
+    for day in (*range(40, 50), 42, 50):  # one is late
+        send(day)
+        appended |= any(stored()[1])
+    before, _ = stored()
+    lose_hot_state(site)
+    site.restart()
+
+    assert appended
+    assert stored()[0] == before
 
 
 def test_a_rebuild_gives_back_the_same_baselines_and_tallies_after_a_long_history_or_absence(site):

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import polars as pl
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
@@ -14,7 +13,7 @@ from feditd.errors import UnavailableError
 from feditd.narrowing import narrow
 from feditd.service.kafka.broker import Broker
 from feditd.service.kafka.fetching import fetch, hold_value
-from feditd.service.kafka.record_lines import Fetched, split_records
+from feditd.service.kafka.record_lines import Fetched, Records, split_records
 from feditd.service.kafka.security import security_options
 from feditd.service.supervisor import Heartbeat
 from feditd.stream.events import reject
@@ -114,7 +113,7 @@ class Consumer:
         for place in consumer.assignment():
             consumer.seek(place, uncommitted.get(place, range(0)).start)
 
-    def _hand_over(self, records: Sequence[Any], place: TopicPartition, topic_id: str) -> None:
+    def _hand_over(self, records: Records, place: TopicPartition, topic_id: str) -> None:
         for fetched in split_records(records, f"{place.topic}:{place.partition}", f"{topic_id}:{place.partition}"):
             self._take(fetched)
 

@@ -2,13 +2,12 @@
 
 import zlib
 from collections import defaultdict
-from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from feditd.service.kafka.record_lines import MAX_RECORD_BYTES
+from feditd.service.kafka.record_lines import MAX_RECORD_BYTES, Records
 
-_RECORDS_AT_ONCE = 50_000
+_RECORDS_AT_ONCE = 120_000
 _BYTES_AT_ONCE = 32 << 20
 _RECORDS_IN_A_STEP = 64
 _PLAIN_BYTES = 1 << 20
@@ -33,9 +32,9 @@ def hold_value(value: bytes | None) -> bytes | _Packed | None:
     return _Packed(value) if value and len(value) > _PLAIN_BYTES else value
 
 
-async def fetch(consumer: AIOKafkaConsumer, timeout_ms: int) -> dict[TopicPartition, list[Any]]:
+async def fetch(consumer: AIOKafkaConsumer, timeout_ms: int) -> dict[TopicPartition, Records]:
     """Like `getmany`, which unpacks records only as they are asked for, but limited in bytes as well."""
-    fetched: dict[TopicPartition, list[Any]] = defaultdict(list)
+    fetched: dict[TopicPartition, Records] = defaultdict(lambda: Records([], [], []))
     count = size = 0
     while count < _RECORDS_AT_ONCE and size < _BYTES_AT_ONCE:
         # Only the first step waits, so no rebalance comes between two of them.
@@ -43,7 +42,6 @@ async def fetch(consumer: AIOKafkaConsumer, timeout_ms: int) -> dict[TopicPartit
         if not step:
             break
         for place, records in step.items():
-            fetched[place] += records
             count += len(records)
-            size += sum(record.serialized_value_size for record in records)
+            size += fetched[place].add(records)
     return fetched

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from feditd.service.kafka.broker import BACKFILL_HEADER
+from feditd.storage.database import in_chunks
 from feditd.stream.events import LINES, MAX_EVENTS_IN_A_LINE, MAX_LINE_CHARS, reject
 
 MAX_RECORD_BYTES = 16 << 20
@@ -28,25 +29,42 @@ class Fetched:
     live: pl.Series  # for each line, false if it is backfill
 
 
-def split_records(records: Sequence[Any], source: str, origin: str) -> Iterator[Fetched]:
+class Records(NamedTuple):
+    """What is needed of one partition's records. Keeping aiokafka's own objects would cost more than parsing them."""
+
+    values: list[Any]  # bytes, or what `bytes` unpacks
+    offsets: list[int]
+    live: list[bool]
+
+    def add(self, records: Sequence[Any]) -> int:
+        """Return the size of their values."""
+        self.values.extend(values := [record.value or b"" for record in records])
+        self.offsets.extend([record.offset for record in records])
+        self.live.extend([BACKFILL_HEADER not in record.headers for record in records])
+        return sum(map(len, values))
+
+
+def split_records(records: Records, source: str, origin: str) -> Iterator[Fetched]:
     """Yield the records in order, in batches within the limits of a single record. No record is divided."""
-    if (values := _values_within_limits(records)) is not None:
-        yield _lines(records, values, source, origin)
-    elif half := len(records) // 2:
-        yield from split_records(records[:half], source, origin)
-        yield from split_records(records[half:], source, origin)
+    if (text := _text_within_limits(records.values)) is not None:
+        yield _lines(records, text, source, origin)
+    elif half := len(records.values) // 2:
+        for part in (slice(half), slice(half, None)):
+            yield from split_records(Records._make(column[part] for column in records), source, origin)
     else:
-        text = bytes(records[0].value)[:MAX_LINE_CHARS].decode("utf-8", "replace")
-        start = pl.DataFrame({"line": [0], "text": [text]})
-        yield Fetched(source, origin, reject(start, _TOO_MUCH), pl.Series([records[0].offset]), pl.Series([False]))
+        start = bytes(records.values[0])[:MAX_LINE_CHARS].decode("utf-8", "replace")
+        rejected = reject(pl.DataFrame({"line": [0], "text": [start]}), _TOO_MUCH)
+        yield Fetched(source, origin, rejected, pl.Series(records.offsets), pl.Series([False]))
 
 
-def _values_within_limits(records: Sequence[Any]) -> list[bytes] | None:
-    held = [record.value or b"" for record in records]
+def _text_within_limits(held: Sequence[Any]) -> pl.Series | None:
     if sum(map(len, held)) > MAX_RECORD_BYTES:
         return None
     values = list(map(bytes, held))
-    return values if _separators(b"\n".join(values)) < MAX_EVENTS_IN_A_LINE else None
+    # A thousand at a time stay in the processor's cache.
+    if sum(_separators(b"\n".join(some)) + 1 for some in in_chunks(values, 1000)) > MAX_EVENTS_IN_A_LINE:
+        return None
+    return pl.Series("text", [value.decode("utf-8", "replace") for value in values], pl.String)
 
 
 def _separators(text: bytes) -> int:
@@ -57,17 +75,13 @@ def _separators(text: bytes) -> int:
     return int(sum(map(np.count_nonzero, found)))
 
 
-def _lines(records: Sequence[Any], values: Sequence[bytes], source: str, origin: str) -> Fetched:
-    whole = pl.DataFrame(
-        {
-            "offset": [record.offset for record in records],
-            "text": [value.decode("utf-8", "replace") for value in values],
-            "live": [BACKFILL_HEADER not in record.headers for record in records],
-        }
-    )
+def _lines(records: Records, text: pl.Series, source: str, origin: str) -> Fetched:
+    text = text.str.strip_chars()
+    lines = pl.DataFrame([text, pl.Series("offset", records.offsets, pl.Int64), pl.Series("live", records.live)])
     # A record is one JSON object, however it is laid out, or several with each on a line of its own.
-    text = pl.col("text").str.strip_chars()
-    several = text.str.contains(r"\A[^\n]*\}\r?\n")
-    lines = whole.with_columns(text=pl.when(several).then(text.str.split("\n")).otherwise(pl.concat_list(text)))
-    lines = lines.explode("text").with_row_index("line")
+    if (several := text.str.contains(r"\}\r?\n")).any():
+        several &= text.str.contains(r"\A[^\n]*\}\r?\n")
+        split = pl.when(several).then(text.str.split("\n")).otherwise(pl.concat_list("text"))
+        lines = lines.with_columns(text=split).explode("text")
+    lines = lines.with_row_index("line")
     return Fetched(source, origin, lines.select(LINES.names()).cast(LINES), lines["offset"], lines["live"])

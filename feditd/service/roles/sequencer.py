@@ -33,6 +33,9 @@ from feditd.stream.state.records import Progress
 
 _FRAMES_AT_ONCE = 64
 _GATHER_S = 0.1
+# A batch rewrites the day of everyone in it, however few events each has. So while frames pour in, the next batch is
+# left to grow.
+_PAUSE_S_A_MEGABYTE, _LONGEST_PAUSE_S = 0.25, 1
 _TICK_S = 1
 _GONE = "the topic {} has been deleted"
 
@@ -171,6 +174,7 @@ async def _serve(
         broker_request_timeout=40,
         broker_commit_livelock_soft_timeout=float(1 << 30),  # hours without frames are normal
     )
+    busy = asyncio.Lock()  # or a tick would take a pause for frames that Faust does not deliver
 
     def assigned() -> set[int]:
         """Return this process's shards. Partitions beyond the number of shards stay empty, and are ignored."""
@@ -178,28 +182,36 @@ async def _serve(
         return {place.partition for place in places if place.topic == broker.frames} & {*range(len(runtime.shards))}
 
     async def tick() -> None:
-        undelivered = await loop.run_in_executor(worker, owned.tick, assigned())
+        async with busy:
+            undelivered = await loop.run_in_executor(worker, owned.tick, assigned())
         for shard in undelivered.keys() & assigned():
             await app.consumer.seek(TP(broker.frames, shard), undelivered[shard])
         heartbeat.beat()
+
+    async def count(messages: list[Any]) -> None:
+        by_shard: dict[int, list[tuple[int, bytes]]] = {}
+        for message in messages:
+            by_shard.setdefault(message.partition, []).append((message.offset, message.value))
+        for shard, records in by_shard.items():
+            # Faust would acknowledge the batch if this raised. After a failure the next tick builds a new
+            # sequencer, which reads from Kafka whatever was not counted.
+            try:
+                if shard in assigned():
+                    await loop.run_in_executor(worker, owned.apply, shard, records)
+            except Exception as error:
+                heartbeat.fail(error)
 
     @app.agent(app.topic(broker.frames, key_serializer="raw", value_serializer="raw", allow_empty=True), concurrency=1)
     async def sequence(stream: Any) -> None:
         batches: AsyncIterator[list[Any]] = stream.noack_take(_FRAMES_AT_ONCE, within=_GATHER_S)
         async for events in batches:
-            by_shard: dict[int, list[tuple[int, bytes]]] = {}
-            for event in events:
-                by_shard.setdefault(event.message.partition, []).append((event.message.offset, event.message.value))
-            for shard, records in by_shard.items():
-                # Faust would acknowledge the batch if this raised. After a failure the next tick builds a new
-                # sequencer, which reads from Kafka whatever was not counted.
-                try:
-                    if shard in assigned():
-                        await loop.run_in_executor(worker, owned.apply, shard, records)
-                except Exception as error:
-                    heartbeat.fail(error)
-            for event in events:
-                await stream.ack(event)
+            async with busy:
+                await count([event.message for event in events])
+                for event in events:
+                    await stream.ack(event)
+                if len(events) < _FRAMES_AT_ONCE:
+                    megabytes = sum(len(event.message.value or b"") for event in events) / 1e6
+                    await asyncio.sleep(min(megabytes * _PAUSE_S_A_MEGABYTE, _LONGEST_PAUSE_S))
 
     try:
         await app.start()

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from feditd.storage.database import Serial, metadata, read_frame
 from feditd.stream.archive.touched import HASH_BYTES, STAND_IN_BYTES, Touched, ValueHasher
+from feditd.stream.columnar.packing import cut
 from feditd.stream.days.days import KEY
 
 chunk_index = sa.Table(
@@ -49,12 +50,9 @@ def entries(events: pl.DataFrame, starts: NDArray[np.intp], hasher: ValueHasher)
     in_order = keys[np.argsort(chunk * 2 + ~several, kind="stable")].astype("<i8")
     hashes = in_order.view(np.uint8).reshape(-1, 8)[:, :HASH_BYTES].tobytes()
     numbers = counts[several].astype(_COUNT).tobytes()
-
-    def cut(data: bytes, owners: NDArray[np.int64], width: int) -> list[bytes]:
-        ends = (np.searchsorted(owners, np.arange(len(starts) + 1)) * width).tolist()
-        return [data[start:end] for start, end in zip(ends, ends[1:], strict=False)]  # noqa: RUF007 - faster on lists
-
-    return list(map(Entry, cut(numbers, chunk[several], _COUNT.itemsize), cut(hashes, chunk, HASH_BYTES)))
+    every = np.arange(len(starts) + 1)
+    count_ends, hash_ends = np.searchsorted(chunk[several], every), np.searchsorted(chunk, every)
+    return list(map(Entry, cut(numbers, count_ends * _COUNT.itemsize), cut(hashes, hash_ends * HASH_BYTES)))
 
 
 def search(connection: sa.Connection, value: Touched, first: int, last: int) -> pl.DataFrame:

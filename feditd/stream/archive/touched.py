@@ -1,7 +1,6 @@
 """What an event touched: the values that an analyst can pivot on, each in one spelling, and their keyed hashes."""
 
 import hmac
-import itertools
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -9,12 +8,11 @@ from typing import Literal, NamedTuple, cast, get_args
 
 import numpy as np
 import polars as pl
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
 
 from feditd.stream.columnar.distinct import distinct, each_distinct
 from feditd.stream.identity.addresses import one_address
+from feditd.stream.identity.hashed_values import BulkHasher
 
 Kind = Literal["host", "device", "address", "site", "mailbox", "file"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -54,14 +52,10 @@ class Touched(NamedTuple):
 
 
 class ValueHasher:
-    """Hashes with xxHash and then encrypts with AES, which takes a tenth of the time of an HMAC for each value.
-
-    A masked event shows a host, a device or an address as a *stand-in*. The value's handle starts with that.
-    """
+    """A masked event shows a host, a device or an address as a *stand-in*. The value's handle starts with that."""
 
     def __init__(self, secret: bytes, stand_in_secret: bytes) -> None:
-        self._cipher = Cipher(algorithms.AES(secret[:16]), modes.ECB())  # noqa: S305 - one block for each value
-        self._seed = int.from_bytes(secret[16:24])
+        self._hashers = {kind: BulkHasher(hmac.digest(secret, kind.encode(), "sha256")) for kind in KINDS}
 
         @lru_cache(1 << 16)
         def start(spelled: str) -> int:
@@ -73,10 +67,8 @@ class ValueHasher:
         return f"{field}-{self._start(spelled_name(text)):0{2 * STAND_IN_BYTES}x}"
 
     def hashes(self, kind: Kind, texts: Sequence[str]) -> NDArray[np.int64]:
-        blocks = np.empty((len(texts), 2), "<u8")
-        blocks[:, 0] = np.fromiter(map(xxh3_64_intdigest, map(str.encode, texts), itertools.repeat(self._seed)), "<u8")
-        blocks[:, 1] = KINDS.index(kind)
-        hashes = np.frombuffer(self._cipher.encryptor().update(blocks.tobytes()), "<i8")[::2] % (1 << 8 * HASH_BYTES)
+        hasher = self._hashers[kind]
+        hashes = hasher.hashes(hasher.digests(texts)) % (1 << 8 * HASH_BYTES)
         if kind in NAMED_KINDS:
             hashes = np.fromiter(map(self._start, texts), np.int64) << AFTER_STAND_IN | hashes % (1 << AFTER_STAND_IN)
         return np.asarray(hashes)

@@ -3,52 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import cramjam
 import msgspec
 import numpy as np
 import polars as pl
 
 from feditd.stream.baselines.peers import HORIZON_DAYS
+from feditd.stream.baselines.stored import (
+    HASHED_VALUES,
+    OBJECTS,
+    TOTALS,
+    Frames,
+    Stored,
+    columns_of,
+    compressed,
+    decode_stored,
+    frames_of,
+)
 from feditd.stream.columnar.grouping import Runs, find, ordered, picked
-from feditd.stream.columnar.packing import pack, schema_of, unpack
 from feditd.stream.days.days import KEY, Days
-from feditd.stream.vocabulary import upgrades
-from feditd.stream.vocabulary.behaviours import VOCABULARY_VERSION
 
 # A stored baseline also serves this many of its own last dates, which late events and labels mostly fall on.
 LATE_DAYS = 7
 KEPT_DAYS = HORIZON_DAYS + LATE_DAYS
-
-# `hours` has a bit for each hour of the day; `size` is in eighths of a doubling; `marks` counts the hashed values.
-_TOTAL = np.dtype(
-    [
-        ("day", "<i4"),
-        ("behaviour", "u1"),
-        ("count", "<u4"),
-        ("hours", "<u4"),
-        ("marks", "<u2"),
-        ("size", "<u2"),
-        ("vocabulary", "u1"),
-    ]
-)
-_HASHED_VALUE = np.dtype([("day", "<i4"), ("behaviour", "u1"), ("hash", "<i8"), ("cut", "u1")])
-_OBJECT = np.dtype([("day", "<i4"), ("behaviour", "u1"), ("hash", "<i8"), ("container", "<i8"), ("bytes", "<i8")])
-_TOTALS, _HASHED_VALUES, _OBJECTS = (
-    pl.Schema({"person": pl.Int64} | schema_of(layout)) for layout in (_TOTAL, _HASHED_VALUE, _OBJECT)
-)
-
-
-class _Stored(msgspec.Struct, array_like=True, gc=False):
-    # Only release 0.1.0 filled the first two.
-    short_totals: bytes = b""
-    short_values: bytes = b""
-    totals: bytes = b""
-    hashed_values: bytes = b""
-    vocabulary: int = 1  # of the release that wrote it
-    objects: bytes = b""
-
-
-_decode = msgspec.msgpack.Decoder(_Stored).decode
+_PACKED_EVERY_DAYS = 14  # each person's on a date of their own; in between, days are appended
 
 
 @dataclass(frozen=True)
@@ -59,20 +36,20 @@ class Baselines:
     The totals of a day stand together, and so do the objects of each of its behaviours.
     """
 
-    totals: pl.DataFrame = field(default_factory=_TOTALS.to_frame)
-    hashed_values: pl.DataFrame = field(default_factory=_HASHED_VALUES.to_frame)
-    objects: pl.DataFrame = field(default_factory=_OBJECTS.to_frame)
+    totals: pl.DataFrame = field(default_factory=TOTALS.to_frame)
+    hashed_values: pl.DataFrame = field(default_factory=HASHED_VALUES.to_frame)
+    objects: pl.DataFrame = field(default_factory=OBJECTS.to_frame)
 
     @property
-    def frames(self) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    def frames(self) -> Frames:
         return self.totals, self.hashed_values, self.objects
 
     @staticmethod
     def of(days: Days) -> "Baselines":
         totals = days.totals()
         size = np.rint(np.log2(totals["size"].to_numpy().astype(np.float64) + 1) * 8).astype(np.uint16)
-        totals = totals.with_columns(size=size)[_TOTALS.names()]
-        return Baselines(totals, days.hashed_values[_HASHED_VALUES.names()], days.objects[_OBJECTS.names()])
+        totals = totals.with_columns(size=size)[TOTALS.names()]
+        return Baselines(totals, days.hashed_values[HASHED_VALUES.names()], days.objects[OBJECTS.names()])
 
     def updated(self, newer: "Baselines") -> "Baselines":
         """Add days, in place of any that are here already."""
@@ -91,6 +68,9 @@ class Baselines:
             return self
         return Baselines(*(rows.filter(find(rows, gone, KEY) < 0) for rows in self.frames))
 
+    def only(self, people: pl.DataFrame) -> "Baselines":
+        return Baselines(*(rows.filter(find(rows, people, ["person"]) >= 0) for rows in self.frames))
+
     def keys(self) -> pl.DataFrame:
         return Runs(self.totals, KEY).table()
 
@@ -98,31 +78,41 @@ class Baselines:
         """Return each `person` with their latest `day`."""
         return Runs(ordered(self.keys(), KEY), ["person"]).table(day=np.maximum)
 
+    def spans(self, people: pl.DataFrame) -> list[tuple[int, int]]:
+        """Return the first and the last date of each of `people`, or zeros."""
+        days = ordered(self.keys(), KEY)
+        spans = Runs(days.with_columns(last="day"), ["person"]).table(day=np.minimum, last=np.maximum)
+        at = find(people, spans, ["person"])
+        return list(zip(picked(spans["day"], at).tolist(), picked(spans["last"], at).tolist(), strict=True))
+
     def pack(self, people: pl.DataFrame) -> list[bytes]:
         """Return each person's baseline as bytes, with the last `KEPT_DAYS` dates of it."""
-        newest = self.newest()
-
-        def recent(rows: pl.DataFrame) -> pl.DataFrame:
-            return rows.filter(rows["day"] > picked(newest["day"], find(rows, newest, ["person"])) - KEPT_DAYS)
-
+        spans = self.spans(people)
+        oldest = np.array([last - KEPT_DAYS for _, last in spans], np.int32)
+        totals, values, objects = self.frames
+        if any(last - first >= KEPT_DAYS for first, last in spans):
+            totals, values, objects = (
+                rows.filter(rows["day"] > picked(oldest, find(rows, people, ["person"]))) for rows in self.frames
+            )
         # The days with one value are looked up together, and compress better so.
-        values = ordered(recent(self.hashed_values), ["person", "behaviour", "hash", "day"])
-        totals, objects = pack(people, recent(self.totals), _TOTAL), pack(people, recent(self.objects), _OBJECT)
-        parts = zip(totals, pack(people, values, _HASHED_VALUE), objects, strict=True)
-        stored = (msgspec.msgpack.encode(_Stored(b"", b"", a, b, VOCABULARY_VERSION, c)) for a, b, c in parts)
-        return [bytes(cramjam.zstd.compress(data, level=1)) for data in stored]
+        parts = columns_of(people, (totals, ordered(values, ["person", "behaviour", "hash", "day"]), objects))
+        packed = []
+        for person, (first, last), columns in zip(people["person"], spans, parts, strict=True):
+            # A short baseline is packed again sooner, since a few more days change it much.
+            through = last + min((person - last) % _PACKED_EVERY_DAYS, (last - first) // 4)
+            stored = Stored(newest=last, append_through=through, earlier=compressed(columns))
+            packed.append(msgspec.msgpack.encode(stored))
+        return packed
+
+    def append_to(self, people: pl.DataFrame, packed: Sequence[bytes | None]) -> list[bytes | None]:
+        """Add these days to stored baselines without unpacking them. `None` stands for one that must be packed anew."""
+        theirs = zip(map(decode_stored, packed), self.spans(people), columns_of(people, self.frames), strict=True)
+        return [
+            msgspec.msgpack.encode(stored.appended(columns, last)) if stored.takes(first, last) else None
+            for stored, (first, last), columns in theirs
+        ]
 
     @staticmethod
     def unpack(people: pl.DataFrame, packed: Sequence[bytes | None]) -> "Baselines":
         """Raises `InputError` for a newer vocabulary."""
-        stored = [_decode(cramjam.zstd.decompress(data)) if data else _Stored() for data in packed]
-        upgrades.refuse_newer(max((one.vocabulary for one in stored), default=1), "a stored baseline")
-        totals = unpack(people, [one.totals for one in stored], _TOTAL)
-        values = unpack(people, [one.hashed_values for one in stored], _HASHED_VALUE)
-        baselines = Baselines(totals, values, unpack(people, [one.objects for one in stored], _OBJECT))
-        if not any(one.short_totals for one in stored):
-            return baselines
-        totals = unpack(people, [one.short_totals for one in stored], upgrades.SHORT_TOTAL)
-        values = unpack(people, [one.short_values for one in stored], upgrades.SHORT_BASELINE_VALUE)
-        upgraded = Baselines(upgrades.upgrade_totals(totals), upgrades.upgrade_hashed_values(values))
-        return Baselines.concat([baselines, upgraded])
+        return Baselines(*frames_of(people, packed))

@@ -69,7 +69,7 @@ class Classifier:
         self._recipient = lru_cache(_REMEMBERED)(self._look_up_recipient)
         self._recipient_kind = lru_cache(_REMEMBERED)(self._categories.of_recipient)
         self._known_behaviours: dict[tuple[Any, ...], bytes] = {}
-        self._objects = ObjectHasher(identities.hash_value)
+        self._objects = ObjectHasher(identities.object_hasher)
         self.identities = identities
 
     def classify(self, events: pl.DataFrame, *, live: bool | pl.Series = True) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -4,15 +4,16 @@ An object's *container* is its folder, or its domain.
 """
 
 import re
-import struct
 from collections.abc import Callable
 from functools import lru_cache, partial
 
 import numpy as np
 import polars as pl
 
-from feditd.stream.columnar.distinct import each_distinct
+from feditd.stream.columnar.distinct import distinct
+from feditd.stream.columnar.packing import cut
 from feditd.stream.events import ACTIONS
+from feditd.stream.identity.hashed_values import DIGEST_BYTES, LARGEST_HASH, BulkHasher
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS
 
 HOST = re.compile(r"(?:[^@?#]*@)?(?:www\.)?([^:?#\\\s]*[^:?#\\\s.])")
@@ -20,7 +21,7 @@ MAILBOX = r"[\w.+'-]*@[\w.-]+"
 
 TOUCHES = np.array([behaviour.touches is not None for behaviour in BEHAVIOURS])
 
-_PAIR = struct.Struct("<qq")  # the hashes of an object and of its container
+_PAIR_BYTES = 16  # the hashes of an object and of its container
 _REMEMBERED = 1 << 16
 
 Named = list[tuple[str, str]]
@@ -50,11 +51,11 @@ _NAMERS = {"mail_send": _recipients, "process_start": _program, "web_visit": _si
 
 
 class ObjectHasher:
-    def __init__(self, hash_value: Callable[[str], int]) -> None:
-        self._hash = hash_value
+    def __init__(self, hasher: BulkHasher) -> None:
+        self._hasher = hasher
         namers = [_NAMERS.get(action, _in_folder) for action in ACTIONS]
         self._actions = {
-            lru_cache(_REMEMBERED)(partial(self._pack, namer)): pl.Series([one is namer for one in namers])
+            lru_cache(_REMEMBERED)(partial(self._digests, namer)): pl.Series([one is namer for one in namers])
             for namer in dict.fromkeys(namers)
         }
 
@@ -64,14 +65,20 @@ class ObjectHasher:
         targets = hosts.zip_with(events["action"] == "web_visit", events["target"])
         # An event without a target gets the empty one, so that its bytes count.
         targets = targets.fill_null(pl.select(pl.when(events["size"] > 0).then(pl.lit(""))).to_series())
-        packed = pl.Series("objects", dtype=pl.Binary).clear(events.height)
-        for pack, actions in self._actions.items():
-            if (theirs := actions.gather(events["action"].to_physical()) & wanted).any():
-                packed = packed.fill_null(each_distinct(targets.set(~theirs, None), pack, pl.Binary))
-        return packed
+        digests, places = [b""], np.zeros(events.height, np.uint32)
+        for digest, actions in self._actions.items():
+            rows = (actions.gather(events["action"].to_physical()) & wanted & targets.is_not_null()).arg_true()
+            if len(rows):
+                texts, among = distinct(targets.gather(rows))
+                places[rows.to_numpy()] = among.to_numpy() + len(digests)
+                digests += map(digest, texts)
+        hashes = self._hasher.hashes(b"".join(digests)) >> 1 & LARGEST_HASH
+        ends = np.cumsum([0, *map(len, digests)]) // DIGEST_BYTES * hashes.itemsize
+        return pl.Series("objects", [None, *cut(hashes.tobytes(), ends)[1:]], pl.Binary).gather(places)
 
-    def _pack(self, namer: Callable[[str], Named], target: str) -> bytes:
-        return b"".join(_PAIR.pack(self._hash(name), self._hash(container)) for name, container in namer(target))
+    def _digests(self, namer: Callable[[str], Named], target: str) -> bytes:
+        digest = self._hasher.digest
+        return b"".join([digest(name.lower()) + digest(container.lower()) for name, container in namer(target)])
 
 
 def pack_objects(hashes: np.ndarray, containers: np.ndarray) -> pl.Series:
@@ -83,4 +90,4 @@ def pack_objects(hashes: np.ndarray, containers: np.ndarray) -> pl.Series:
 def unpack_objects(packed: pl.Series) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return how many objects each event has, and all their hashes and containers in order."""
     pairs = np.frombuffer(b"".join(packed.drop_nulls().to_list()), "<i8").reshape(-1, 2)
-    return packed.bin.size().fill_null(0).to_numpy().astype(np.int64) // _PAIR.size, pairs[:, 0], pairs[:, 1]
+    return packed.bin.size().fill_null(0).to_numpy().astype(np.int64) // _PAIR_BYTES, pairs[:, 0], pairs[:, 1]

@@ -5,21 +5,44 @@ the key, and so their scores would too. Days that release 0.1.0 stored hold *sho
 """
 
 import hashlib
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from numpy.typing import NDArray
+from xxhash import xxh3_128_digest
 
 from feditd.stream.columnar.grouping import find
 
 LARGEST_HASH = (1 << 63) - 1
 SHORT_HASH_STEP = 1 << 31
+DIGEST_BYTES = 16
 
 
 def hash_value(secret: bytes, value: str) -> int:
     """Letter case is ignored. The result is odd, so that it is never taken for a short hash."""
     digest = hashlib.blake2b(value.lower().encode(), digest_size=8, key=secret, person=b"mark").digest()
     return int.from_bytes(digest) >> 1 | 1
+
+
+class BulkHasher:
+    """A keyed hash for many values at once: xxHash for each, then AES for all, in a tenth of the time of an HMAC."""
+
+    def __init__(self, secret: bytes) -> None:
+        self._cipher = Cipher(algorithms.AES(secret[:16]), modes.ECB())  # noqa: S305 - one block for each value
+        self._seed = int.from_bytes(secret[16:24])
+
+    def digest(self, text: str) -> bytes:
+        """The first step, whose result must not be stored."""
+        return xxh3_128_digest(text.encode(), self._seed)
+
+    def digests(self, texts: Iterable[str]) -> bytes:
+        return b"".join(map(xxh3_128_digest, map(str.encode, texts), itertools.repeat(self._seed)))
+
+    def hashes(self, digests: bytes) -> NDArray[np.int64]:
+        return np.frombuffer(self._cipher.encryptor().update(digests), "<i8")[::2]
 
 
 def match_short_hashes(parts: Sequence[pl.DataFrame], group: Sequence[str]) -> Sequence[pl.DataFrame]:

@@ -13,7 +13,7 @@ from feditd.stream.columnar.distinct import each_distinct
 from feditd.stream.events import WITH_DOMAIN
 from feditd.stream.identity.accounts import SERVICE, Accounts, spelling
 from feditd.stream.identity.directory import DirectoryEntry, load_directory
-from feditd.stream.identity.hashed_values import hash_value
+from feditd.stream.identity.hashed_values import BulkHasher, hash_value
 from feditd.stream.identity.pseudonyms import service_id
 
 _REMEMBERED = 1 << 16
@@ -30,6 +30,7 @@ class Identities:
         self._site_zone = site.timezone
         self._resolved = lru_cache(_REMEMBERED)(self._resolve)
         self.hash_value = lru_cache(_REMEMBERED)(partial(hash_value, secret))
+        self.object_hasher = BulkHasher(hashlib.blake2b(key=secret, person=b"objects").digest())
         self.every_id = lru_cache(_REMEMBERED)(self._every_id)
         accounts = Accounts(site)
         self._short, self._is_service = accounts.short, accounts.is_service
@@ -127,8 +128,8 @@ class Identities:
 
     def resolve(self, accounts: Iterable[str]) -> pl.DataFrame:
         """Return `user`, `person` and `zone` for each account."""
-        rows = list(map(self._resolved, accounts))
-        return pl.DataFrame(rows, {"user": pl.String, "person": pl.Int64, "zone": pl.String}, orient="row")
+        columns = list(zip(*map(self._resolved, accounts), strict=True)) or None
+        return pl.DataFrame(columns, {"user": pl.String, "person": pl.Int64, "zone": pl.String}, orient="col")
 
     def _resolve(self, account: str) -> tuple[str, int, str]:
         return account, self.person(account), self.zones(account)[1]

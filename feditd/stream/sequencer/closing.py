@@ -38,13 +38,18 @@ def retire(shard: Shard, closed: Sequence[DayKey], progress: Progress) -> Writes
     records = {key: record for key, record in found if record.revision <= progress.checkpoint_revision}
     ids = sorted({person for person, _ in records})
     people, names = person_frame(ids), list(map(str, ids))
-    baselines = Baselines.unpack(people, state.read(number, "baselines", names))
     added = Baselines.of(unpack_days(key_frame(records), list(records.values())))
+    packed = state.read(number, "baselines", names)
+    appended = added.append_to(people, packed)
+    rest = [at for at, data in enumerate(appended) if data is None]
+    whole = Baselines.unpack(people[rest], [packed[at] for at in rest]).updated(added.only(people[rest]))
+    writes = pack_closed_days(whole, people[rest])
     still_open = open_by_person(key for key in shard.open_days(ids) if key not in records)
     return {
+        **writes,
+        "baselines": dict(zip(names, appended, strict=True)) | writes["baselines"],
         "days": dict.fromkeys(map(hot_key, records)),
         "open": {name: still_open.get(name) for name in names},
-        **pack_closed_days(baselines.updated(added), people),
     }
 
 

@@ -1,9 +1,10 @@
 """Frames: the classified events of one shard from one origin, packed together on their way to the sequencer."""
 
 import io
+import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import msgspec
 import polars as pl
@@ -20,6 +21,7 @@ FORMAT_VERSION = 2
 MOST_DAYS_MOVED = 3
 FRAME = pl.Schema(CLASSIFIED | {"former_days": pl.UInt8()})
 MAX_FRAME_BYTES = 900_000  # a Kafka broker takes records of 1 MB by default
+_PLAIN_BYTES = MAX_FRAME_BYTES * 5 // 2  # events of this size nearly always compress to less
 _decode = msgspec.msgpack.Decoder(tuple[int, int, str | None, bool, float, bytes]).decode
 
 
@@ -37,16 +39,10 @@ class Frame:
 
     def to_bytes(self, seal: Seal) -> Iterator[bytes]:
         """Yield the frame sealed, in as many parts as it takes to keep each within the size limit."""
-        buffer = io.BytesIO()
-        without_null_columns(self.classified).write_parquet(buffer, compression="lz4", statistics=False)
-        if buffer.tell() <= MAX_FRAME_BYTES:
-            fields = FORMAT_VERSION, VOCABULARY_VERSION, self.origin, self.temporary, self.taken_at, buffer.getvalue()
+        classified = without_null_columns(self.classified)
+        for part in _parquet_parts(classified, math.ceil(classified.estimated_size() / _PLAIN_BYTES)):
+            fields = FORMAT_VERSION, VOCABULARY_VERSION, self.origin, self.temporary, self.taken_at, part
             yield seal.seal(msgspec.msgpack.encode(fields))
-            return
-        for part in self.classified.iter_slices(
-            max(self.classified.height * MAX_FRAME_BYTES * 3 // (4 * buffer.tell()), 1)
-        ):
-            yield from replace(self, classified=part).to_bytes(seal)
 
     @staticmethod
     def from_bytes(sealed: bytes, seal: Seal) -> "Frame":
@@ -60,6 +56,17 @@ class Frame:
         if version == 1:
             classified = _upgrade_from_1(classified)
         return Frame(with_columns_of(FRAME, classified), origin, temporary, taken_at)
+
+
+def _parquet_parts(classified: pl.DataFrame, count: int) -> Iterator[bytes]:
+    """Yield `count` parts, and more in place of any that comes out too large."""
+    for part in classified.iter_slices(math.ceil(classified.height / count)) if count > 1 else [classified]:
+        buffer = io.BytesIO()
+        part.write_parquet(buffer, compression="lz4", statistics=False)
+        if buffer.tell() <= MAX_FRAME_BYTES:
+            yield buffer.getvalue()
+        else:
+            yield from _parquet_parts(part, buffer.tell() // MAX_FRAME_BYTES + 1)
 
 
 def _upgrade_from_1(classified: pl.DataFrame) -> pl.DataFrame:

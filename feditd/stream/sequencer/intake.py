@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from feditd.dates import DAY_S
+from feditd.stream.columnar.grouping import Runs
 from feditd.stream.days.classifier import Classifier
 from feditd.stream.days.local_time import local_times
 from feditd.stream.identity.people import People
@@ -27,15 +28,19 @@ class Intake:
     ) -> dict[int, Frame]:
         """Return a frame for each shard that has events.
 
-        An event's position in its origin is its `line`, and then its place among the events of that line.
+        An event's position in its origin is its `line`, and then its place among the events of that line,
+        which must stand together.
         """
         if events.is_empty():
             return {}
-        classified = self.classify(events, live=live).with_columns(
-            position=pl.col("position") * _EVENTS_IN_A_LINE + pl.int_range(pl.len()).over("position"),
-            shard=pl.col("person") % self.shards,
+        classified = self.classify(events, live=live)
+        lines = Runs(classified, ["position"])
+        places = np.arange(classified.height) - np.repeat(lines.starts, lines.lengths)
+        classified = classified.with_columns(
+            position=classified["position"].to_numpy() * _EVENTS_IN_A_LINE + places,
+            shard=classified["person"].to_numpy() % self.shards,
+            former_days=self._former_days(events, classified),
         )
-        classified = classified.with_columns(former_days=self._former_days(events, classified))
         parts = classified.partition_by("shard", as_dict=True, include_key=False)
         return {int(shard): Frame(part, origin, temporary) for (shard,), part in parts.items()}
 
@@ -47,7 +52,11 @@ class Intake:
         classified, accounts = self.classifier.classify(events, live=live)
         if erased := self.people.erased_accounts(accounts["user"]):
             classified = classified.with_columns(person=pl.col("user").replace_strict(erased, default=pl.col("person")))
-        self.people.enrol_accounts(pair for pair in accounts["person", "user"].iter_rows() if pair[1] not in erased)
+        self.people.enrol_accounts(
+            pair
+            for pair in zip(accounts["person"].to_list(), accounts["user"].to_list(), strict=True)
+            if pair[1] not in erased
+        )
         merged = {person: target for person, target in self.people.erased_or_merged().items() if target is not None}
         return classified.with_columns(pl.col("person").replace(merged))
 
