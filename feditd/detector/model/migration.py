@@ -5,24 +5,24 @@ vocabulary only appends behaviours and inputs.
 """
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import polars as pl
 
 from feditd.detector.model.encodings import ENCODINGS
-from feditd.detector.model.encodings.behaviours import BINS, CONTEXT, VALUES, VALUES_OF_VOCABULARY_1
+from feditd.detector.model.encodings.behaviours import BINS, VALUES, VALUES_OF_VOCABULARY_1, count_context
 from feditd.detector.model.encodings.encoded import Encoded
 from feditd.detector.model.model import Weights
 from feditd.stream.baselines.features import Deviations
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS, VOCABULARY_VERSION
 
 
+@cache
 def count_inputs(vocabulary: int) -> tuple[int, int, int]:
     """Return how many behaviours, context inputs and values for each behaviour a model of that vocabulary takes."""
-    newer = [behaviour.name for behaviour in BEHAVIOURS if behaviour.since > vocabulary]
-    prefixes = tuple(f"{name}_{feature}_" for name in newer for feature in ("rise", "new"))
-    context = sum(not value.meta.root_names()[0].startswith(prefixes) for value in CONTEXT.values())
-    return len(BEHAVIOURS) - len(newer), context, len(VALUES) if vocabulary > 1 else VALUES_OF_VOCABULARY_1
+    behaviours = sum(behaviour.since <= vocabulary for behaviour in BEHAVIOURS)
+    return behaviours, count_context(vocabulary), len(VALUES) if vocabulary > 1 else VALUES_OF_VOCABULARY_1
 
 
 @dataclass(frozen=True)

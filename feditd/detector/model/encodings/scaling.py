@@ -1,13 +1,23 @@
-"""Fixed rules that bring a number to between 0 and 1."""
+"""Fixed rules that bring a number to between 0 and 1.
+
+They work in NumPy, since Polars takes milliseconds to plan so many expressions, however few the days.
+"""
 
 import math
+from collections.abc import Callable, Mapping
 
-import polars as pl
+import numpy as np
+from numpy.typing import NDArray
+
+Values = NDArray[np.float32]
+Columns = Mapping[str, Values]
+# Turns some columns of `Deviations` into named inputs of the network.
+Inputs = Callable[[Columns], dict[str, Values]]
 
 
-def log_share(column: str, top: float) -> pl.Expr:
-    return pl.col(column).log1p() / math.log1p(top)
+def log_share(value: Values, top: float) -> Values:
+    return np.log1p(value) / math.log1p(top)
 
 
-def signed(value: pl.Expr, scale: float) -> pl.Expr:
-    return 0.5 + 0.5 * value / (value.abs() + scale)
+def signed(value: Values, scale: float) -> Values:
+    return 0.5 + 0.5 * value / (np.abs(value) + scale)
