@@ -81,7 +81,7 @@ def test_a_score_does_not_depend_on_its_batch(backbones, examples, family, encod
 
 
 def test_a_cached_graph_serves_any_weights_holds_none_and_is_mended(backbones, examples, tmp_path, monkeypatch):
-    monkeypatch.setattr("feditd.detector.scoring.onnx.HF_ASSETS_CACHE", tmp_path)
+    monkeypatch.setattr("feditd.detector.cache.HF_ASSETS_CACHE", tmp_path)
     networks = [Network(Spec(backbone=str(backbones / "bert")), CPU, seed) for seed in range(3)]
     for network, damage in zip(networks, (None, b"no graph", b""), strict=True):
         scorer = Scorer(network.model("personal", 0.5, "a test", surprise_limit=1e6), CPU)
@@ -117,7 +117,7 @@ print("torch" in sys.modules, os.environ["ORT_DISABLE_TELEMETRY"])
 
     assert (state, done.stderr) == ("False 1", "")
     assert error.startswith(f"{tmp_path}: is not a transformer encoder")
-    assert len(list(tmp_path.glob("feditd/*.onnx"))) == 1
+    assert len(list(tmp_path.glob("feditd/*.graph"))) == 1
 
 
 def test_a_model_refuses_another_backbone_than_its_own(backbones):

@@ -8,22 +8,19 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
 import polars as pl
-from google.protobuf.message import DecodeError
-from huggingface_hub.constants import HF_ASSETS_CACHE
 from numpy.typing import NDArray
 from xxhash import xxh3_128
 
 from feditd.config.runtime import ModelSettings
+from feditd.detector.cache import CachedFile, code_stamp
 from feditd.detector.model.backbones import folder_of
 from feditd.detector.model.encodings.encoded import Encoded
 from feditd.detector.model.migration import count_inputs
@@ -68,19 +65,12 @@ class Graph:
 
 def _traced(spec: Spec, backbone: Path, vocabulary: int) -> onnx.ModelProto:
     kind = xxh3_128(repr((spec, backbone.resolve())).encode()).hexdigest()
-    current, (behaviours, context, _) = f"{kind}-{_stamp(backbone)}", count_inputs(vocabulary)
-    path = Path(HF_ASSETS_CACHE, "feditd", f"{current}-{behaviours}-{context}.onnx")
-    with suppress(OSError, DecodeError):
-        if (traced := onnx.load_from_string(path.read_bytes())).metadata_props:
-            return traced
+    behaviours, context, _ = count_inputs(vocabulary)
+    file = CachedFile(kind, _stamp(backbone), f"{behaviours}-{context}.graph")
+    if content := file.read():
+        return onnx.load_from_string(content)
     traced = _trace(spec, backbone, vocabulary)
-    with suppress(OSError):  # without a cache, the next start is only slower
-        path.parent.mkdir(parents=True, exist_ok=True)
-        for outdated in {*path.parent.glob(f"{kind}-*")} - {*path.parent.glob(f"{current}-*")}:
-            outdated.unlink()
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            Path(scratch, path.name).write_bytes(traced.SerializeToString())
-            Path(scratch, path.name).replace(path)
+    file.write(traced.SerializeToString())
     return traced
 
 
@@ -112,7 +102,4 @@ def _stamp(backbone: Path) -> str:
     files = [
         (path.name, path.stat().st_size, int(path.stat().st_mtime)) for path in backbone.iterdir() if path.is_file()
     ]
-    digest = xxh3_128(repr(sorted(files)).encode())
-    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(source.read_bytes())
-    return digest.hexdigest()
+    return xxh3_128(repr((sorted(files), code_stamp(("detector",)))).encode()).hexdigest()

@@ -2,11 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Sequence
+import io
+from collections.abc import Callable, Iterable, Sequence
 
+import msgspec
 import numpy as np
 import polars as pl
 
+from feditd.detector.cache import CachedFile, code_stamp
 from feditd.detector.training.examples import LABELS, Examples
 from feditd.detector.training.planted import planted_examples
 from feditd.simulator import SCENARIOS, Company, Plan, activities, cloud, simulate
@@ -29,6 +32,7 @@ _COLLECTIONS = (
 )
 # Whether looking for a job is worth a flag is for a site's labels to decide, so simulated job searches are left out.
 NO_JOB_SEARCH = pl.col("malicious") | pl.col("episode").is_null()
+_MADE_BY = ("config", "detector", "simulator", "stream")
 _STAGED_AGAIN = ("theft_before_leaving", "sabotage", "grab", "theft_before_leaving", "prying", "grab")
 _OFTEN_UNLOGGED = (
     (activities.READ, activities.WRITE, activities.DELETE, activities.ARCHIVE, activities.EXECUTABLE),
@@ -70,8 +74,8 @@ def _corpus(company: Company, *, teams: bool) -> Corpus:
     )
 
 
-def examples_of(company: Company, *, cuts: int = 1, teams: bool = False) -> Examples:
-    """Label every day of a company. The days also get `scenario`, null unless malicious, and job `episode`."""
+def examples_of(company: Company, *, cuts: int = 1, teams: bool = False, benign: bool = True) -> Examples:
+    """Label a company's days. They also get `scenario`, null unless malicious, and job `episode`."""
     with _corpus(company, teams=teams) as corpus:
         key, searches = (
             days.select(
@@ -82,14 +86,11 @@ def examples_of(company: Company, *, cuts: int = 1, teams: bool = False) -> Exam
             )
             for days in (company.malicious, company.job_searches)
         )
-        found = Examples.concat(
-            [
-                Examples.of(
-                    share.days, Baselines.of(share.days), corpus.peers, key.select(*LABELS), complete=True, cuts=cuts
-                )
-                for share in corpus
-            ]
-        ).deviations
+        labels, parts = key.select(*LABELS), []
+        for share in corpus:
+            wanted = share.days if benign else share.days.only(labels.drop("malicious"))
+            parts.append(Examples.of(wanted, Baselines.of(share.days), corpus.peers, labels, complete=True, cuts=cuts))
+        found = Examples.concat(parts).deviations
     days = found.days.join(key.drop("malicious"), on=["person", "day"], how="left", maintain_order="left")
     searches = searches.group_by("person", "day").agg(episode=pl.col("scenario").min())
     days = days.join(searches, on=["person", "day"], how="left", maintain_order="left")
@@ -109,8 +110,11 @@ def _has_directory(seed: int) -> bool:
 
 def simulated_examples(plans: Iterable[Plan], *, cuts: int = 1, benign_share: float = 1) -> Examples:
     """Examples from several companies, with all their malicious days and `benign_share` of the others."""
-    found = ((examples_of(simulate(plan), cuts=cuts, teams=_has_directory(plan.seed)), plan.seed) for plan in plans)
-    return Examples.concat([_kept_apart(_thinned(part, benign_share, seed), seed) for part, seed in found])
+    parts = []
+    for plan in plans:
+        part = examples_of(simulate(plan), cuts=cuts, teams=_has_directory(plan.seed), benign=benign_share > 0)
+        parts.append(_kept_apart(_thinned(part, benign_share, plan.seed), plan.seed))
+    return Examples.concat(parts)
 
 
 def workplace_examples(seeds: Iterable[int], *, cuts: int = 1, benign_share: float = 1) -> Examples:
@@ -133,17 +137,36 @@ def _thinned(examples: Examples, benign_share: float, seed: int) -> Examples:
     return examples.where(examples.malicious | drawn) if benign_share < 1 else examples
 
 
-@functools.cache
+def _cached(make: Callable[[], Examples]) -> Callable[[], Examples]:
+    """Simulate once for each release, since it takes longer than training on a small site does."""
+
+    @functools.cache
+    @functools.wraps(make)
+    def load() -> Examples:
+        file = CachedFile(make.__name__, code_stamp(_MADE_BY, ("numpy", "polars")), "days")
+        if content := file.read():
+            return Examples(Deviations(*map(pl.read_ipc, msgspec.msgpack.decode(content))))
+        found = make().deviations
+        tables = [io.BytesIO() for _ in range(3)]
+        for rows, table in zip((found.days, found.behaviours, found.cells), tables, strict=True):
+            rows.write_ipc(table, compression="lz4")
+        file.write(msgspec.msgpack.encode([table.getbuffer() for table in tables]))
+        return Examples(found)
+
+    return load
+
+
+@_cached
 def replay_set() -> Examples:
     """Simulated days to mix into a site's training, so that attacks which it has never seen are not forgotten."""
     plans = (dataclasses.replace(varied_plan(seed, people=40, days=140), insiders=0.9) for seed in range(2000, 2006))
     return simulated_examples(plans)
 
 
-@functools.cache
+@_cached
 def gate_set() -> Examples:
     """The malicious days of simulated companies that no model is trained on."""
     plans = (
         dataclasses.replace(varied_plan(seed, people=30, days=150), insiders=1) for seed in (3000, 3001, 3003, 3004)
     )
-    return simulated_examples(plans, cuts=0).where(pl.col("malicious"))
+    return simulated_examples(plans, cuts=0, benign_share=0)
