@@ -1,37 +1,41 @@
-"""What federation gains and costs on CERT r4.2 with varied volume. Each figure joins three user-disjoint folds."""
+"""What federation gains and costs on CERT r4.2 with varied volume. Each figure joins the user-disjoint folds."""
 
 import argparse
 import json
+import sys
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from benchmarks import cert
+from benchmarks import cert, member_service
 from benchmarks.inversion import invert
 from feditd.config import load_site
 from feditd.config.runtime import ModelSettings
 from feditd.detector.model.model import Model
 from feditd.detector.model.network import Network
 from feditd.detector.scoring.scorer import Scorer
-from feditd.detector.training.examples import Examples
-from feditd.detector.training.label_files import read_labels
+from feditd.detector.training.examples import HELD_OUT, Examples
+from feditd.detector.training.label_files import NO_LABELS, read_labels
 from feditd.detector.training.train import Training, train
 from feditd.federation.aggregation.noise import epsilon
 from feditd.federation.protocol.terms import Terms, choose_terms
 from feditd.federation.simulation.rounds import Simulation
-from feditd.federation.simulation.train import ROUNDS, global_model, simulate, site_task, split_people
+from feditd.federation.simulation.train import ROUNDS, SAMPLE, SimulatedSite, global_model, simulate, split_people
 from feditd.federation.site.task import TASK, Learner
-from feditd.learning.trainer import learn
 from feditd.stream.days.days import KEY
+from feditd.stream.identity.resolver import Identities
+from feditd.stream.parsing.files import Logs
 
 SETTINGS = ModelSettings()
 SITES = 10
-SITES_ALONE = 2  # that are also measured alone and personalised
+SITES_ALONE = 2  # that are also measured alone
 NOISES = (1.7, 0.32)  # about epsilon 10 and 100 over ten rounds
-ROWS = ("ten", "central", "sites", "hundred", "unseen", "poisoned", "traffic", "privacy", "inversion")
-EXTRA_ROWS = ("rules", "options")
+JOINS_AT = datetime(2010, 11, 1)  # later, too many of the people have left for the gate to have enough days
+ROWS = ("ten", "central", "service", "alone")
+EXTRA_ROWS = ("members", "hundred", "poisoned", "options", "privacy", "traffic", "inversion")
 
 
 @dataclass(frozen=True)
@@ -44,130 +48,145 @@ class Poisoned:
         return getattr(self.honest, name)
 
     def train(self, weights, terms, seed):
-        seen = self.honest.gather().deviations
-        flipped = Examples(replace(seen, days=seen.days.with_columns(~pl.col("malicious"))))
+        flipped = _changed(self.honest.gather(seed), ~pl.col("malicious"))
         trained = self.honest.learner.train(weights, flipped, terms, seed)
         return {name: part + 10 * (trained[name] - part) for name, part in weights.items()}
 
 
 class Bench:
     def __init__(self, folds, rounds, steps, seed):
-        chosen = [cert.folds("varied")[fold] for fold in folds]
-        self.labels = read_labels(cert.CERT / "answers", load_site(cert.CERT / "site.toml"))
-        self.trains = [fold.learn for fold in chosen]
-        self.tests = [fold.test.where(~pl.col("partial")) for fold in chosen]
-        self.histories = [fold.histories for fold in chosen]
-        self.shares = [
-            [fold.histories.overlay(share, seed) for share in split_people(fold.learn, SITES, seed)] for fold in chosen
-        ]
+        self.folds = [cert.folds("varied")[fold] for fold in folds]
+        self.tests = [fold.test.where(~pl.col("partial")) for fold in self.folds]
         self.rounds, self.steps, self.seed = rounds, steps, seed
-        self.starter = Model.load()
-        self.learner = Learner(Network.of(self.starter, SETTINGS))
+        self.starter = Scorer(Model.load(), SETTINGS)
+        self.learner = Learner(Network.of(self.starter.model, SETTINGS))
+        self.sites = [
+            [self.site(share, fold.histories) for share in split_people(fold.learn, SITES, seed)] for fold in self.folds
+        ]
 
     def ten(self):
         return {
-            "round zero": self.evaluate([self.starter] * len(self.tests)),
+            "round zero": self.evaluate([self.starter.model] * len(self.tests)),
             "federated": self.evaluate(self.federated),
         }
 
     def central(self):
-        pooled = (past.overlay(days, self.seed) for past, days in zip(self.histories, self.trains, strict=True))
+        pooled = (fold.histories.overlay(fold.learn, self.seed) for fold in self.folds)
         return {"central": self.evaluate([train(days, Training(seed=self.seed), SETTINGS) for days in pooled])}
 
-    def sites(self):
-        """The mean over a few of the ten sites, each judged on all the people of the test folds."""
-        current, alone, personal = Scorer(self.starter, SETTINGS), [], []
-        for site in range(SITES_ALONE):
-            own = [shares[site] for shares in self.shares]
-            alone.append(self.evaluate([self.alone(self.learner, share) for share in own]))
-            pairs = zip(self.federated, own, strict=True)
-            personal.append(self.evaluate([learn(model, current, share, SETTINGS).model for model, share in pairs]))
-        return {"alone": cert.mean(alone), "personalised": cert.mean(personal)}
+    def service(self):
+        """The test fold's people are a member that never trained. Its analysts have labelled the attacks so far."""
+        site = load_site(cert.CERT / "site.toml")
+        events = pl.concat(batch.events for batch in Logs([cert.CERT / "varied"], site).batches())
+        person_of = {user: Identities(site).person(user) for user in events["user"].unique()}
+        events = events.filter(pl.col("time").dt.replace_time_zone(None) < JOINS_AT)
+        attacks, adopted = read_labels(cert.CERT / "answers", site).days, []
+        for model, test in zip(self.federated, self.tests, strict=True):
+            theirs = {user: person for user, person in person_of.items() if person in test.days["person"]}
+            known = attacks.filter(pl.col("day").cast(pl.Date) < JOINS_AT.date())
+            labels = [(user, day) for user, person in theirs.items() for day in known.filter(person=person)["day"]]
+            weights = {name: model.weights[name] for name in self.learner.start()}
+            own = events.filter(pl.col("user").is_in([*theirs]))
+            active, reason = member_service.receive(weights, own, site, self.starter, labels)
+            print(reason, file=sys.stderr)
+            adopted.append(active)
+        scoring = self.evaluate([model or self.starter.model for model in adopted])
+        return {"at a service": scoring | {"adopted": sum(model is not None for model in adopted)}}
 
-    def hundred(self):
-        def split_days(examples):
-            keys = examples.days.select(*KEY).unique().sort(*KEY)
-            keys = keys.with_columns(site=np.random.default_rng(self.seed).permutation(keys.height) % 100)
-            sites = examples.days.join(keys, on=[*KEY], maintain_order="left")["site"].to_numpy()
-            return [examples.where(sites == site) for site in range(100)]
+    def alone(self):
+        """The mean over a few of the ten sites, each with as many steps as it takes in all the rounds."""
 
-        return {"100 sites": self.evaluate([self.federate(split_days(examples)) for examples in self.trains])}
+        def trained(site):
+            terms = Terms(steps=self.rounds * self.steps)
+            weights = self.learner.train(self.learner.start(), site.examples, terms, self.seed)
+            return global_model(self.learner, weights, [site])
 
-    def unseen(self):
-        """Start from untrained weights, which have seen no scenario at all, simulated or not."""
-        learner, found = Learner(Network(self.starter.card.spec, SETTINGS, self.seed)), {}
-        for shares, test in zip(self.shares, self.tests, strict=True):
-            assert all(share.malicious.any() for share in shares), "a site would rehearse on the simulator"
-            together = self.federate(shares, learner, rounds=2 * self.rounds)
-            for scenario in sorted(self.labels.days["scenario"].unique()):
-                insiders = self.labels.days.filter(scenario=scenario)["person"].unique().to_list()
-                own = next(share for share in shares if not share.days["person"].is_in(insiders).any())
-                for name, model in (("alone", self.alone(learner, own)), ("federated", together)):
-                    days = _scored(model, test).filter(~pl.col("malicious") | pl.col("person").is_in(insiders))
-                    found.setdefault(f"scenario {scenario}, {name}", []).append(days)
-        return {name: _figures(pl.concat(days)) for name, days in found.items()}
+        each = [self.evaluate([trained(sites[number]) for sites in self.sites]) for number in range(SITES_ALONE)]
+        return {"alone": cert.mean(each)}
 
-    def poisoned(self, rules=("mean", "multi-krum")):
+    def members(self):
+        """What services give: no held-out people, or no labels. A site without labels keeps its attacks."""
+
+        def unlabelled(site):
+            days = _changed(site.days, malicious=False, reviewed=False)
+            return self.site(days, replace(site.histories, labels=NO_LABELS))
+
+        half = SITES // 2
+        ways = {
+            "a quarter held out": lambda sites: [
+                self.site(site.days.where(~HELD_OUT), site.histories) for site in sites
+            ],
+            "5 sites with labels": lambda sites: sites[:half],
+            "5 with labels and 5 without": lambda sites: [*sites[:half], *map(unlabelled, sites[half:])],
+        }
         return {
-            f"2 poisoned, {rule}": self.evaluate([self.federate(s, poisoned=2, rule=rule) for s in self.shares])
-            for rule in rules
+            name: self.evaluate([self.federate(way(sites), calibrated_on=sites) for sites in self.sites])
+            for name, way in ways.items()
         }
 
-    def rules(self):
-        return self.poisoned(("trimmed-mean", "median", "robust-rate"))
+    def hundred(self):
+        def split_days(fold):
+            keys = fold.learn.days.select(*KEY).unique().sort(*KEY)
+            keys = keys.with_columns(site=np.random.default_rng(self.seed).permutation(keys.height) % 100)
+            sites = fold.learn.days.join(keys, on=[*KEY], maintain_order="left")["site"].to_numpy()
+            return [self.site(fold.learn.where(sites == site), fold.histories) for site in range(100)]
+
+        return {"100 sites": self.evaluate([self.federate(split_days(fold)) for fold in self.folds])}
+
+    def poisoned(self):
+        return {
+            f"2 poisoned, {rule}": self.evaluate([self.federate(sites, poisoned=2, rule=rule) for sites in self.sites])
+            for rule in ("mean", "multi-krum", "trimmed-mean", "median", "robust-rate")
+        }
 
     def options(self):
-        both = Learner(Network.of(self.starter, SETTINGS), frozen=None)
-        variants = {"A averaged too": {"learner": both}, "dropout": {"dropout": 0.5}, "FedProx": {"proximal": 0.01}}
+        variants = {"dropout 0.5": {"dropout": 0.5}, "FedProx 0.01": {"proximal": 0.01}, "FedProx 1": {"proximal": 1}}
         return {
-            name: self.evaluate([self.federate(s, **given) for s in self.shares]) for name, given in variants.items()
+            name: self.evaluate([self.federate(sites, **given) for sites in self.sites])
+            for name, given in variants.items()
         }
 
     def traffic(self):
-        """Every message in both directions. The size of a ciphertext does not depend on training."""
-        encrypted = simulate(self.learner, self.shares[0], Terms(steps=1), self.seed)
-        encrypted.run(self.rounds)
-        sizes = {"clear": max(traffic for _, traffic in self.plain_runs), "ckks": encrypted.traffic}
-        return {f"traffic, {mode}": {"megabytes": size / 1e6} for mode, size in sizes.items()}
+        """Every message in both directions. The size of an encrypted update does not depend on training."""
+        found = {}
+        for encryption in (Terms().encryption, "ckks"):
+            simulation = simulate(self.learner, self.sites[0], Terms(encryption=encryption, steps=1), self.seed)
+            simulation.run(self.rounds)
+            found[f"traffic, {encryption}"] = {"megabytes": simulation.traffic / 1e6}
+        return found
 
     def privacy(self):
         return {
             f"epsilon {epsilon([noise] * self.rounds, 1e-5):.0f}": self.evaluate(
-                [self.federate(shares, noise=noise) for shares in self.shares]
+                [self.federate(sites, noise=noise) for sites in self.sites]
             )
             for noise in NOISES
         }
 
     def inversion(self):
-        return invert(self.learner, self.shares[0], NOISES, self.seed)
+        return invert(self.learner, self.sites[0], NOISES, self.seed)
 
     @cached_property
-    def plain_runs(self):
-        return [self.run(shares) for shares in self.shares]
-
-    @property
     def federated(self):
-        return [model for model, _ in self.plain_runs]
+        return [self.federate(sites) for sites in self.sites]
 
-    def federate(self, shares, learner=None, **given):
-        return self.run(shares, learner, **given)[0]
+    def site(self, days, histories):
+        return SimulatedSite(days, histories, self.starter, self.seed)
 
-    def run(self, shares, learner=None, rounds=None, poisoned=0, **terms):
-        """In the clear, which gives the same sums as encryption and takes less time."""
-        learner = learner or self.learner
-        tasks = [site_task(learner, share) for share in shares]
+    def federate(self, sites, poisoned=0, calibrated_on=None, **given):
+        """Under the default terms, but for those `given`. Poisoned updates are sent in the clear."""
+        tasks = [site.task(self.learner) for site in sites]
         tasks[:poisoned] = map(Poisoned, tasks[:poisoned])
-        simulation = Simulation(TASK, tasks, choose_terms(encryption="none", steps=self.steps, **terms), self.seed, 10)
-        weights = simulation.run(rounds or self.rounds)
-        return global_model(learner, weights, shares), simulation.traffic
-
-    def alone(self, learner, share):
-        """As many steps as the site takes in all the rounds."""
-        weights = site_task(learner, share).train(learner.start(), Terms(steps=self.rounds * self.steps), self.seed)
-        return global_model(learner, weights, [share])
+        terms = choose_terms(encryption="none" if poisoned else None, steps=self.steps, **given)
+        weights = Simulation(TASK, tasks, terms, self.seed, SAMPLE).run(self.rounds)
+        return global_model(self.learner, weights, calibrated_on or sites)
 
     def evaluate(self, models):
         return _figures(pl.concat(_scored(model, test) for model, test in zip(models, self.tests, strict=True)))
+
+
+def _changed(examples, *columns, **named):
+    return Examples(replace(examples.deviations, days=examples.days.with_columns(*columns, **named)))
 
 
 def _scored(model, test):

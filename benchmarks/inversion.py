@@ -10,25 +10,23 @@ import polars as pl
 from feditd.detector.training.loop import Recipe, fit
 from feditd.federation.aggregation.updates import prepare, unflatten
 from feditd.federation.protocol.terms import choose_terms
-from feditd.federation.simulation.train import site_task
 
 DAYS = 120
 ROWS = "embedding.behaviour.weight"
 
 
-def invert(learner, shares, noises, seed):
+def invert(learner, sites, noises, seed):
     """Return the F1 of the behaviours recovered, from one step on one day as in the paper and from a real update."""
     rng, start = np.random.default_rng(seed), learner.start()
-    whole = [share.where(~pl.col("partial")) for share in shares]
+    whole = [site.days.where(~pl.col("partial")) for site in sites]
     one_day, real = [], []
     for number in range(DAYS):
         share = whole[number % len(whole)]
         day = share.where(np.arange(len(share)) == rng.integers(len(share)))
         fit(network := learner.load(start), [day], Recipe(steps=1, batch=2), seed)
         one_day.append((day, {name: part for name, part in network.weights().items() if name in start}))
-    for share in shares:
-        task = site_task(learner, share)
-        real.append((task.gather(), task.train(start, choose_terms(), seed)))
+    for site in sites:
+        real.append((site.examples, learner.train(start, site.examples, choose_terms(), seed)))
     commonness = sum(np.bincount(_behaviours(share), minlength=len(start[ROWS])) for share in whole)
     found = {}
     for name, cases in (("one day", one_day), ("a site's round", real)):

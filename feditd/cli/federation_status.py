@@ -60,19 +60,13 @@ def _print_overview(overview: Overview) -> None:
     out.print(f"{overview.task}: {overview.name} at {overview.address} ({overview.mode}); last contact: {contact}")
     for remark in filter(None, (overview.fault, overview.notice)):
         out.print(_printable(remark))
-    rounds = [
-        (
-            entry.round,
-            _time(entry.at.timestamp()),
-            f"{entry.outcome} {entry.detail}".strip(),
-            entry.sites,
-            f"{entry.bytes_sent:,}",
-            entry.epsilon and f"{entry.epsilon:.2f}",
-            entry.adoption,
-        )
-        for entry in overview.rounds[:_ROUNDS_SHOWN]
-    ]
-    _table(["round", "at", "outcome", "sites", "bytes sent", "epsilon", "model"], rounds)
+    for entry in overview.rounds[:_ROUNDS_SHOWN]:
+        spent = f", epsilon {entry.epsilon:.2f}" if entry.epsilon else ""
+        when = _time(entry.at.timestamp())
+        out.print(f"\nRound {entry.round}, {when}: {entry.outcome}; {entry.bytes_sent:,} bytes sent{spent}")
+        adoption = entry.model and f"Global model {entry.model}: {entry.adoption}. {entry.adoption_reason}"
+        for line in filter(None, (entry.summary, adoption, entry.gain.summary if entry.gain else None)):
+            out.print(f"  {_printable(line)}")
 
 
 def _table(columns: Sequence[str], rows: Sequence[Iterable[object]]) -> None:

@@ -42,33 +42,29 @@ def train_model(
     from feditd.config import load_site
     from feditd.detector.model.backbones import full_name
     from feditd.detector.model.spec import Spec
-    from feditd.detector.training.examples import Examples
     from feditd.detector.training.label_files import read_labels
     from feditd.detector.training.loop import Recipe
     from feditd.detector.training.mixing import Histories
     from feditd.detector.training.train import Training, gather, train
+    from feditd.federation.simulation.train import split_people, train_federated
 
     if augment and (sites > 1 or encoding != "events"):
         raise InputError("--augment needs --encoding events, and does not go with --sites")
     site = load_site(site_file)
     known = read_labels(labels, site)
     out.mkdir(parents=True, exist_ok=True)
+    spec = Spec(backbone=full_name(backbone), encoding=encoding, tuning=tuning)
+    plan = Training(spec, Recipe(steps=steps) if steps else Recipe(), seed, augment)
     with open_corpus(logs, site, format, rejects) as (corpus, _):
         examples = gather(corpus, known, read_people(users, site, corpus), seed)
-        histories = Histories.of(corpus, known, examples)
-
-    def with_copies(days: Examples) -> Examples:
-        return histories.overlay(days, seed) if encoding == "behaviours" else days
-
-    spec = Spec(backbone=full_name(backbone), encoding=encoding, tuning=tuning)
+        shares = split_people(examples, sites, seed) if sites > 1 else [examples]
+        histories = [Histories.of(corpus, known, share) for share in shares]
     with terminal.progress("Training") as update:
-        plan = Training(spec, Recipe(steps=steps) if steps else Recipe(), seed, augment)
-        if sites == 1:
-            model = train(with_copies(examples), plan, site.model, update)
+        if sites > 1:
+            model = train_federated(shares, histories, plan, site.model, steps, update)
         else:
-            from feditd.federation.simulation.train import split_people, train_federated
-
-            shares = [with_copies(share) for share in split_people(examples, sites, seed)]
-            model = train_federated(shares, plan, site.model, steps, update)
+            model = train(
+                histories[0].overlay(examples, seed) if encoding == "behaviours" else examples, plan, site.model, update
+            )
     model.save(out)
     terminal.out.print(f"Trained model {model.version} on {model.card.trained_on}; it is in {out}.")

@@ -11,6 +11,7 @@ from feditd.errors import InputError
 from feditd.federation.protocol.terms import Terms
 from feditd.federation.simulation.rounds import Simulation, agree
 from feditd.federation.site.membership import Offered
+from feditd.federation.site.rounds import Adoption
 from feditd.flows.gate import FlowModels
 from feditd.flows.model.examples import FlowExamples, gather
 from feditd.flows.model.features import FEATURE_SETS, SCALING_VERSION
@@ -69,9 +70,13 @@ class FlowParticipant:
         """Hand a round's global model to the gate."""
         card = FlowCard(features=self._held_out.features, trained_on=f"the federation's sites, up to round {number}")
         model = FlowModel(card, weights)
-        return Offered(model.version, "adopted" if self._models.offer(model, self._held_out) else "refused")
+        passed, (recall, false_flags) = self._models.offer(model, self._held_out), self._held_out.evaluate(model)
+        found = f"On {len(self._held_out):,} held-out flows it catches {recall:.1%}, at {false_flags:.2%} false flags"
+        if passed:
+            return Offered(model.version, "adopted", f"{found}, and passed the gate.")
+        return Offered(model.version, "refused", f"{found}, and failed the gate.")
 
-    def adoptions(self, models: list[str]) -> dict[str, str]:
+    def adoptions(self, models: list[str]) -> dict[str, Adoption]:
         """The gate decides when a model is offered, so nothing changes later."""
         return {}
 

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from feditd.alerts.findings.labels import labels
 from feditd.alerts.findings.scores import scores
 from feditd.config.learning import LearningSettings
+from feditd.learning.adoption import is_unjudged, newest_global
 from feditd.learning.model_store import ModelRecord
 from feditd.learning.registry import Registry
 from feditd.storage import audit
@@ -20,6 +21,7 @@ from feditd.stream.baselines.peers import HORIZON_DAYS
 TRAINER_LEASE = "trainer"  # held while a job runs
 _FEWEST_DAYS, _FEWEST_DATES = 1500, 56  # to learn without labels, and for the gate to judge the result
 _RELEARN_DAYS = 28
+_RECENT_DATES, _MOST_COUNTED = 182, 20_000
 _LAST_TRAINING, _REQUESTED = "last training", "training requested"
 
 
@@ -32,6 +34,7 @@ class TrainingRecord(msgspec.Struct, frozen=True):
     global_model: str | None = None
     outcome: str = ""
     day: int = 0  # the site's latest date
+    days: int = 0  # what `count_recent_days` gave
 
 
 @dataclass(frozen=True)
@@ -91,23 +94,33 @@ def _training_due(registry: Registry, rules: LearningSettings, entries: list[Mod
         changed_labels = connection.scalar(sa.select(sa.func.count()).where(decided | undone)) or 0
         newest = connection.scalar(sa.select(sa.func.max(labels.c.id))) or 0
         grown = today - last.day >= _RELEARN_DAYS and _has_history(connection, today)
+        shared = newest_global(entries)
+        unjudged = shared is not None and is_unjudged(shared, entries)
+        days = count_recent_days(connection, today) if unjudged else 0
     now = registry.clock()
-    newest_global = next((entry.version for entry in entries if entry.layer == "global"), None)
-    untried = newest_global if newest_global != last.global_model and (rules.train or request != last.request) else None
     pause_over = now - last.at >= rules.pause_hours * 3600
-    if not (
-        request != last.request
-        or untried
-        or (rules.train and pause_over and (grown or changed_labels >= rules.new_labels))
+    arrived = shared is not None and shared.version != last.global_model
+    # A global model that came before the site had enough days for the gate is tried again as they come in.
+    more_days = days > last.days and (pause_over or days >= 2 * last.days)
+    if request == last.request and not (
+        rules.train and (arrived or more_days or (pause_over and (grown or changed_labels >= rules.new_labels)))
     ):
         return None
+    untried = shared.version if shared and (arrived or unjudged) else None
     # Every training starts afresh from a model that the trainer did not make. So mistakes do not build up, a label
     # that was undone leaves no trace, and the held-out people have never been trained on.
     leading = next(entry for entry in entries if entry.state in ("shadow", "active"))
-    training = TrainingRecord(now, newest, request, untried or last.global_model, day=today)
+    training = TrainingRecord(now, newest, request, untried or last.global_model, day=today, days=days)
     start = untried or leading.base or leading.version
     starters = [entry.version for entry in entries if entry.layer == "starter"]
     return Job("train", starters[0] if start in starters else start, training)
+
+
+def count_recent_days(connection: sa.Connection, today: int) -> int:
+    """Count, up to a limit, the days whose people had a baseline, in the last half year of scores up to `today`."""
+    latest = connection.scalar(sa.select(sa.func.max(scores.c.day)).where(scores.c.day <= today)) or 0
+    recent = sa.select(scores.c.day).where(scores.c.day.between(latest - _RECENT_DATES + 1, latest), ~scores.c.learning)
+    return connection.scalar(sa.select(sa.func.count()).select_from(recent.limit(_MOST_COUNTED).subquery())) or 0
 
 
 def _has_history(connection: sa.Connection, today: int) -> bool:

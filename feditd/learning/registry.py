@@ -16,6 +16,7 @@ from feditd.learning.model_store import (
     Change,
     ModelRecord,
     Shadow,
+    State,
     add_model,
     load_model,
     model_changes,
@@ -117,6 +118,12 @@ class Registry:
     def refuse(self, version: str, note: str) -> None:
         with self._changing() as (connection, _):
             _update_candidate(connection, version, state="refused", note=note)
+
+    def note_stored(self, version: str, note: str, state: State = "stored") -> None:
+        """Say why no candidate could be made from a stored model. One that is `refused` is not tried again."""
+        with self._changing() as (connection, _):
+            stored = sa.update(models).filter_by(version=version, state="stored")
+            connection.execute(stored.values(note=note or None, state=state))
 
     def promote(self, version: str, actor: str, expected: str | None = None) -> None:
         """Raises `InputError` unless the model is undamaged and the gate passed it over the active one."""

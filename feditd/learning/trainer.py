@@ -12,12 +12,15 @@ from feditd.detector.evaluation.gate import GateResult, judge
 from feditd.detector.model.model import Model
 from feditd.detector.scoring.scorer import Scorer
 from feditd.detector.training.examples import HELD_OUT, Examples
-from feditd.detector.training.personalise import RECIPE, Personalised, personalise
+from feditd.detector.training.personalise import RECIPE, Personalised, TooFewDaysError, personalise
 from feditd.detector.training.thresholds import peaks
 from feditd.errors import InputError
+from feditd.federation.site.rounds import record_gain
+from feditd.learning.adoption import checks_not_run
 from feditd.learning.examples import gather_site
+from feditd.learning.gain import measure_gain
 from feditd.learning.jobs import Job, TrainingRecord, next_job, record_training
-from feditd.learning.model_store import ModelRecord, Shadow
+from feditd.learning.model_store import ModelRecord, Shadow, State
 from feditd.learning.registry import Registry
 from feditd.stream.baselines.site_activity import TeamsOf, no_teams
 from feditd.stream.state.shard import Shard, latest_date
@@ -97,19 +100,34 @@ class Trainer:
         return Scorer(self._registry.load(self._registry.active_version() or ""), self._site.model)
 
     def _train(self, start: str, current: Scorer, training: TrainingRecord) -> None:
-        registry, today = self._registry, self.today()
         try:
-            result = learn(registry.load(start), current, self.gather(), self._site.model)
-            fresh = registry.submit(result.model, f"{ACTOR}, from {start}", base=start)
+            outcome = self._make_candidate(start, current)
         except InputError as error:
             outcome = f"no model was made: {error}"
-        else:
-            outcome = f"made model {result.model.version}" + ("" if fresh else " again")
-            if fresh:
-                self._record(Scorer(result.model, self._site.model), current, result.verdict, Shadow(after=today))
+            if start == training.global_model:
+                state: State = "stored" if isinstance(error, TooFewDaysError) else "refused"
+                self._registry.note_stored(start, str(error), state)
         log.info("training from model %s: %s", start, outcome)
-        with registry.database.write() as connection:
+        with self._registry.database.write() as connection:
             record_training(connection, training, outcome)
+
+    def _make_candidate(self, start: str, current: Scorer) -> str:
+        """Return the outcome in words. Raises `InputError` if no candidate can be made."""
+        registry, settings, today = self._registry, self._site.model, self.today()
+        model, site = registry.load(start), self.gather()
+        result = learn(model, current, site, settings)
+        if model.card.layer == "global":
+            if lacking := checks_not_run(result.verdict.model_dump()):
+                raise TooFewDaysError("; ".join(lacking))
+            registry.note_stored(start, "")
+            received, starter = Scorer(model, settings), Scorer(Model.load(), settings)
+            if gain := measure_gain(received, current, starter, site.where(HELD_OUT)):
+                with registry.database.write() as connection:
+                    record_gain(connection, start, gain)
+        if not registry.submit(result.model, f"{ACTOR}, from {start}", base=start):
+            return f"made model {result.model.version} again"
+        self._record(Scorer(result.model, settings), current, result.verdict, Shadow(after=today))
+        return f"made model {result.model.version}"
 
     def _shadow(self, entry: ModelRecord, candidate: Scorer, current: Scorer) -> None:
         """Score the whole dates since the candidate passed. After the last of them, the gate decides once more."""

@@ -27,6 +27,7 @@ from feditd.service.roles.federation.tasks import choose_task
 from feditd.storage.audit import audit
 from feditd.storage.database import settings
 from tests.federation.sites import labelled_site
+from tests.logs import office_weeks
 
 
 class Federation:
@@ -95,11 +96,26 @@ def test_a_site_sees_what_left_it_and_what_became_of_the_model(federate, request
         1,
         True,
     )
+    reason = f"Model {personal.version}, made from it, scores this site's days."
     records = [(row.action, json.loads(row.detail)) for row in site.rows(audit) if row.subject == "round 3"]
     assert sum(detail.get("bytes_sent", 0) for _, detail in records) == third.bytes_sent
-    assert records[-1] == ("round.adoption", {"model": third.model, "adoption": "adopted"})
+    assert records[-1] == ("round.adoption", {"model": third.model, "adoption": "adopted", "reason": reason})
     receiver = federation.overview("unlabelled").rounds[0]
     assert (receiver.model, receiver.weight) == (third.model, None)
+    assert (third.summary, receiver.summary) == (
+        "A model was agreed from 2 sites' updates. This site sent one.",
+        "A model was agreed from 2 sites' updates. This site only received it.",
+    )
+
+
+def test_a_site_without_labels_takes_part_once_it_has_history(federate):
+    federation = federate(encryption="none")
+    assert federation.hold_round().contributors == ["a", "b"]
+
+    federation.sites["unlabelled"].send([one for n in range(8) for one in office_weeks(f"staff{n}", weeks=6)])
+    federation.sites["unlabelled"].settle()
+
+    assert federation.hold_round().contributors == ["a", "b", "unlabelled"]
 
 
 def test_the_group_key_is_sealed_at_rest_and_spent_privacy_outlasts_restarting_and_rejoining(federate):

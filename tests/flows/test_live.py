@@ -146,7 +146,7 @@ def test_a_site_that_saw_no_attack_detects_them_with_the_federations_model(open_
     weights = Simulation("flows", [part.task for part in parts], Terms(encryption="none", clip=CLIP)).run(4)
 
     parts[0].offer({name: part * 1.0001 for name, part in weights.items()}, 3)
-    version, adoption = parts[0].offer(weights, 4)
+    version, adoption, _ = parts[0].offer(weights, 4)
     receipt = post(sites[0], zeek(browsing(9, 3) + flood(7, 3))).json()
     assert (adoption, receipt["model"], receipt["flagged"]) == ("adopted", version, 7)
     assert [row.version for row in sites[0].rows(flow_models)] == [version]

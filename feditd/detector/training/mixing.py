@@ -38,9 +38,7 @@ class Histories:
     @staticmethod
     def of(corpus: Corpus, labels: Labels, examples: Examples) -> "Histories":
         """Read only people who are in `examples`."""
-        people = examples.days.group_by("person").agg(pl.col("malicious").any()).sort("person")
-        insiders, others = (people.filter(malicious=kind)["person"] for kind in (True, False))
-        kept = person_frame({*insiders[:_MOST_COPIES], *others[:_MOST_OTHER_DONORS]})
+        kept = people_to_keep(examples.days)
         return Histories(Days.concat([share.days.only(kept) for share in corpus]), corpus.peers, labels)
 
     def overlay(self, examples: Examples, seed: int) -> Examples:
@@ -68,6 +66,13 @@ class Histories:
         names = plan.select("copy", "person", "donor").unique()
         days = found.days.rename({"person": "copy"}).join(names, on="copy", maintain_order="left").drop("copy")
         return Examples(Deviations(days, found.deviations.behaviours, found.deviations.cells))
+
+
+def people_to_keep(days: pl.DataFrame) -> pl.DataFrame:
+    """Choose whose histories are needed, given the `person` of some days and whether each is `malicious`."""
+    people = days.group_by("person").agg(pl.col("malicious").any()).sort("person")
+    insiders, others = (people.filter(malicious=kind)["person"] for kind in (True, False))
+    return person_frame({*insiders[:_MOST_COPIES], *others[:_MOST_OTHER_DONORS]})
 
 
 def _dates(keys: pl.DataFrame) -> dict[int, np.ndarray]:

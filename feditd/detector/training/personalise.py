@@ -33,6 +33,10 @@ _SHARES_OF_FLAGS = (0.5, 0.75, 0.9, 1, 1.15)
 _FEWEST_TO_OVERRULE = 10  # held-out malicious days
 
 
+class TooFewDaysError(InputError):
+    """More history would mend it."""
+
+
 @dataclass(frozen=True)
 class Personalised:
     model: Model  # the best candidate, whether or not it passed
@@ -63,7 +67,7 @@ def personalise(
     malicious and the planted days among them.
     """
     if (whole_days := site.days.filter(~pl.col("partial")).height) < FEWEST_DAYS:
-        raise InputError(f"personalising needs at least {FEWEST_DAYS} days of the site's people")
+        raise TooFewDaysError(f"personalising needs at least {FEWEST_DAYS} days of the site's people")
     recipe = replace(recipe, steps=min(recipe.steps, whole_days // 2))
     # A global model was trained on other sites' labels, whose benefit neither the simulator nor unlabelled days show.
     # So its unchanged weights are a candidate too, and win unless the site's own labels favour another.

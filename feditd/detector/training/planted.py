@@ -33,13 +33,15 @@ def planted_examples(
     return Examples(Deviations(labelled, found.behaviours, found.cells)).where(pl.col("clear").fill_null(True))
 
 
-def with_planted(examples: Examples, days: Days, peers: Peers, site_days: int, seed: int) -> Examples:
+def with_planted(
+    examples: Examples, days: Days, peers: Peers, site_days: int, seed: int, planted_in: int = _DAYS_PLANTED_IN
+) -> Examples:
     """Add `planted` to some of a site's examples, given their people's `days` and the whole site's number."""
     rng, starts = np.random.default_rng(seed), examples.days.filter(~pl.col("partial"), ~pl.col("malicious"))
     known_attacks = examples.days.filter("malicious")
     days = days.only(days.keys().join(known_attacks, on=[*KEY], how="anti"))
     parts = []
-    for turn in range(min(max(_DAYS_PLANTED_IN // max(site_days, 1), 1), _MOST_ROUNDS)):
+    for turn in range(min(max(planted_in // max(site_days, 1), 1), _MOST_ROUNDS)):
         part = planted_examples(days, peers, rng, starts, _OTHER_DAYS_SHARE).deviations
         renumbered = part.days.with_columns(pl.col("case") * _MOST_ROUNDS + turn)
         parts.append(Examples(Deviations(renumbered, part.behaviours, part.cells)))

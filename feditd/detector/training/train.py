@@ -22,7 +22,7 @@ from feditd.stream.days.corpus import Corpus
 from feditd.stream.state.records import person_frame
 
 _FOLDS = 3
-_CUTS = 3
+CUTS = 3
 _SHARES = (0.85, 0.15)  # the site's days, and simulated ones that keep other attacks from being forgotten
 MOST_BENIGN_DAYS = 150_000
 
@@ -49,7 +49,7 @@ def gather(
         drawn = keys.filter(rng.random(keys.height) * keys.height < MOST_BENIGN_DAYS / len(corpus))
         wanted = days.only(pl.concat([drawn, known.select(keys.columns)]))
         part = Examples.of(
-            wanted, Baselines.of(days), corpus.peers, known, complete=labels.complete, cuts=_CUTS, seed=seed
+            wanted, Baselines.of(days), corpus.peers, known, complete=labels.complete, cuts=CUTS, seed=seed
         )
         parts.append(with_planted(part, days, corpus.peers, keys.height * len(corpus), seed) if planting else part)
     return Examples.concat(parts)

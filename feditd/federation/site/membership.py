@@ -10,7 +10,7 @@ from feditd.errors import InputError, StaleOwnerError
 from feditd.federation.crypto.site_keys import SiteKey
 from feditd.federation.protocol.invitations import Invitation
 from feditd.federation.site.client import ClientState, RoundRecord
-from feditd.federation.site.rounds import memberships, rounds
+from feditd.federation.site.rounds import Adoption, memberships, rounds
 from feditd.storage import audit
 from feditd.storage.database import Database, settings, upsert
 from feditd.storage.keys import Keys
@@ -24,6 +24,7 @@ class Offered(NamedTuple):
 
     model: str
     adoption: str
+    adoption_reason: str = ""
 
 
 def own_key(keys: Keys) -> SiteKey:
@@ -92,25 +93,25 @@ class Membership:
                 .values(fault=fault, **{} if fault else {"contact_at": self._clock()})
             )
 
-    def open_adoptions(self) -> dict[str, str]:
+    def open_adoptions(self) -> dict[str, Adoption]:
         """The global models whose adoption may still change, and where it stands.
 
         Skipped ones are included, since the trainer may still have been working on one when a newer model arrived.
         """
         with self._database.read() as connection:
-            open_rounds = rounds.c.adoption.in_(["pending", "adopted", "skipped"])
-            query = sa.select(rounds.c.model, rounds.c.adoption).filter_by(task=self._task).where(open_rounds)
-            return {
-                row.model: row.adoption
-                for row in connection.execute(query.order_by(rounds.c.at.desc()).limit(_ROUNDS_FOLLOWED))
-            }
+            open_rounds = rounds.c.adoption.in_(["pending", "needs history", "adopted", "skipped"])
+            query = sa.select(*rounds.c["model", "adoption", "adoption_reason"]).filter_by(task=self._task)
+            rows = connection.execute(query.where(open_rounds).order_by(rounds.c.at.desc()).limit(_ROUNDS_FOLLOWED))
+            return {row.model: Adoption(row.adoption, row.adoption_reason) for row in rows}
 
-    def record_adoptions(self, adoptions: Mapping[str, str]) -> None:
-        for model, adoption in adoptions.items():
+    def record_adoptions(self, adoptions: Mapping[str, Adoption]) -> None:
+        for model, (state, reason) in adoptions.items():
             with self._database.write() as connection:
-                change = sa.update(rounds).where(rounds.c.model == model, rounds.c.adoption != adoption)
-                for number in connection.scalars(change.values(adoption=adoption).returning(rounds.c.round)).all():
-                    facts = {"model": model, "adoption": adoption}
+                its = sa.update(rounds).filter_by(model=model)
+                connection.execute(its.values(adoption_reason=reason))
+                change = its.where(rounds.c.adoption != state).values(adoption=state)
+                for number in connection.scalars(change.returning(rounds.c.round)).all():
+                    facts = {"model": model, "adoption": state, "reason": reason}
                     audit.record(connection, self._clock(), _ACTOR, "round.adoption", f"round {number}", **facts)
 
     def _store(self, connection: sa.Connection, state: ClientState) -> bytes:

@@ -1,5 +1,6 @@
 """The task of scoring people's days."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -9,12 +10,14 @@ from feditd.detector.model.model import Weights
 from feditd.detector.model.network import Network
 from feditd.detector.training.examples import Examples
 from feditd.detector.training.loop import Penalty, Recipe, fit
-from feditd.detector.training.simulated import replay_set
+from feditd.detector.training.simulated import NO_JOB_SEARCH, replay_set
 from feditd.federation.protocol.messages import ProtocolError
 from feditd.federation.protocol.terms import Terms
 
 TASK = "days"
 RECIPE = Recipe(batch=64, noise=0.14)
+# Of the site's days, of those with misuse planted, and of simulated ones. The gate tests a model on all three kinds.
+SHARES = (0.7, 0.15, 0.15)
 
 
 class Learner:
@@ -47,24 +50,32 @@ class Learner:
     def train(self, weights: Weights, examples: Examples, terms: Terms, seed: int) -> Weights:
         parts = self.load(weights).trainable()
         fixed = [part for name, part in parts.items() if name not in weights]
-        # A site that has seen no attack would otherwise train the model to flag nothing.
-        sets = [examples] if examples.malicious.any() else [examples, replay_set()]
+        sets, shares = zip(*self._mix(examples), strict=True)
         try:
             for part in fixed:
                 part.requires_grad_(False)
             penalty = _proximal(self.network, terms.proximal) if terms.proximal else None
-            fit(self.network, sets, replace(self._recipe, steps=terms.steps), seed, penalty)
+            fit(self.network, sets, replace(self._recipe, steps=terms.steps), seed, penalty, shares=shares)
             return self.network.weights()
         finally:
             for part in fixed:
                 part.requires_grad_(True)
 
+    def _mix(self, examples: Examples) -> list[tuple[Examples, float]]:
+        """Return the sets to draw from, each with its share."""
+        if (
+            self.network.spec.encoding != "behaviours"
+        ):  # a sequence of events shows no objects, which misuse is planted in
+            return [(examples, 1)] if examples.malicious.any() else [(examples, 1), (replay_set(), 1)]
+        sets = examples, examples.planted, _simulated()
+        return [(days, share) for days, share in zip(sets, SHARES, strict=True) if days]
+
 
 @dataclass(frozen=True)
 class DayTask:
     learner: Learner
-    count_labels: Callable[[], int]
-    gather: Callable[[], Examples]
+    count_examples: Callable[[], int]
+    gather: Callable[[int], Examples]  # what `round_examples` makes, given a seed
 
     @property
     def identity(self) -> dict[str, str]:
@@ -74,12 +85,17 @@ class DayTask:
         return self.learner.start()
 
     def examples(self) -> int:
-        return self.count_labels()
+        return self.count_examples()
 
     def train(self, weights: Weights, terms: Terms, seed: int) -> Weights:
-        if not len(examples := self.gather()):
-            raise ProtocolError("its labelled days are no longer kept")
+        if not len(examples := self.gather(seed)):
+            raise ProtocolError("its days are no longer kept")
         return self.learner.train(weights, examples, terms, seed)
+
+
+@functools.cache
+def _simulated() -> Examples:
+    return replay_set().where(NO_JOB_SEARCH)
 
 
 def _proximal(network: Network, mu: float) -> Penalty:

@@ -7,31 +7,26 @@ import polars as pl
 
 from feditd.alerts.findings.labels import current_labels
 from feditd.config import Site
+from feditd.dates import day_at
 from feditd.detector.model.model import Model, Weights
 from feditd.detector.model.network import Network
 from feditd.detector.scoring.scorer import Scorer
 from feditd.detector.training.examples import HELD_OUT, Examples
-from feditd.detector.training.personalise import training_examples
 from feditd.errors import InputError
 from feditd.federation.protocol.terms import Terms
 from feditd.federation.site.client import Outline, Task, describe_outline
+from feditd.federation.site.examples import count_examples, round_examples
 from feditd.federation.site.membership import Membership, Offered
+from feditd.federation.site.rounds import Adoption
 from feditd.federation.site.task import TASK, DayTask, Learner
 from feditd.flows.model.features import FEATURE_SETS
 from feditd.flows.task import CLIP, FlowParticipant, FlowTask
-from feditd.learning.examples import gather_site
+from feditd.learning.adoption import adoption_of
+from feditd.learning.examples import gather_for_round
+from feditd.learning.jobs import count_recent_days
 from feditd.service.runtime import Runtime
+from feditd.service.web.auth.credentials import hidden_from_anyone
 from feditd.stream.identity.teams import Teams
-
-# A candidate's state, and the adoption of the global model that it was trained from. The first match wins.
-_ADOPTIONS = {
-    "active": "adopted",
-    "retired": "adopted",
-    "shadow": "pending",
-    "waiting": "pending",
-    "rolled back": "rolled back",
-    "refused": "refused",
-}
 
 
 class Part(Protocol):
@@ -43,7 +38,7 @@ class Part(Protocol):
     def offer(self, weights: Weights, number: int) -> Offered:
         """Hand a round's global model to the site's gate. Doing so twice does no harm."""
 
-    def adoptions(self, models: list[str]) -> dict[str, str]:
+    def adoptions(self, models: list[str]) -> dict[str, Adoption]:
         """What has become of global models since they were offered."""
 
 
@@ -72,35 +67,32 @@ class _Days:
         return next(iter(self._tasks.values()))
 
     def _task_from(self, starter: Model) -> DayTask:
-        return DayTask(Learner(Network.of(starter, self._runtime.site.model)), self._count_labels, self._gather)
+        return DayTask(Learner(Network.of(starter, self._runtime.site.model)), self._count_examples, self._gather)
 
     def offer(self, weights: Weights, number: int) -> Offered:
         """The trainer personalises the latest global model and sets its threshold before anything is scored with it."""
         network, origin = self.task.learner.load(weights), f"round {number}"
         model = network.model("global", Model.load().card.threshold, f"the federation's sites, up to {origin}")
         self._runtime.registry.store(model, origin)
-        return Offered(model.version, "pending")
+        return Offered(model.version, *self.adoptions([model.version])[model.version])
 
-    def adoptions(self, models: list[str]) -> dict[str, str]:
+    def adoptions(self, models: list[str]) -> dict[str, Adoption]:
         entries = self._runtime.registry.entries()
-        latest = next((entry.version for entry in entries if entry.layer == "global"), None)
-        found = {}
-        for model in models:
-            states = {entry.state for entry in entries if entry.base == model}
-            untried = "pending" if model == latest else "skipped"
-            found[model] = next((adoption for state, adoption in _ADOPTIONS.items() if state in states), untried)
-        return found
+        return {model: adoption_of(model, entries, self._runtime.site.learning) for model in models}
 
-    def _count_labels(self) -> int:
-        with self._runtime.database.read() as connection:
-            return current_labels(connection).filter(pl.col("verdict") != "unsure", ~HELD_OUT).height
+    def _count_examples(self) -> int:
+        runtime = self._runtime
+        with runtime.database.read() as connection:
+            labels = current_labels(connection).filter(pl.col("verdict") != "unsure", ~HELD_OUT).height
+            return count_examples(labels, count_recent_days(connection, day_at(runtime.clock())))
 
-    def _gather(self) -> Examples:
+    def _gather(self, seed: int) -> Examples:
         """The held-out people are excluded, so that the gate never tests a model on its own training data."""
         runtime, registry = self._runtime, self._runtime.registry
         current = registry.load(version) if (version := registry.active_version()) else Model.load()
-        site = gather_site(runtime.shards, runtime.clock(), teams=Teams(runtime.identities))
-        return training_examples(Scorer(current, runtime.site.model), site.where(~HELD_OUT))
+        wanted = ~HELD_OUT & ~pl.col("person").is_in(list(hidden_from_anyone(runtime)))
+        days, histories = gather_for_round(runtime.shards, runtime.clock(), wanted, seed, Teams(runtime.identities))
+        return round_examples(days, histories, Scorer(current, runtime.site.model), seed) if len(days) else days
 
 
 def _flows(runtime: Runtime) -> Part:
