@@ -29,7 +29,9 @@ def init(
     address: Annotated[str, typer.Argument(help="The host:port that sites will connect to.", show_default=False)],
     folder: Folder = DEFAULT_FOLDER,
     task: Task = "days",
-    encryption: Annotated[str | None, typer.Option(help="ckks (the default), paillier or none.")] = None,
+    encryption: Annotated[
+        str | None, typer.Option(help="secagg (secure aggregation, the default), ckks, paillier or none.")
+    ] = None,
     rule: Annotated[
         str | None, typer.Option(help="trimmed-mean, median, multi-krum or robust-rate: robust, and not encrypted.")
     ] = None,
@@ -107,8 +109,8 @@ def coordinator(
     metrics: Annotated[str | None, typer.Option(help="A host:port on which to serve /metrics.")] = None,
 ) -> None:
     """Run the coordinator."""
-    from feditd.federation.coordinator.coordinator import Schedule
     from feditd.federation.coordinator.serve import coordinate
+    from feditd.federation.coordinator.state import Schedule
     from feditd.federation.coordinator.store import CoordinatorStore
 
     store = CoordinatorStore(folder)

@@ -8,7 +8,8 @@ from feditd.config import Site, load_site
 from feditd.config.runtime import ModelSettings
 from feditd.detector.model.model import Model
 from feditd.detector.scoring.scorer import Scorer
-from feditd.federation.coordinator.coordinator import Coordinator, CoordinatorState, Schedule
+from feditd.federation.coordinator.coordinator import Coordinator
+from feditd.federation.coordinator.state import CoordinatorState, Schedule
 from feditd.federation.coordinator.store import CoordinatorStore
 from feditd.federation.protocol.links import Member
 from feditd.federation.protocol.terms import choose_terms

@@ -17,7 +17,7 @@ import sqlalchemy as sa
 import yaml
 
 from feditd.alerts.incidents.incidents import close, incidents
-from feditd.federation.coordinator.coordinator import CoordinatorState, Outcome
+from feditd.federation.coordinator.state import CoordinatorState, Outcome
 from feditd.federation.coordinator.store import CoordinatorStore
 from feditd.federation.protocol.terms import Terms
 from feditd.federation.site.client import create_charter

@@ -14,7 +14,8 @@ from feditd.alerts.findings.findings import findings
 from feditd.alerts.incidents.incidents import closings, incidents
 from feditd.config import load_site
 from feditd.detector.model.model import Model
-from feditd.federation.coordinator.coordinator import Coordinator, Schedule
+from feditd.federation.coordinator.coordinator import Coordinator
+from feditd.federation.coordinator.state import Schedule
 from feditd.federation.coordinator.store import CoordinatorStore
 from feditd.federation.simulation.rounds import LocalLink
 from feditd.service.admin.backups import restore

@@ -30,8 +30,8 @@ def test_a_few_commands_make_a_federation_and_join_it(run, tmp_path):
     run("init", ADDRESS)
     run("invite", "bank-a", run("key"))
 
-    assert "encryption ckks" in run("join", "bank-a.invitation.json")
-    assert "bank-a at 127.0.0.1:8471 (ckks); last contact: never" in run("status")
+    assert "encryption secagg" in run("join", "bank-a.invitation.json")
+    assert "bank-a at 127.0.0.1:8471 (secagg); last contact: never" in run("status")
     assert json.loads(run("status", "--folder", "feditd-federation", "--json"))["members"][0]["name"] == "bank-a"
     assert (tmp_path / "feditd-federation" / "authority").stat().st_mode & 0o077 == 0
     assert "PRIVATE" not in (tmp_path / "bank-a.invitation.json").read_text()

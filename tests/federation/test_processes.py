@@ -86,7 +86,7 @@ def test_rounds_go_on_through_the_death_of_a_site_and_of_the_coordinator(tmp_pat
     def status(name):
         return json.loads(run("status", "--data", f"{name}/data", "--json"))["days"]
 
-    run("init", f"127.0.0.1:{free_port()}", "--cohort", 2, "--steps", 2, "--cap", 10)
+    run("init", f"127.0.0.1:{free_port()}", "--encryption", "ckks", "--cohort", 2, "--steps", 2, "--cap", 10)
     store, names = CoordinatorStore(tmp_path / "feditd-federation"), ["a", "b", "c"]
     keys = {name: run("key", "--data", f"{name}/data") for name in [*names, "relay"]}
     run("invite", "relay", keys["relay"], "--relay", f"127.0.0.1:{free_port()}")

@@ -2,10 +2,16 @@
 
 from dataclasses import dataclass, field
 
+import msgspec
 import numpy as np
 
+from feditd.config.federation import FederationSettings
+from feditd.federation.crypto.site_keys import SiteKey
+from feditd.federation.protocol import messages
+from feditd.federation.protocol.links import Member
 from feditd.federation.protocol.terms import Terms
 from feditd.federation.simulation.rounds import Simulation
+from feditd.federation.site.client import Client, ClientState
 
 SIZE = 300
 
@@ -36,6 +42,30 @@ def toy(seed, size=SIZE, **fields):
 def federation(sites=4, **terms):
     sites = [toy(seed) for seed in range(sites)] if isinstance(sites, int) else sites
     return Simulation("toy", sites, Terms(**terms))
+
+
+def membership(simulation, name, task, memory=None, log=None, upgrades=None, **settings):
+    """Start a site, or start it again."""
+    key = simulation.keys.setdefault(name, SiteKey(name.encode()))
+    simulation.members.setdefault(name, Member(key.public))
+    settings = FederationSettings(**{"peers": {n: k.public for n, k in simulation.keys.items()}} | settings)
+    remember = (lambda memory, entry: log.append(entry)) if log is not None else lambda *_: None
+    stored = msgspec.msgpack.decode(messages.encode(memory or ClientState()), type=ClientState)
+    site = Client(name, key, simulation.charter, task, settings, stored, remember, 0, upgrades)
+    simulation.link.nodes[name] = site.answer
+    return site
+
+
+def ask(site, request):
+    return site.answer(messages.Call(request, [], 1))[0]
+
+
+def overhear(simulation):
+    """Return a list to which every request and reply is added."""
+    seen = []
+    for name in simulation.link.nodes:
+        tamper(simulation, name, request=lambda r: seen.append(r) or r, reply=lambda r: seen.append(r) or r)
+    return seen
 
 
 def tamper(simulation, site, *, request=lambda r: r, reply=lambda r: r):

@@ -2,7 +2,7 @@
 
 from feditd.federation.aggregation.aggregation import Aggregation
 from feditd.federation.protocol.links import Link, Member, ask
-from feditd.federation.protocol.messages import Call, Census, Reply, Train, Update
+from feditd.federation.protocol.messages import Call, Census, MaskUpdate, Reply, Train, Update
 from feditd.federation.protocol.terms import Charter
 
 _SHARE_OF_DEADLINE = 0.8  # the rest is for adding up and sending
@@ -10,7 +10,7 @@ _SHARE_OF_DEADLINE = 0.8  # the rest is for adding up and sending
 
 class Relay:
     def __init__(self, charter: Charter, link: Link) -> None:
-        self._aggregation = Aggregation(charter)
+        self._charter = charter
         self._link = link
         self._keys: dict[str, str] = {}
 
@@ -20,10 +20,14 @@ class Relay:
             self._link.admit(self._keys)
         members = {site: Member(key) for site, key in self._keys.items() if site in call.sites}
         replies = ask(self._link, members, call.request, members, call.deadline_s * _SHARE_OF_DEADLINE)
-        if not isinstance(call.request, Train):
+        # Under masks the sites answer `Train` with their keys, and send their updates at a later step.
+        summed = MaskUpdate if self._charter.terms.encryption == "secagg" else Train
+        if not isinstance(request := call.request, MaskUpdate | Train) or type(request) is not summed:
             return replies
-        updates, refusals = self._aggregation.check_updates(call.request, replies, self._keys)
+        train = request.train if isinstance(request, MaskUpdate) else request
+        aggregation = Aggregation(self._charter, train, self._keys)
+        updates, refusals = aggregation.check_updates(replies)
         if not updates:
             return [*refusals]
-        total = self._aggregation.add(call.request, updates)
+        total = aggregation.add(updates)
         return [*refusals, Update(updates[0].site, total.receipts, total.payload)]

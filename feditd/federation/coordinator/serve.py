@@ -6,8 +6,9 @@ import time
 from itertools import takewhile
 
 from feditd.errors import UnavailableError
-from feditd.federation.coordinator.coordinator import Coordinator, Schedule
+from feditd.federation.coordinator.coordinator import Coordinator
 from feditd.federation.coordinator.relay import Relay
+from feditd.federation.coordinator.state import Schedule
 from feditd.federation.coordinator.store import CoordinatorStore
 from feditd.federation.crypto.certificates import tls_identity
 from feditd.federation.crypto.site_keys import SiteKey
@@ -27,7 +28,9 @@ def coordinate(store: CoordinatorStore, schedule: Schedule, every_s: float, list
     """Hold a round every `every_s`, counted across restarts. In between, serve newcomers and act on revocations."""
     with store.locked(), SuperLink(listen, store.tls_identity()) as link:
         charter = store.federation.charter
-        coordinator = Coordinator(charter, schedule, link, store.members, store.state(), store.save)
+        coordinator = Coordinator(
+            charter, schedule, link, store.members, store.state(), store.save, revoke=store.revoke
+        )
         log.info("coordinating on %s (%s)", listen, charter.terms.mode)
         earlier: set[str] = set()
         while True:

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from pydantic import BaseModel
 
 from feditd.errors import InputError
-from feditd.federation.coordinator.coordinator import CoordinatorState
+from feditd.federation.coordinator.state import CoordinatorState
 from feditd.federation.crypto.certificates import certify_authority, certify_server, tls_identity
 from feditd.federation.crypto.site_keys import PublicKey, SiteKey
 from feditd.federation.protocol.invitations import Address, Certificate, Invitation, RelayEndpoint, read_document

@@ -23,6 +23,10 @@ class GroupKey(msgspec.Struct, frozen=True):
     secret: bytes  # the encryption scheme's
     seeds: dict[int, bytes]  # earlier epochs' too, since the last checkpoint may be from one
 
+    @property
+    def commitment(self) -> bytes:
+        return hashlib.sha256(msgspec.msgpack.encode(self)).digest()
+
     def pad(self, receipt: Receipt, size: int) -> Whole:
         """Return the pseudorandom mask that a site adds to its update before encrypting it.
 
@@ -32,10 +36,15 @@ class GroupKey(msgspec.Struct, frozen=True):
         stream = self._derive(self.epoch, 4 * size, "pad", receipt.site, receipt.round, receipt.weight)
         return np.frombuffer(stream, "<i4").astype(np.int64) >> 1
 
-    def seal(self, number: int, model: NDArray[np.float32]) -> ModelCheckpoint:
+    def seal(self, number: int, model: NDArray[np.float32], epoch: int) -> ModelCheckpoint:
         """Sites with the same model get the same bytes, so the coordinator can compare what it cannot read."""
-        sealed = self._cipher(self.epoch, number).encrypt(model.astype("<f4").tobytes(), None)
-        return ModelCheckpoint(number, self.epoch, hashlib.sha256(sealed).digest(), sealed)
+        sealed = self._cipher(epoch, number).encrypt(model.astype("<f4").tobytes(), None)
+        return ModelCheckpoint(number, epoch, hashlib.sha256(sealed).digest(), sealed)
+
+    def seal_again(self, number: int, model: bytes, digest: bytes) -> ModelCheckpoint | None:
+        """Return the checkpoint that the model was agreed as, under whichever epoch's key that was."""
+        tries = (self.seal(number, np.frombuffer(model, np.float32), epoch) for epoch in sorted(self.seeds)[::-1])
+        return next((checkpoint for checkpoint in tries if checkpoint.digest == digest), None)
 
     def open(self, checkpoint: ModelCheckpoint, size: int) -> NDArray[np.float32]:
         try:

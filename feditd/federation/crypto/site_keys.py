@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Mapping
 from typing import TypeVar
 
 from cryptography.exceptions import InvalidSignature, InvalidTag
@@ -11,9 +12,18 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from msgspec import msgpack, structs
 
 from feditd.errors import InputError
-from feditd.federation.protocol.messages import Grant, ProtocolError, Receipt
+from feditd.federation.protocol.messages import (
+    Advertisement,
+    Endorsement,
+    Grant,
+    ProtocolError,
+    Receipt,
+    StarterCopy,
+    Survivors,
+)
 
-Signed = TypeVar("Signed", Grant, Receipt)
+BySite = Receipt | Advertisement | Survivors | Endorsement | StarterCopy
+Signed = TypeVar("Signed", Grant, Receipt, Advertisement, Survivors, Endorsement, StarterCopy)
 
 _PREFIX = "fk1."
 _POINT_BYTES, _CHECK_BYTES = 49, 3
@@ -33,7 +43,7 @@ class PublicKey:
         except ValueError:
             raise InputError(f"{text[:16]!r}… is not a site key as `feditd federation key` prints it") from None
 
-    def signed(self, statement: Grant | Receipt, charter: bytes) -> bool:
+    def signed(self, statement: Grant | BySite, charter: bytes) -> bool:
         try:
             self.signing.verify(statement.signature, _signable(statement, charter), _ECDSA)
         except InvalidSignature:
@@ -62,10 +72,19 @@ class SiteKey:
             raise ProtocolError("the group key is not sealed to this site") from None
 
 
+def is_signed(statement: BySite, keys: Mapping[str, str], scope: bytes) -> bool:
+    return statement.site in keys and PublicKey(keys[statement.site]).signed(statement, scope)
+
+
+def check_signed(statement: BySite, keys: Mapping[str, str], scope: bytes, what: str) -> None:
+    if not is_signed(statement, keys, scope):
+        raise ProtocolError(f"{what} of {statement.site[:64]!r} is not signed for this round by a site that takes part")
+
+
 def _encode_key(raw: bytes) -> str:
     return _PREFIX + base64.urlsafe_b64encode(raw + hashlib.sha256(raw).digest()[:_CHECK_BYTES]).decode()
 
 
-def _signable(statement: Grant | Receipt, charter: bytes) -> bytes:
+def _signable(statement: Grant | BySite, charter: bytes) -> bytes:
     unsigned = structs.replace(statement, signature=b"")
     return msgpack.encode(("feditd", type(statement).__name__, charter, unsigned), order="deterministic")

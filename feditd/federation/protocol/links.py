@@ -36,7 +36,10 @@ def ask(
         behind |= {name: [] for name, member in members.items() if member.address}
     for site in sites:
         behind[members[site].via or site].append(site)
-    calls = {node: messages.encode(Call(request, group, deadline_s)) for node, group in behind.items()}
+    calls = {}
+    for node, group in behind.items():
+        own = request.only_for(group) if isinstance(request, messages.MaskUpdate) else request
+        calls[node] = messages.encode(Call(own, group, deadline_s))
     replies: dict[str, Reply] = {}
     for node, content in sorted(link.exchange(calls, deadline_s).items()):
         try:

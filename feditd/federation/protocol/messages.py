@@ -1,5 +1,10 @@
-"""All that passes between a coordinator, its relays and its sites. Data only: nothing here can name code to run."""
+"""All that passes between a coordinator, its relays and its sites. Data only: nothing here can name code to run.
 
+Release 0.1.0 speaks protocol 1. It ignores the fields that have defaults, and is sent no message that it lacks. A
+struct's name and fields are part of its signature, so `Receipt` and `Grant` cannot change.
+"""
+
+from collections.abc import Collection
 from typing import Annotated
 
 import msgspec
@@ -7,6 +12,9 @@ from msgspec import Meta, Struct
 
 from feditd.dates import DAY_S
 from feditd.errors import FeditdError
+
+PROTOCOL = 2
+MOST_ENDS = 10
 
 Number = Annotated[int, Meta(ge=0, lt=2**31)]
 Text = Annotated[str, Meta(max_length=500, pattern=r"^[^\x00]*$")]  # PostgreSQL cannot store a NUL
@@ -45,6 +53,36 @@ class ModelCheckpoint(Struct, frozen=True):
     epoch: Number
     digest: bytes  # of `sealed`
     sealed: bytes  # empty for a site that computed this model itself
+    vocabulary: Number = 0  # 0 for the charter's
+    depth: Number = 0  # how many rounds of protocol 2 the model has had
+    endorsements: dict[str, bytes] = {}  # the signatures of sites that hold it
+
+    @property
+    def progress(self) -> tuple[int, int]:
+        """Sites only move to more. Depth comes first, since the coordinator chooses the rounds' numbers."""
+        return self.depth, self.round
+
+
+class Endorsement(Struct, frozen=True):
+    """What a site signs of a global model that it holds."""
+
+    site: Text
+    checkpoint: ModelCheckpoint
+    signature: bytes = b""
+
+
+class Survivors(Struct, frozen=True):
+    """What a site signs in secure aggregation's consistency check."""
+
+    site: Text
+    roster: bytes
+    survivors: list[str]
+    signature: bytes = b""
+
+
+class RoundEnd(Struct, frozen=True):
+    round: Number
+    failure: Text  # empty if it was agreed
 
 
 class Census(Struct, frozen=True, tag=True):
@@ -55,6 +93,12 @@ class Census(Struct, frozen=True, tag=True):
 
 class SiteNotice(Struct, frozen=True, tag="Notice"):
     reasons: dict[str, Text]  # why each site is excluded, or why its update was refused
+
+
+class Ended(Struct, frozen=True, tag=True):
+    """Tells a site how rounds ended. It answers `Done`."""
+
+    rounds: Annotated[list[RoundEnd], Meta(max_length=MOST_ENDS)]
 
 
 class Deal(Struct, frozen=True, tag=True):
@@ -72,12 +116,61 @@ class Sync(Struct, frozen=True, tag=True):
 
 
 class Train(Struct, frozen=True, tag=True):
-    """Asks a site to train from the global model `base`. It answers `Update`."""
+    """Asks a site to train from the global model `base`. It answers `Update`, or `Advertisement` under masks."""
 
     round: Number
     epoch: Number
     base: bytes
     public: bytes
+    depth: Number = 0  # of the new model; 0 in a round of protocol 1
+    vocabulary: Number = 0  # of the new model; 0 for the charter's
+    size: Number = 0  # of an update in that vocabulary; 0 for the charter's
+    total_weight: Number = 0  # of the sites that advertised keys, once that is known
+
+
+class Advertisement(Struct, frozen=True, tag=True):
+    """A site's two public keys for one round of secure aggregation."""
+
+    site: Text
+    weight: Number
+    cipher_key: bytes
+    mask_key: bytes
+    signature: bytes = b""
+
+
+class ShareKeys(Struct, frozen=True, tag=True):
+    """Asks a site to split its secrets among the sites that advertised keys. It answers `KeyShares`."""
+
+    round: Number
+    advertisements: list[Advertisement]
+
+
+class MaskUpdate(Struct, frozen=True, tag=True):
+    """Gives sites their shares, and asks for their masked updates. Each answers `Update`."""
+
+    train: Train
+    shares: dict[str, dict[str, bytes]]  # by recipient, then by sender
+
+    @property
+    def round(self) -> int:
+        return self.train.round
+
+    def only_for(self, sites: Collection[str]) -> "MaskUpdate":
+        return MaskUpdate(self.train, {site: self.shares[site] for site in sites if site in self.shares})
+
+
+class Confirm(Struct, frozen=True, tag=True):
+    """Asks a site to sign the list of those whose updates arrived. It answers `Confirmed`."""
+
+    round: Number
+    survivors: list[Text]
+
+
+class Unmask(Struct, frozen=True, tag=True):
+    """Shows a site that enough others signed the same list, and asks for its shares. It answers `Revealed`."""
+
+    round: Number
+    signatures: dict[Text, bytes]
 
 
 class Open(Struct, frozen=True, tag=True):
@@ -86,12 +179,37 @@ class Open(Struct, frozen=True, tag=True):
     train: Train
     receipts: list[Receipt]
     payload: bytes
+    refusals: dict[str, Text] = {}  # why some sites' updates are not in it
+
+    @property
+    def round(self) -> int:
+        return self.train.round
 
 
 class Keep(Struct, frozen=True, tag=True):
     """Asks a site for the new model, sealed, for the coordinator to store. It answers `Kept`."""
 
     round: Number
+
+
+class Recall(Struct, frozen=True, tag=True):
+    """Asks a site for its global model, sealed and endorsed. It answers `Recalled`."""
+
+
+class CopyStarter(Struct, frozen=True, tag=True):
+    """Asks a site for the starter that the federation began with. It answers `StarterCopy`."""
+
+
+class StarterCopy(Struct, frozen=True, tag=True):
+    site: Text
+    content: bytes
+    signature: bytes = b""
+
+
+class TakeStarter(Struct, frozen=True, tag=True):
+    """Gives a site the starter that its release lacks. It answers `Done`."""
+
+    copies: list[StarterCopy]
 
 
 class Hello(Struct, frozen=True, tag=True):
@@ -102,6 +220,15 @@ class Hello(Struct, frozen=True, tag=True):
     epoch: Number
     model: bytes
     abstains: Text  # why it has nothing to contribute, if so
+    protocol: Number = 1
+    round: Number = 0  # of its model
+    depth: Number = 0
+    contributed: Number = 0  # the last round that it trained for
+    ended: Number = 0  # the last round whose end it knows
+    key: bytes = b""  # the commitment of its group key
+    holders: list[Text] = []  # of that key
+    sizes: dict[Number, Number] = {}  # of an update, in each vocabulary after the charter's that it can train
+    wants_starter: bool = False
 
 
 class Dealt(Struct, frozen=True, tag=True):
@@ -117,9 +244,30 @@ class Update(Struct, frozen=True, tag=True):
     payload: bytes
 
 
+class KeyShares(Struct, frozen=True, tag=True):
+    site: Text
+    sealed: dict[str, Annotated[bytes, Meta(max_length=128)]]  # by recipient
+
+
+class Confirmed(Struct, frozen=True, tag=True):
+    site: Text
+    signature: bytes
+
+
+class Revealed(Struct, frozen=True, tag=True):
+    site: Text
+    shares: dict[str, bytes]  # by the site whose secret it is
+
+
 class Opened(Struct, frozen=True, tag=True):
     site: Text
     digest: bytes
+    endorsement: bytes = b""
+
+
+class Recalled(Struct, frozen=True, tag=True):
+    site: Text
+    checkpoint: ModelCheckpoint
 
 
 class Kept(Struct, frozen=True, tag=True):
@@ -140,8 +288,11 @@ class Refusal(Struct, frozen=True, tag=True):
         return Refusal(site, str(error)[:500])
 
 
-Request = Census | SiteNotice | Deal | Sync | Train | Open | Keep
-Reply = Hello | Dealt | Update | Opened | Kept | Done | Refusal
+MaskingStep = ShareKeys | MaskUpdate | Confirm | Unmask
+RoundStep = Train | MaskingStep | Open
+Request = Census | SiteNotice | Ended | Deal | Sync | RoundStep | Keep | Recall | CopyStarter | TakeStarter
+MaskingReply = Advertisement | KeyShares | Confirmed | Revealed
+Reply = Hello | Dealt | MaskingReply | Update | Opened | Kept | Recalled | StarterCopy | Done | Refusal
 
 
 class Call(Struct, frozen=True):

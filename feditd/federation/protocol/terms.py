@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from feditd.errors import InputError
+from feditd.federation.protocol.messages import Train, encode
 
 MOST_SITES_IN_A_ROUND = 256
 FULL_WEIGHT = 100
@@ -18,9 +19,11 @@ Name = Annotated[str, Field(pattern=NAME)]
 
 
 class Terms(BaseModel):
+    """Every field is in the charter's digest, so one that is added must be left out of it at its default."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    encryption: Literal["ckks", "paillier", "none"] = "ckks"
+    encryption: Literal["secagg", "ckks", "paillier", "none"] = "secagg"
     rule: Literal["mean", "trimmed-mean", "median", "multi-krum", "robust-rate"] = "mean"
     cohort: int = Field(default=3, ge=2, le=MOST_SITES_IN_A_ROUND)  # the fewest sites that a sum may come from
     cap: int = Field(default=1000, ge=1)  # examples beyond this many give a site no more weight
@@ -79,3 +82,7 @@ class Charter(BaseModel):
     def digest(self) -> bytes:
         """Every signature covers this, so nothing signed under other terms or for another federation counts."""
         return hashlib.sha256(json.dumps(self.model_dump(), sort_keys=True).encode()).digest()
+
+    def scope(self, train: Train) -> bytes:
+        """What a round's signatures cover. In protocol 2 sites that were told different things cannot be added up."""
+        return self.digest + encode(train) if train.depth else self.digest

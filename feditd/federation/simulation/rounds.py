@@ -9,7 +9,8 @@ import numpy as np
 from feditd.config.federation import FederationSettings
 from feditd.detector.model.model import Weights
 from feditd.errors import InputError
-from feditd.federation.coordinator.coordinator import Coordinator, CoordinatorState, Outcome, Schedule
+from feditd.federation.coordinator.coordinator import Coordinator
+from feditd.federation.coordinator.state import CoordinatorState, Outcome, Schedule
 from feditd.federation.crypto.site_keys import SiteKey
 from feditd.federation.protocol.links import Answer, Member, respond
 from feditd.federation.protocol.terms import MOST_SITES_IN_A_ROUND, Terms

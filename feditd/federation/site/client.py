@@ -2,8 +2,8 @@
 
 import hashlib
 import secrets
-from collections.abc import Callable, Mapping
-from typing import Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 import msgspec
 import numpy as np
@@ -13,14 +13,18 @@ from numpy.typing import NDArray
 from feditd.config.federation import FederationSettings
 from feditd.detector.model.model import Weights
 from feditd.federation.aggregation.aggregation import Aggregation
+from feditd.federation.aggregation.modes import Masked, mode_of
 from feditd.federation.aggregation.noise import epsilon
-from feditd.federation.aggregation.updates import flatten, prepare, unflatten, unit
+from feditd.federation.aggregation.updates import Whole, flatten, prepare, unflatten, unit
 from feditd.federation.crypto import group_key
+from feditd.federation.crypto.endorsements import endorse, is_endorsed, with_endorsements, witnessed_starter
 from feditd.federation.crypto.group_key import GroupKey
+from feditd.federation.crypto.masks import Mask
 from feditd.federation.crypto.site_keys import SiteKey
 from feditd.federation.protocol import messages
 from feditd.federation.protocol.messages import Call, ModelCheckpoint, ProtocolError, Receipt, Reply, Request, Train
 from feditd.federation.protocol.terms import Charter, Terms
+from feditd.federation.site.masking import Masking
 
 
 class Outline(Protocol):
@@ -43,6 +47,27 @@ class Task(Outline, Protocol):
     def train(self, weights: Weights, terms: Terms, seed: int) -> Weights: ...
 
 
+class Upgrades(Protocol):
+    """How a task outlives releases. Vocabulary 0 is the charter's."""
+
+    def sizes(self) -> dict[int, int]:
+        """The size of an update in each later vocabulary that this release can train."""
+
+    def task_in(self, vocabulary: int) -> Task: ...
+
+    def extend(self, weights: Weights, vocabulary: int, target: int) -> Weights:
+        """Return the same model in the shapes of a later vocabulary. Every site must get the same numbers."""
+
+    def starter(self) -> bytes:
+        """The federation's starter, with the arrays that no round changes."""
+
+    def can_take_starter(self) -> bool:
+        """Whether the starter is all that this site lacks."""
+
+    def take_starter(self, content: bytes) -> Task:
+        """Keep what `starter` gave at another site. Raises `ProtocolError` unless it is the charter's."""
+
+
 class ClientState(msgspec.Struct, frozen=True):
     """The client's state that is stored, and survives a restart."""
 
@@ -50,7 +75,11 @@ class ClientState(msgspec.Struct, frozen=True):
     round: int = 0  # of the global model
     digest: bytes = b""
     model: bytes = b""
-    contributed: int = 0  # the last round that it sent an update in
+    vocabulary: int = 0
+    depth: int = 0
+    endorsements: dict[str, bytes] = {}
+    contributed: int = 0  # the last round that it sent keys or an update in
+    ended: int = 0  # the last round that it rejected, or was told the end of
     noises: tuple[float, ...] = ()  # the multiplier of each private update ever sent
     notice: str = ""  # why the coordinator last excluded the site or refused its update
 
@@ -62,13 +91,21 @@ class RoundRecord(msgspec.Struct, frozen=True):
     """Something that happened at a site in a round."""
 
     round: int
-    outcome: str  # sent, opened, agreed or rejected
+    outcome: str  # sent, opened, agreed, rejected (by this site), failed, or missed (agreed without this site)
     detail: str = ""
     bytes_sent: int = 0
     bytes_received: int = 0
     sites: int | None = None
     weight: int | None = None
     epsilon: float | None = None
+
+
+class _Opened(NamedTuple):
+    """A round's model, until the round is agreed."""
+
+    checkpoint: ModelCheckpoint
+    model: NDArray[np.float32]
+    detail: str
 
 
 # Stores the state and the record durably before it returns, or raises.
@@ -82,11 +119,7 @@ def create_charter(task: str, outline: Outline, terms: Terms) -> Charter:
 
 
 def describe_outline(outline: Outline) -> dict[str, str]:
-    return _describe(outline.identity, outline.start())
-
-
-def _describe(identity: Mapping[str, str], start: Weights) -> dict[str, str]:
-    return {**identity, "starter": hashlib.sha256(flatten(start).tobytes()).hexdigest()[:12]}
+    return {**outline.identity, "starter": hashlib.sha256(flatten(outline.start()).tobytes()).hexdigest()[:12]}
 
 
 class Client:
@@ -100,33 +133,35 @@ class Client:
         state: ClientState,
         save_state: SaveState,
         seed: int,
+        upgrades: Upgrades | None = None,
     ) -> None:
+        """`task` is in the charter's vocabulary. Without `upgrades`, the site knows no other."""
         self.name = name
         self.state = state
         self._key = key
         self._charter = charter
-        self._task = task
         self._settings = settings
         self._verified = {**settings.peers, name: key.public}
         self._save_state = save_state
         self._seed = seed
-        self._start = task.start()
-        self._identity = _describe(task.identity, self._start)
-        self._aggregation = Aggregation(charter)
-        self._opened: tuple[ModelCheckpoint, NDArray[np.float32]] | None = None
+        self._upgrades = upgrades
+        self._use(task)
+        self._masking: tuple[Masking, Whole] | None = None  # with the update that is to be masked
+        self._opened: _Opened | None = None
 
     @property
     def weights(self) -> Weights:
         """The global model."""
-        return self.state.weights(self._start)
+        return self.state.weights(self._task_in(self.state.vocabulary).start())
 
     def answer(self, call: Call) -> list[Reply]:
+        request = call.request
         try:
-            return [self._answer(call.request)]
+            return [self._answer(request)]
         except ProtocolError as error:
-            train = call.request.train if isinstance(call.request, messages.Open) else call.request
-            if isinstance(train, Train) and train.round > self.state.round:
-                self._update_state(RoundRecord(train.round, "rejected", str(error)))
+            if isinstance(request, messages.RoundStep) and request.round > self.state.round:
+                entry = RoundRecord(request.round, "rejected", str(error))
+                self._update_state(entry, ended=max(request.round, self.state.ended))
             else:
                 self._update_state(None, notice=str(error))
             return [messages.Refusal.of(self.name, error)]
@@ -134,15 +169,13 @@ class Client:
     def _answer(self, request: Request) -> Reply:
         match request:
             case messages.Census():
-                trusts = [name for name, key in request.members.items() if self._verified.get(name) == key]
-                status = self._epoch(), self.state.digest, self._reason_to_abstain()
-                return messages.Hello(self.name, self._charter.digest, self._identity, trusts, *status)
+                return self._hello(request)
             case messages.SiteNotice():
                 self._update_state(None, notice=request.reasons.get(self.name, ""))
+            case messages.Ended():
+                self._record_ends(request)
             case messages.Deal():
-                self._check_holders(request.holders)
-                grant = group_key.deal(request, self._charter, self.name, self._key, self.state.group)
-                return messages.Dealt(self.name, grant)
+                return self._deal(request)
             case messages.Sync():
                 self._sync(request)
             case Train():
@@ -150,79 +183,218 @@ class Client:
             case messages.Open():
                 return self._open(request)
             case messages.Keep():
-                if not self._opened or self._opened[0].round != request.round:
-                    raise ProtocolError(f"this site has not opened round {request.round}")
-                self._update_state(RoundRecord(request.round, "opened", bytes_sent=len(self._opened[0].sealed)))
-                return messages.Kept(self.name, self._opened[0].sealed)
+                return self._keep(request)
+            case messages.Recall():
+                return self._recall()
+            case messages.CopyStarter() | messages.TakeStarter():
+                return self._pass_starter(request)
+            case _:
+                return self._mask(request)
         return messages.Done(self.name)
 
-    def _train(self, request: Train) -> messages.Update:
+    def _hello(self, request: messages.Census) -> messages.Hello:
+        state, group, fits = self.state, self.state.group, self._identity == self._charter.identity
+        return messages.Hello(
+            self.name,
+            self._charter.digest,
+            self._identity,
+            [name for name, key in request.members.items() if self._verified.get(name) == key],
+            self._epoch(),
+            state.digest,
+            self._reason_to_abstain(),
+            messages.PROTOCOL,
+            state.round,
+            state.depth,
+            state.contributed,
+            max(state.ended, state.round),
+            group.commitment if group else b"",
+            sorted(group.holders) if group else [],
+            sizes=self._sizes,
+            wants_starter=bool(not fits and self._upgrades and self._upgrades.can_take_starter()),
+        )
+
+    def _record_ends(self, request: messages.Ended) -> None:
+        for end in request.rounds:
+            if end.round > max(self.state.ended, self.state.round):
+                entry = RoundRecord(end.round, "failed" if end.failure else "missed", end.failure)
+                self._update_state(entry, ended=end.round)
+                self._masking = None
+
+    def _deal(self, request: messages.Deal) -> messages.Dealt:
+        self._check_holders(request.holders)
+        if request.epoch <= self._epoch():
+            raise ProtocolError(f"group key {request.epoch} is stale: this site has {self._epoch()}")
+        return messages.Dealt(self.name, group_key.deal(request, self._charter, self.name, self._key, self.state.group))
+
+    def _train(self, request: Train) -> messages.Update | messages.Advertisement:
         group, terms = self._group_for(request), self._charter.terms
         self._check_holders(group.holders)
         if request.round <= self.state.contributed:
             raise ProtocolError(f"this site has already contributed to round {self.state.contributed}")
         if reason := self._reason_to_abstain():
             raise ProtocolError(reason)
-        seed = int(np.random.default_rng([self._seed, request.round]).integers(2**31))
-        weight = terms.weight(self._task.examples())
-        update = prepare(self.weights, self._task.train(self.weights, terms, seed), terms, seed)
-        receipt = Receipt(self.name, request.round, request.epoch, request.base, weight, b"")
-        payload = self._aggregation.wrap(update, receipt, group)
-        receipt = self._key.sign(replace(receipt, payload_hash=hashlib.sha256(payload).digest()), self._charter.digest)
+        task, base, seed = self._task_in(request.vocabulary), self._base(request), self._seed_for(request)
+        weight = terms.weight(task.examples())
+        update = prepare(base, task.train(base, terms, seed), terms, seed)
+        if terms.encryption != "secagg":
+            return self._send(request, update, weight, [])
+        # Durable before any key is sent, so that no restart lets one update into two sums.
+        self._update_state(None, contributed=request.round)
+        self._masking = Masking(self.name, self._key, group.holders, self._charter, request, weight), update
+        return self._masking[0].advertisement
+
+    def _mask(self, request: messages.MaskingStep) -> Reply:
+        if not self._masking:
+            raise ProtocolError(f"this site has no keys for round {request.round}: it restarted, or the round ended")
+        masking, update = self._masking
+        match request:
+            case messages.ShareKeys():
+                return masking.share_keys(request)
+            case messages.MaskUpdate():
+                return self._send(request.train, update, masking.advertisement.weight, masking.masks(request))
+            case messages.Confirm():
+                return masking.confirm(request)
+            case messages.Unmask():
+                self._masking = None
+                return masking.unmask(request)
+
+    def _send(self, train: Train, update: Whole, weight: int, masks: Sequence[Mask]) -> messages.Update:
+        noise, mode = self._charter.terms.noise, mode_of(self._charter, train)
+        receipt = Receipt(self.name, train.round, train.epoch, train.base, weight, b"")
+        payload = mode.wrap(update, receipt, self._group_for(train), self._seed_for(train))
+        if isinstance(mode, Masked):
+            payload = mode.ring.add_masks(payload, masks)
+        receipt = replace(receipt, payload_hash=hashlib.sha256(payload).digest())
         # The record and the privacy spent are durable before the update is sent.
-        noises = (*self.state.noises, terms.noise) if terms.noise else self.state.noises
-        spent = epsilon(noises, self._settings.delta) if terms.noise else None
-        entry = RoundRecord(request.round, "sent", bytes_sent=len(payload), weight=weight, epsilon=spent)
-        self._update_state(entry, contributed=request.round, noises=noises)
-        return messages.Update(self.name, [receipt], payload)
+        noises = (*self.state.noises, noise) if noise else self.state.noises
+        spent = epsilon(noises, self._settings.delta) if noise else None
+        entry = RoundRecord(train.round, "sent", bytes_sent=len(payload), weight=weight, epsilon=spent)
+        self._update_state(entry, contributed=train.round, noises=noises)
+        return messages.Update(self.name, [self._key.sign(receipt, self._charter.scope(train))], payload)
 
     def _open(self, total: messages.Open) -> messages.Opened:
-        group, number = self._group_for(total.train), total.train.round
+        group, train = self._group_for(total.train), total.train
         keys = {name: key for name, key in group.holders.items() if self._verified.get(name) == key}
-        change = self._aggregation.open(total, group, keys) * unit(self._charter.terms)
-        model = (flatten(self.weights) + change).astype(np.float32)
-        self._opened = group.seal(number, model), model
-        self._update_state(RoundRecord(number, "opened", bytes_received=len(total.payload), sites=len(total.receipts)))
-        return messages.Opened(self.name, self._opened[0].digest)
+        change = Aggregation(self._charter, train, keys).open(total, group) * unit(self._charter.terms)
+        model = (flatten(self._base(train)) + change).astype(np.float32)
+        sealed = group.seal(train.round, model, group.epoch)
+        checkpoint, detail = replace(sealed, vocabulary=train.vocabulary, depth=train.depth), ""
+        asked = train.round == self.state.contributed or self.name in total.refusals
+        if asked and all(receipt.site != self.name for receipt in total.receipts):
+            detail = f"this site's update was left out: {total.refusals.get(self.name, 'it did not arrive in time')}"
+        self._opened = _Opened(checkpoint, model, detail)
+        self._update_state(RoundRecord(train.round, "opened", detail, 0, len(total.payload), len(total.receipts)))
+        return messages.Opened(self.name, checkpoint.digest, endorse(checkpoint, self.name, self._key, self._charter))
+
+    def _keep(self, request: messages.Keep) -> messages.Kept:
+        if not (opened := self._opened) or opened.checkpoint.round != request.round:
+            raise ProtocolError(f"this site has not opened round {request.round}")
+        self._update_state(RoundRecord(request.round, "opened", opened.detail, len(opened.checkpoint.sealed)))
+        return messages.Kept(self.name, opened.checkpoint.sealed)
 
     def _sync(self, request: messages.Sync) -> None:
         if request.grant and request.grant.epoch > self._epoch():
             group = group_key.accept(request.grant, self._charter, self.name, self._key, self._verified)
             self._update_state(None, group=group, notice="")
-        checkpoint = request.checkpoint
+        checkpoint, detail = request.checkpoint, ""
         if not checkpoint or checkpoint.digest == self.state.digest:
             return
-        if checkpoint.round <= self.state.round:
+        if checkpoint.progress <= (self.state.depth, self.state.round):
             raise ProtocolError(f"the model of round {checkpoint.round} is stale: this site has {self.state.round}")
-        if self._opened and replace(self._opened[0], sealed=checkpoint.sealed) == checkpoint:
-            model = self._opened[1]
+        self._check_not_older(checkpoint.depth, checkpoint.vocabulary)
+        if checkpoint.depth and not is_endorsed(checkpoint, self._verified, self._charter):
+            raise ProtocolError(f"the model of round {checkpoint.round} is not signed by two sites in federation.peers")
+        if self._opened and self._opened.checkpoint == replace(
+            checkpoint, sealed=self._opened.checkpoint.sealed, endorsements={}
+        ):
+            _, model, detail = self._opened
         elif self.state.group:
-            model = self.state.group.open(checkpoint, self._charter.size)
+            model = self.state.group.open(checkpoint, self._sizes.get(checkpoint.vocabulary, self._charter.size))
         else:
             raise ProtocolError("this site has no group key")
-        entry = RoundRecord(checkpoint.round, "agreed", bytes_received=len(checkpoint.sealed))
-        self._update_state(entry, round=checkpoint.round, digest=checkpoint.digest, model=model.tobytes(), notice="")
-        self._opened = None
+        self._update_state(
+            RoundRecord(checkpoint.round, "agreed", detail, bytes_received=len(checkpoint.sealed)),
+            round=checkpoint.round,
+            digest=checkpoint.digest,
+            model=model.tobytes(),
+            vocabulary=checkpoint.vocabulary,
+            depth=checkpoint.depth,
+            endorsements=with_endorsements(
+                checkpoint, checkpoint.endorsements, self._verified, self._charter
+            ).endorsements,
+            notice="",
+        )
+        self._opened = self._masking = None
+
+    def _recall(self) -> messages.Recalled:
+        state = self.state
+        if not state.group or not (sealed := state.group.seal_again(state.round, state.model, state.digest)):
+            raise ProtocolError("this site has no global model to hand in")
+        checkpoint = replace(sealed, vocabulary=state.vocabulary, depth=state.depth)
+        own = {self.name: endorse(checkpoint, self.name, self._key, self._charter)}
+        return messages.Recalled(self.name, replace(checkpoint, endorsements=own | state.endorsements))
+
+    def _pass_starter(self, request: messages.CopyStarter | messages.TakeStarter) -> Reply:
+        copying, fits = isinstance(request, messages.CopyStarter), self._identity == self._charter.identity
+        if not self._upgrades or copying != fits:
+            raise ProtocolError("this site has no starter to give" if copying else "this site needs no starter")
+        if isinstance(request, messages.CopyStarter):
+            return self._key.sign(messages.StarterCopy(self.name, self._upgrades.starter()), self._charter.digest)
+        self._use(self._upgrades.take_starter(witnessed_starter(request.copies, self._verified, self._charter)))
+        self._update_state(None, notice="")
+        return messages.Done(self.name)
+
+    def _use(self, task: Task) -> None:
+        self._task, self._identity = task, describe_outline(task)
+        self._sizes = self._upgrades.sizes() if self._upgrades and self._identity == self._charter.identity else {}
+
+    def _task_in(self, vocabulary: int) -> Task:
+        return self._upgrades.task_in(vocabulary) if vocabulary and self._upgrades else self._task
+
+    def _base(self, train: Train) -> Weights:
+        """The global model, in the round's vocabulary."""
+        if self._upgrades and train.vocabulary != self.state.vocabulary:
+            return self._upgrades.extend(self.weights, self.state.vocabulary, train.vocabulary)
+        return self.weights
 
     def _group_for(self, train: Train) -> GroupKey:
+        """Raises `ProtocolError` unless the round follows on from this site's key and model."""
+        state = self.state
+        self._check_not_older(train.depth, train.vocabulary)
+        current = (train.epoch, train.base) == (self._epoch(), state.digest) and train.round > state.round
+        if not state.group or not current or train.depth not in (0, state.depth + 1):
+            raise ProtocolError(f"round {train.round} starts from another key or model than this site has")
+        if train.size != self._sizes.get(train.vocabulary, 0):
+            raise ProtocolError(f"round {train.round} is for a model of another size")
+        return state.group
+
+    def _check_not_older(self, depth: int, vocabulary: int) -> None:
+        """Raises `ProtocolError` for a protocol or vocabulary that this site has left behind, or does not know."""
         if self._identity != self._charter.identity:
             raise ProtocolError("this site's model is not built as the federation's is")
-        current = (train.epoch, train.base) == (self._epoch(), self.state.digest) and train.round > self.state.round
-        if not self.state.group or not current:
-            raise ProtocolError(f"round {train.round} starts from another key or model than this site has")
-        return self.state.group
+        if not depth and (self.state.depth or vocabulary or self._charter.terms.encryption == "secagg"):
+            raise ProtocolError("this federation does not go back to release 0.1.0's protocol; upgrade the coordinator")
+        if vocabulary < self.state.vocabulary:
+            raise ProtocolError(f"this federation does not go back from vocabulary {self.state.vocabulary}")
+        if {vocabulary, self.state.vocabulary} - {0, *self._sizes}:
+            raise ProtocolError("this site's release lacks the federation's vocabulary; upgrade feditd")
 
     def _check_holders(self, holders: Mapping[str, str]) -> None:
         if unverified := [name for name, key in holders.items() if self._verified.get(name) != key]:
             raise ProtocolError(
                 f"the group key is for {unverified[0][:64]!r} too, whose key is not in federation.peers"
             )
+        if len(set(holders.values())) < len(holders):
+            raise ProtocolError("the group key is for one site under two names")
 
     def _reason_to_abstain(self) -> str:
         noise, budget = self._charter.terms.noise, self._settings.epsilon
         if noise and epsilon((*self.state.noises, noise), self._settings.delta) > budget:
             return f"another update would overspend its privacy budget of {budget:g}"
-        return "" if self._task.examples() else "it has no labels"
+        return "" if self._task.examples() else "it has neither labels nor enough days to learn from"
+
+    def _seed_for(self, train: Train) -> int:
+        return int(np.random.default_rng([self._seed, train.round]).integers(2**31))
 
     def _epoch(self) -> int:
         return self.state.group.epoch if self.state.group else 0

@@ -129,9 +129,9 @@ CONNECTED = _gauge("federation_connected", "federation", "1 while this process i
 ROUNDS = _counter(
     "federation_rounds",
     "federation",
-    "Rounds in which this site sent, agreed or rejected.",
+    "Rounds at this site, by what became of them.",
     task=TASKS,
-    outcome=("sent", "agreed", "rejected"),
+    outcome=("sent", "agreed", "rejected", "failed", "missed"),
 )
 BYTES_SENT = _counter("federation_sent_bytes", "federation", "Bytes of updates and checkpoints sent.", task=TASKS)
 
