@@ -1,6 +1,6 @@
 """feditd serve"""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -21,10 +21,14 @@ def serve(
     role: Annotated[
         list[str] | None, typer.Option(help="In a cluster, run only this role; may be repeated. See docs/service.md.")
     ] = None,
+    device: Annotated[
+        Literal["auto", "cpu", "cuda"] | None, typer.Option(help="Where models run; else the site's model.device.")
+    ] = None,
 ) -> None:
     """Run the service: embedded, or as a cluster with --kafka, --redis and --database."""
     keep_freed_memory()
     from feditd.config import load_site
+    from feditd.detector.model.devices import choose_device
     from feditd.detector.model.model import Model
     from feditd.service.app import ROLES, Server
     from feditd.service.monitoring.logging import configure_logging
@@ -39,6 +43,9 @@ def serve(
         raise InputError("--role is for a cluster; the embedded service runs every role")
     site = load_site(site_file)
     configure_logging()
+    if device:
+        site = site.model_copy(update={"model": site.model.model_copy(update={"device": device})})
+        choose_device(site.model)  # a trainer would otherwise look healthy, and fail only when it has work
     stores = Stores(data, kafka, redis, database)
     with Server(site, stores, Model.load(model), host or site.service.host, port, roles) as server:
         server.run()

@@ -187,6 +187,12 @@ def test_bad_values_are_named(values, said):
         render("feditd", SITE | values)
 
 
+def test_only_a_role_with_a_gpu_insists_on_one():
+    containers = [template["spec"]["containers"][0] for template in templates(render("feditd", EVERYTHING)).values()]
+
+    assert [one["name"] for one in containers if "--device=cuda" in one["command"]] == ["scorer"]
+
+
 def test_an_empty_list_of_peers_lets_nobody_in():
     objects = render("feditd", SITE | {"networkPolicy": {"consoleFrom": [], "metricsFrom": []}})
 

@@ -172,6 +172,17 @@ def test_packing_places_every_token_once_beside_those_of_its_day(seed):
         assert days.tokens[sources[1:] - len(rows)].tolist() == np.flatnonzero(day == row).tolist()
 
 
+@pytest.mark.parametrize("encoding", ["behaviours", "events"])
+@pytest.mark.parametrize("family", CONFIGS)
+def test_on_another_device_no_tensor_is_made_on_the_cpu(backbones, examples, family, encoding):
+    """PyTorch's meta device refuses to mix with the CPU, as a GPU does."""
+    network = Network(Spec(backbone=str(backbones / family), encoding=encoding), CPU).to("meta")
+    days = network.encoding.encode(examples.deviations).pack(np.arange(20), regular=True)
+    network(days._make(field.to("meta") for field in days)).sum().backward()
+
+    assert network.head.weight.grad.is_meta
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_gpu_is_chosen_by_itself_trains_and_agrees_with_the_cpu(examples):
     on_gpu, on_cpu = Scorer(Model.load(), ModelSettings()), Scorer(Model.load(), CPU)

@@ -9,6 +9,7 @@ from torch import nn
 
 from feditd.config.runtime import ModelSettings
 from feditd.detector.model.backbones import folder_of
+from feditd.detector.model.devices import choose_device
 from feditd.detector.model.encodings import ENCODINGS
 from feditd.detector.model.encodings.embeddings import EMBEDDINGS
 from feditd.detector.model.encodings.encoded import Encoded, Packed
@@ -36,7 +37,7 @@ class Network(nn.Module):
         self.vocabulary = vocabulary
         self.encoding = Encoder(_choose("encoding", ENCODINGS, spec.encoding), vocabulary)
         self.tuning = TUNINGS[_choose("tuning", TUNINGS, spec.tuning)]
-        self.device = choose_device(settings)
+        self.device = torch.device(choose_device(settings))
         self.backbone = load_backbone(folder_of(spec, settings))
         self.backbone_fingerprint = fingerprint(self.backbone)
         finish_first_tokens_only(self.backbone)
@@ -109,12 +110,6 @@ class Network(nn.Module):
         with torch.no_grad():
             for name, part in parts.items():
                 part.copy_(torch.tensor(weights[name]))
-
-
-def choose_device(settings: ModelSettings) -> torch.device:
-    if settings.device == "cuda" and not torch.cuda.is_available():
-        raise InputError('model.device is "cuda", but PyTorch finds no GPU')
-    return torch.device("cuda" if settings.device != "cpu" and torch.cuda.is_available() else "cpu")
 
 
 def has_bfloat16(device: torch.device) -> bool:

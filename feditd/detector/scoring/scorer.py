@@ -1,13 +1,13 @@
 """The scorer: a model made ready to run."""
 
 from collections.abc import Callable
-from ctypes.util import find_library
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from feditd.config.runtime import ModelSettings
+from feditd.detector.model.devices import choose_device
 from feditd.detector.model.encodings.encoded import Encoded
 from feditd.detector.model.migration import Encoder
 from feditd.detector.model.model import Model, to_score
@@ -29,7 +29,7 @@ class Scorer:
         self.model = model
         self.threshold = threshold_at(model.card.threshold, settings.false_findings_per_1000)
         self._own_threshold = float(np.log(model.card.threshold) - np.log1p(-model.card.threshold))  # as a logit
-        self.device, self._run = _prepare(model, settings)
+        self.device, self._run = prepare(model, settings)
         self.encoder = Encoder(model.card.spec.encoding, model.card.vocabulary_version)
 
     def margins(self, deviations: Deviations) -> NDArray[np.float64]:
@@ -53,18 +53,13 @@ class Scorer:
         return days.select(*KEY, score=scores, flagged=scores >= self.threshold)
 
 
-def may_use_gpu(settings: ModelSettings) -> bool:
-    return settings.device == "cuda" or (settings.device == "auto" and bool(find_library("cuda")))
+def prepare(model: Model, settings: ModelSettings) -> tuple[str, Callable[[Encoded], NDArray[np.float64]]]:
+    """Return the device, and how to get the network's logits there."""
+    if choose_device(settings) == "cpu":
+        return "cpu", Graph(model, settings).logits
+    from feditd.detector.model.network import Network
+    from feditd.detector.model.tuning import lora
 
-
-def _prepare(model: Model, settings: ModelSettings) -> tuple[str, Callable[[Encoded], NDArray[np.float64]]]:
-    """Return the device, and how to get logits there. PyTorch is only imported where it may find a GPU."""
-    if may_use_gpu(settings):
-        from feditd.detector.model.network import Network, choose_device
-        from feditd.detector.model.tuning import lora
-
-        if choose_device(settings).type == "cuda":
-            network = Network.of(model, settings)
-            lora.merge(network.backbone)
-            return "cuda", network.logits
-    return "cpu", Graph(model, settings).logits
+    network = Network.of(model, settings)
+    lora.merge(network.backbone)
+    return "cuda", network.logits

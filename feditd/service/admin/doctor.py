@@ -16,8 +16,9 @@ from feditd.alerts.feeds.destinations import open_receiver
 from feditd.alerts.feeds.http import signing_key
 from feditd.alerts.findings.rules import Rules
 from feditd.config import Site
+from feditd.detector.model.devices import choose_device
 from feditd.detector.model.model import Model
-from feditd.detector.scoring.scorer import Scorer, may_use_gpu
+from feditd.detector.scoring.scorer import Scorer
 from feditd.errors import FeditdError, InputError
 from feditd.flows.model.model import FlowModel
 from feditd.learning.registry import Registry
@@ -154,14 +155,11 @@ class Doctor:
         return "all can be read" + ("; `feditd feed test NAME` tries a feed" if site.feeds else "")
 
     def _device(self) -> str:
-        if may_use_gpu(self._site.model):
-            import torch
+        if choose_device(self._site.model) == "cpu":
+            return "cpu"
+        import torch
 
-            from feditd.detector.model.network import choose_device
-
-            if choose_device(self._site.model).type == "cuda":
-                return f"cuda, {torch.cuda.get_device_name()}"
-        return "cpu"
+        return f"cuda, {torch.cuda.get_device_name()}"
 
     def _model(self) -> str:
         given = Model.load(self._model_folder)

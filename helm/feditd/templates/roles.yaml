@@ -45,7 +45,7 @@ spec:
         - name: {{ $role }}
           image: "{{ $.Values.image.repository }}:{{ if $own.gpu }}{{ $.Values.image.gpuTag | default (printf "%s-cuda" $tag) }}{{ else }}{{ $tag }}{{ end }}"
           {{- include "feditd.container" $ | nindent 10 }}
-          command: [feditd, serve, --role={{ $role }}, --host=0.0.0.0, --port=8470]
+          command: [feditd, serve, --role={{ $role }}, --host=0.0.0.0, --port=8470{{ if $own.gpu }}, --device=cuda{{ end }}]
           workingDir: /tmp
           env:
             - { name: FEDITD_SITE, value: /etc/feditd/site.toml }
