@@ -13,6 +13,7 @@ from feditd.dates import DAY_S
 from feditd.errors import InputError
 
 if TYPE_CHECKING:
+    from feditd.federation.protocol.terms import Terms
     from feditd.service.runtime import Runtime
 
 federation = typer.Typer(no_args_is_help=True, help="Learn together with other sites, without sharing logs.")
@@ -59,6 +60,7 @@ def init(
     terms = choose_terms(kind.terms, **privacy, rule=rule, hostile=hostile, cap=cap, proximal=proximal, steps=steps)
     CoordinatorStore.create(folder, address, create_charter(task, kind.outline(load_site(site_file)), terms))
     typer.echo(f"Made a federation ({terms.mode}) in {folder}. Invite each site with `feditd federation invite`.")
+    _warn_of_a_cohort_of_two(terms)
 
 
 @federation.command()
@@ -145,6 +147,7 @@ def join(
         membership_of(runtime, invited.charter.task).join(invited)
     typer.echo(f"Joined as {invited.name} at {invited.address}, on these terms:")
     typer.echo("  " + ", ".join(f"{name} {value}" for name, value in terms))
+    _warn_of_a_cohort_of_two(terms)
     if invited.relay:
         typer.echo("Start it with `feditd federation relay`.")
     else:
@@ -200,6 +203,11 @@ def status(
         if not (overviews := read_overviews(connection)):
             raise InputError("this site is in no federation; see `feditd federation join`")
     federation_status.of_site(overviews, as_json)
+
+
+def _warn_of_a_cohort_of_two(terms: "Terms") -> None:
+    if terms.cohort == 2 and terms.encryption != "none":
+        typer.echo("With a cohort of 2, each site in a sum of two can work out the other's update.")
 
 
 def _open_site(data: Path, database: str | None, *, create: bool = False) -> "closing[Runtime]":

@@ -8,7 +8,7 @@ import polars as pl
 from feditd.config import Site
 from feditd.detector.model.model import Weights
 from feditd.errors import InputError
-from feditd.federation.protocol.terms import Terms
+from feditd.federation.protocol.terms import Charter, Terms
 from feditd.federation.simulation.rounds import Simulation, agree
 from feditd.federation.site.membership import Offered
 from feditd.federation.site.rounds import Adoption
@@ -66,7 +66,10 @@ class FlowParticipant:
         self._models = FlowModels(site.flows.model, database, clock)
         self.task = FlowTask(examples.where(~held))
 
-    def offer(self, weights: Weights, number: int) -> Offered:
+    def follow(self, charter: Charter) -> None:
+        """The flow model has no starter and no vocabulary, so it is the same in every release."""
+
+    def offer(self, weights: Weights, number: int, vocabulary: int = 0) -> Offered:
         """Hand a round's global model to the gate."""
         card = FlowCard(features=self._held_out.features, trained_on=f"the federation's sites, up to round {number}")
         model = FlowModel(card, weights)
@@ -92,7 +95,7 @@ def federate(
     """Train among simulated sites, through the clients, coordinator and aggregation of a real federation."""
     sizes = [len(site) for site in sites]
     terms = Terms(
-        encryption="ckks" if encrypted else "none",
+        encryption="secagg" if encrypted else "none",
         cohort=min(len(sites), 3),
         cap=max(sizes),
         clip=CLIP,

@@ -111,6 +111,13 @@ def test_a_file_that_is_no_invitation_is_refused(run, tmp_path, content):
     run("join", "file", fails="file: ")
 
 
+def test_a_cohort_of_two_is_said_to_hide_nothing_from_the_other_site(run):
+    assert "can work out" not in run("init", ADDRESS, "--folder", "usual")
+    assert "can work out" in run("init", ADDRESS, "--cohort", 2)
+    run("invite", "a", run("key"))
+    assert "can work out" in run("join", "a.invitation.json")
+
+
 def test_noise_shortens_the_clip_unless_one_is_given(run, tmp_path):
     run("init", ADDRESS, "--noise", 2)
     run("init", ADDRESS, "--noise", 2, "--clip", 1, "--folder", "given")

@@ -1,30 +1,14 @@
 """A coordinator that was restored from an old copy, and attempts to roll the sites back."""
 
-import msgspec
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from feditd.federation.coordinator.coordinator import Coordinator
-from feditd.federation.coordinator.state import CoordinatorState, Schedule
 from feditd.federation.crypto.endorsements import endorse
 from feditd.federation.protocol import messages as m
-from tests.federation.toys import ask, federation, membership, tamper, toy
+from tests.federation.toys import ask, back_up, federation, membership, restore, tamper, toy
 
 MODES = pytest.mark.parametrize("encryption", ["secagg", "ckks", "none"])
-
-
-def back_up(simulation):
-    return msgspec.json.encode(simulation.coordinator.state), dict(simulation.members)
-
-
-def restore(simulation, backup):
-    state, members = msgspec.json.decode(backup[0], type=CoordinatorState), dict(backup[1])
-    simulation.members = members
-    simulation.coordinator = Coordinator(
-        simulation.charter, Schedule(), simulation.link, lambda: members, state, lambda _: None, revoke=members.pop
-    )
-    return state
 
 
 def away(simulation, *names):

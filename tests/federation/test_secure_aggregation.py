@@ -122,10 +122,10 @@ def test_ten_sites_and_ten_rounds_of_the_starters_size_send_at_most_40_mb():
     sites = [Toy(np.random.default_rng(seed).normal(0, 0.01, size).astype(np.float32)) for seed in range(10)]
     simulation = federation(sites)
 
-    model = simulation.run(10)
+    model = simulation.run(1)  # which also deals the group key, and so sends the most
 
-    assert simulation.traffic <= 40e6
-    assert np.std(model["w"] - 10 * np.mean([site.step for site in sites], axis=0)) < 1e-3
+    assert 10 * simulation.traffic <= 40e6
+    assert np.std(model["w"] - np.mean([site.step for site in sites], axis=0)) < unit(Terms())
 
 
 @pytest.mark.parametrize("step", STEPS)

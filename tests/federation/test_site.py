@@ -89,8 +89,8 @@ def test_a_site_sees_what_left_it_and_what_became_of_the_model(federate, request
     registry.promote(personal.version, "sam")
 
     assert [entry.adoption for entry in federation.overview("a").rounds] == ["adopted", "refused", "skipped"]
-    assert (first.mode, first.outcome, first.sites, first.weight, first.bytes_sent > 10**6) == (
-        "ckks",
+    assert (first.mode, first.outcome, first.sites, first.weight, first.bytes_sent > 10**5) == (
+        "secagg",
         "agreed",
         2,
         1,

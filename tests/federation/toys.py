@@ -6,6 +6,8 @@ import msgspec
 import numpy as np
 
 from feditd.config.federation import FederationSettings
+from feditd.federation.coordinator.coordinator import Coordinator
+from feditd.federation.coordinator.state import CoordinatorState, Schedule
 from feditd.federation.crypto.site_keys import SiteKey
 from feditd.federation.protocol import messages
 from feditd.federation.protocol.links import Member
@@ -54,6 +56,19 @@ def membership(simulation, name, task, memory=None, log=None, upgrades=None, **s
     site = Client(name, key, simulation.charter, task, settings, stored, remember, 0, upgrades)
     simulation.link.nodes[name] = site.answer
     return site
+
+
+def back_up(simulation):
+    return msgspec.json.encode(simulation.coordinator.state), dict(simulation.members)
+
+
+def restore(simulation, backup):
+    state, members = msgspec.json.decode(backup[0], type=CoordinatorState), dict(backup[1])
+    simulation.members = members
+    simulation.coordinator = Coordinator(
+        simulation.charter, Schedule(), simulation.link, lambda: members, state, lambda _: None, revoke=members.pop
+    )
+    return state
 
 
 def ask(site, request):

@@ -65,7 +65,7 @@ class Upgrades(Protocol):
         """Whether the starter is all that this site lacks."""
 
     def take_starter(self, content: bytes) -> Task:
-        """Keep what `starter` gave at another site. Raises `ProtocolError` unless it is the charter's."""
+        """Use what `starter` gave at another site. Raises `ProtocolError` unless it is the charter's."""
 
 
 class ClientState(msgspec.Struct, frozen=True):
@@ -78,6 +78,7 @@ class ClientState(msgspec.Struct, frozen=True):
     vocabulary: int = 0
     depth: int = 0
     endorsements: dict[str, bytes] = {}
+    starter: bytes = b""  # the federation's, if other sites handed it over
     contributed: int = 0  # the last round that it sent keys or an update in
     ended: int = 0  # the last round that it rejected, or was told the end of
     noises: tuple[float, ...] = ()  # the multiplier of each private update ever sent
@@ -145,7 +146,7 @@ class Client:
         self._save_state = save_state
         self._seed = seed
         self._upgrades = upgrades
-        self._use(task)
+        self._use(upgrades.take_starter(state.starter) if upgrades and state.starter else task)
         self._masking: tuple[Masking, Whole] | None = None  # with the update that is to be masked
         self._opened: _Opened | None = None
 
@@ -340,8 +341,10 @@ class Client:
             raise ProtocolError("this site has no starter to give" if copying else "this site needs no starter")
         if isinstance(request, messages.CopyStarter):
             return self._key.sign(messages.StarterCopy(self.name, self._upgrades.starter()), self._charter.digest)
-        self._use(self._upgrades.take_starter(witnessed_starter(request.copies, self._verified, self._charter)))
-        self._update_state(None, notice="")
+        starter = witnessed_starter(request.copies, self._verified, self._charter)
+        task = self._upgrades.take_starter(starter)
+        self._update_state(None, starter=starter, notice="")
+        self._use(task)
         return messages.Done(self.name)
 
     def _use(self, task: Task) -> None:

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from feditd.errors import FeditdError
 from feditd.federation.protocol.invitations import Invitation
 from feditd.federation.protocol.links import Answer
-from feditd.federation.site.client import Client, ClientState, RoundRecord
+from feditd.federation.site.client import Client, ClientState, RoundRecord, Upgrades
 from feditd.federation.site.membership import Membership
 from feditd.federation.site.rounds import memberships
 from feditd.service.monitoring import metrics
@@ -92,10 +92,9 @@ class FederationConnection:
     def connect(self, invitation: Invitation) -> Answer:
         seed = int.from_bytes(self._runtime.keys.secret("federation seed"))
         place = invitation.name, self._membership.key, invitation.charter
-        save_state = partial(self._save_state, invitation)
-        client = Client(
-            *place, self._part.task, self._runtime.site.federation, self._membership.load_state(), save_state, seed
-        )
+        upgrades, settings = self._part.follow(invitation.charter), self._runtime.site.federation
+        save_state = partial(self._save_state, invitation, upgrades)
+        client = Client(*place, self._part.task, settings, self._membership.load_state(), save_state, seed, upgrades)
         self._report("")
         metrics.CONNECTED.labels(self._task).set(1)
         return client.answer
@@ -110,10 +109,13 @@ class FederationConnection:
 
         return choose_task(self._task).part(self._runtime)
 
-    def _save_state(self, invitation: Invitation, state: ClientState, entry: RoundRecord | None) -> None:
+    def _save_state(
+        self, invitation: Invitation, upgrades: Upgrades | None, state: ClientState, entry: RoundRecord | None
+    ) -> None:
         offered = None
         if entry and entry.outcome == "agreed":
-            offered = self._part.offer(state.weights(self._part.task.start()), entry.round)
+            task = upgrades.task_in(state.vocabulary) if upgrades else self._part.task
+            offered = self._part.offer(state.weights(task.start()), entry.round, state.vocabulary)
         self._membership.save_state(invitation, state, entry, offered)
         if entry:
             metrics.BYTES_SENT.labels(self._task).inc(entry.bytes_sent)

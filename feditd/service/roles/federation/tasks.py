@@ -13,17 +13,18 @@ from feditd.detector.model.network import Network
 from feditd.detector.scoring.scorer import Scorer
 from feditd.detector.training.examples import HELD_OUT, Examples
 from feditd.errors import InputError
-from feditd.federation.protocol.terms import Terms
-from feditd.federation.site.client import Outline, Task, describe_outline
+from feditd.federation.protocol.terms import Charter, Terms
+from feditd.federation.site.client import Outline, Task, Upgrades
 from feditd.federation.site.examples import count_examples, round_examples
-from feditd.federation.site.membership import Membership, Offered
+from feditd.federation.site.membership import Offered
 from feditd.federation.site.rounds import Adoption
-from feditd.federation.site.task import TASK, DayTask, Learner
+from feditd.federation.site.task import DayTask, Learner
 from feditd.flows.model.features import FEATURE_SETS
 from feditd.flows.task import CLIP, FlowParticipant, FlowTask
 from feditd.learning.adoption import adoption_of
 from feditd.learning.examples import gather_for_round
 from feditd.learning.jobs import count_recent_days
+from feditd.service.roles.federation.starters import Starters
 from feditd.service.runtime import Runtime
 from feditd.service.web.auth.credentials import hidden_from_anyone
 from feditd.stream.identity.teams import Teams
@@ -35,7 +36,10 @@ class Part(Protocol):
     @property
     def task(self) -> Task: ...
 
-    def offer(self, weights: Weights, number: int) -> Offered:
+    def follow(self, charter: Charter) -> Upgrades | None:
+        """Make `task` the one that this federation began with, if the site can. Called at each connection."""
+
+    def offer(self, weights: Weights, number: int, vocabulary: int = 0) -> Offered:
         """Hand a round's global model to the site's gate. Doing so twice does no harm."""
 
     def adoptions(self, models: list[str]) -> dict[str, Adoption]:
@@ -51,27 +55,22 @@ class TaskKind(NamedTuple):
 class _Days:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._membership = Membership(runtime.database, runtime.keys, runtime.clock, TASK)
-        self._tasks = {Model.load().version: self._task_from(Model.load())}
+        self._starters = Starters(runtime, self._task_from)
 
     @property
     def task(self) -> DayTask:
-        """A federation stays on the starter that it began with, which the registry keeps through upgrades."""
-        registry, invitation = self._runtime.registry, self._membership.invitation()
-        earlier = [entry.version for entry in registry.entries() if entry.layer == "starter"]
-        for version in [*self._tasks, *earlier] if invitation else ():
-            if version not in self._tasks:
-                self._tasks[version] = self._task_from(registry.load(version))
-            if invitation and describe_outline(self._tasks[version]) == invitation.charter.identity:
-                return self._tasks[version]
-        return next(iter(self._tasks.values()))
+        return self._starters.task_in(0)
 
-    def _task_from(self, starter: Model) -> DayTask:
-        return DayTask(Learner(Network.of(starter, self._runtime.site.model)), self._count_examples, self._gather)
+    def follow(self, charter: Charter) -> Upgrades:
+        self._starters.look_for(charter.identity)
+        return self._starters
 
-    def offer(self, weights: Weights, number: int) -> Offered:
+    def _task_from(self, network: Network) -> DayTask:
+        return DayTask(Learner(network), self._count_examples, self._gather)
+
+    def offer(self, weights: Weights, number: int, vocabulary: int = 0) -> Offered:
         """The trainer personalises the latest global model and sets its threshold before anything is scored with it."""
-        network, origin = self.task.learner.load(weights), f"round {number}"
+        network, origin = self._starters.task_in(vocabulary).learner.load(weights), f"round {number}"
         model = network.model("global", Model.load().card.threshold, f"the federation's sites, up to {origin}")
         self._runtime.registry.store(model, origin)
         return Offered(model.version, *self.adoptions([model.version])[model.version])
