@@ -85,3 +85,5 @@ def main() -> None:
     except OSError as error:
         typer.echo(f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}", err=True)
         sys.exit(2 if error.filename else 1)
+    finally:
+        gc.freeze()  # or exiting would spend up to a second on collecting the modules' objects

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from feditd.allocators import keep_freed_memory
 from feditd.cli import options
 
 
@@ -23,6 +24,7 @@ def personalise_model(
     rejects: options.Rejects = None,
 ) -> None:
     """Adapt a model to a site's logs. If the result fails the gate, the model is written unchanged."""
+    keep_freed_memory()
     from feditd.cli import terminal
     from feditd.cli.inputs import open_corpus, read_people
     from feditd.config import load_site

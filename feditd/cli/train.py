@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from feditd.allocators import keep_freed_memory
 from feditd.cli import options
 from feditd.errors import InputError
 
@@ -37,6 +38,7 @@ def train_model(
     rejects: options.Rejects = None,
 ) -> None:
     """Train a model on labelled logs."""
+    keep_freed_memory()
     from feditd.cli import terminal
     from feditd.cli.inputs import open_corpus, read_people
     from feditd.config import load_site

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from feditd.config.runtime import ModelSettings
 from feditd.detector.evaluation.gate import judge
@@ -67,6 +68,26 @@ def test_no_case_in_the_held_out_people_is_trained_on(site):
 
     assert len(held.planted_cases) > 100
     assert not {*learn.planted.days["person"]} & {*held.days["person"]}
+
+
+def test_a_large_site_is_thinned_by_whole_people(workplace, site, monkeypatch):
+    whole = site.days.filter(~pl.col("partial"))
+    monkeypatch.setattr("feditd.detector.training.train._MOST_DAYS_WITH_PLANTING", whole.height // 3)
+    monkeypatch.setattr("feditd.detector.training.planted._MOST_ROUNDS", 1)
+    with Corpus([workplace.events], workplace.site) as corpus:
+        drawn = gather(corpus, NO_LABELS, planting=True).days.filter(~pl.col("partial"))
+
+    assert 0 < drawn.height < whole.height
+    assert drawn.height == whole.join(drawn, on="person", how="semi").height
+
+
+@pytest.mark.parametrize("share", [0, 0.3, 1])
+def test_filtering_gives_what_taking_the_same_rows_does(site, share):
+    chosen = np.random.default_rng(0).random(len(site)) < share
+    filtered, taken = site.where(chosen).deviations, site.deviations.take(np.flatnonzero(chosen))
+
+    for name in ("days", "behaviours", "cells"):
+        assert_frame_equal(getattr(filtered, name), getattr(taken, name))
 
 
 def test_without_labels_a_site_learns_to_catch_more(starter, site):

@@ -92,11 +92,21 @@ class Examples:
 
     def where(self, test: pl.Expr | NDArray[np.bool_]) -> "Examples":
         """Filter the days. A copy is kept only if its day and its donor are, so held-out data is never trained on."""
-        chosen = self.days.select(test).to_series().to_numpy() if isinstance(test, pl.Expr) else test
-        kept = self.deviations.take(np.flatnonzero(chosen))
+        chosen = self.days.select(test.fill_null(False)).to_series().to_numpy() if isinstance(test, pl.Expr) else test
+        kept = _filtered(self.deviations, chosen)
         planted = self.planted.where(find(self.planted.days, kept.days, KEY) >= 0) if self.planted else None
         if self.copies is None:
             return Examples(kept, None, planted)
         copies = self.copies.days.with_row_index().join(kept.days, on=[*KEY], how="semi")
         rows = copies.join(kept.days, left_on="donor", right_on="person", how="semi")["index"].sort()
         return Examples(kept, Examples(self.copies.deviations.take(rows.to_numpy())), planted)
+
+
+def _filtered(found: Deviations, chosen: NDArray[np.bool_]) -> Deviations:
+    places = np.cumsum(chosen, dtype=np.uint32) - 1
+
+    def kept(part: pl.DataFrame) -> pl.DataFrame:
+        rows = part["row"].to_numpy()
+        return part.with_columns(row=places[rows]).filter(chosen[rows])
+
+    return found if chosen.all() else Deviations(found.days.filter(chosen), kept(found.behaviours), kept(found.cells))

@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from feditd.config.runtime import ModelSettings
 from feditd.detector.evaluation.gate import GateResult, judge
-from feditd.detector.model.model import Model
+from feditd.detector.model.model import Model, to_score
 from feditd.detector.model.network import Network
-from feditd.detector.scoring.scorer import Scorer
+from feditd.detector.scoring.scorer import Scorer, prepare
 from feditd.detector.training.coral import coral_penalty
-from feditd.detector.training.examples import Examples
+from feditd.detector.training.examples import HELD_OUT, Examples
 from feditd.detector.training.loop import Progress, Recipe, fit, stage
 from feditd.detector.training.simulated import NO_JOB_SEARCH, replay_set
 from feditd.detector.training.thresholds import PERSONALISED_FLAG_RATE, choose_surprise_limit, exceeded_by, peaks
@@ -25,6 +26,8 @@ from feditd.errors import InputError
 LAMBDAS = (0.0,)  # Deep CORAL gains next to nothing on real people's logs
 RECIPE = Recipe(steps=1200, learning_rate=1e-3, noise=0.04, evenness=0.5)
 FEWEST_DAYS = 100
+# More steps fit a few people so closely that other people, and their own later days, are flagged more.
+_STEPS_A_PERSON, _FEWEST_STEPS = 20, 240
 _SHARES = (0.35, 0.65)  # of simulated days, and of the site's
 # An unreviewed day may be an attack if its odds are at least this share of those that the current model flags.
 _SUSPECT_ODDS = 0.2
@@ -68,7 +71,8 @@ def personalise(
     """
     if (whole_days := site.days.filter(~pl.col("partial")).height) < FEWEST_DAYS:
         raise TooFewDaysError(f"personalising needs at least {FEWEST_DAYS} days of the site's people")
-    recipe = replace(recipe, steps=min(recipe.steps, whole_days // 2))
+    steps = max(_STEPS_A_PERSON * site.days["person"].n_unique(), _FEWEST_STEPS)
+    recipe = replace(recipe, steps=min(recipe.steps, whole_days // 2, steps))
     # A global model was trained on other sites' labels, whose benefit neither the simulator nor unlabelled days show.
     # So its unchanged weights are a candidate too, and win unless the site's own labels favour another.
     shared = start.card.layer == "global"
@@ -76,23 +80,27 @@ def personalise(
     network = Network(start.card.spec, settings)
     network.start_from(start)
     limit = choose_surprise_limit(site.where(~site.malicious).deviations)
-    kept, flag_rate = start.card.threshold, _flag_rate(current, site)
+    margins = current.margins(site.deviations)
+    kept, flag_rate = start.card.threshold, _flag_rate(site, margins)
     test_sets = [held.where(held.malicious), *([] if shared else [held.planted_cases])]
 
     def candidate(weight: float) -> _Candidate:
-        days = peaks(site, network.scores(site.deviations))
+        _, logits = prepare(network.model("personal", kept, ""), settings)  # twice as fast as PyTorch on a CPU
+        own, *tests = (to_score(logits(network.encoding.encode(part.deviations))) for part in (site, *test_sets))
+        days = peaks(site, own)
         # Unreviewed days may hold real attacks, so the measure is how many of them the current model flags. Only labels
         # can justify trying first a threshold that flags fewer. None is lower than before, so a quiet site stays quiet.
         shares = _SHARES_OF_FLAGS if site.days["reviewed"].any() else _SHARES_OF_FLAGS[:1:-1]
         thresholds = [max(exceeded_by(days, max(share * flag_rate, PERSONALISED_FLAG_RATE)), kept) for share in shares]
-        recalls = [network.scores(days.deviations) >= kept for days in test_sets]
+        recalls = [scores >= kept for scores in tests]
         merit = sum(float(recall.mean()) for recall in recalls if len(recall) >= (_FEWEST_TO_OVERRULE if shared else 1))
         models = [network.model("personal", at, describe(learn), limit) for at in dict.fromkeys(thresholds)]
         return _Candidate(merit, weight, models)
 
     candidates = [candidate(0)] if shared else []
     can_win = not shared or held.malicious.sum() >= _FEWEST_TO_OVERRULE
-    lessons = [training_examples(current, days) for days in (learn, learn.planted) if days is not None]
+    lessons = [_without_suspects(learn, margins[~site.days.select(HELD_OUT).to_series().to_numpy()])]
+    lessons += [] if learn.planted is None else [training_examples(current, learn.planted)]
     for at, weight in enumerate(lambdas if can_win else ()):
         network.start_from(start)
         penalty = coral_penalty(network, source, learn, weight, seed) if weight and len(learn) else None
@@ -111,13 +119,17 @@ def personalise(
 
 def training_examples(current: Scorer, days: Examples) -> Examples:
     """Leave out unreviewed days that may be attacks, and repeat those labelled benign: each is one in thousands."""
-    suspect = current.margins(days.deviations) >= np.log(_SUSPECT_ODDS)
+    return _without_suspects(days, current.margins(days.deviations))
+
+
+def _without_suspects(days: Examples, margins: NDArray[np.float64]) -> Examples:
+    suspect = margins >= np.log(_SUSPECT_ODDS)
     days = Examples(days.deviations).where(days.days["reviewed"].to_numpy() | ~suspect)
     corrected = days.where(pl.col("reviewed") & ~pl.col("malicious"))
     copies = min(int(len(days) * _BENIGN_LABELS_SHARE / max(len(corrected), 1)), _MOST_COPIES)
     return Examples.concat([days, Examples(corrected.deviations.take(np.tile(np.arange(len(corrected)), copies)))])
 
 
-def _flag_rate(current: Scorer, days: Examples) -> float:
-    others = peaks(days, current.score(days.deviations)).filter(malicious=False)["score"]
-    return int((others >= current.model.card.threshold).sum()) / max(len(others), 1)
+def _flag_rate(days: Examples, margins: NDArray[np.float64]) -> float:
+    others = peaks(days, margins).filter(malicious=False)["score"]
+    return int((others >= 0).sum()) / max(len(others), 1)

@@ -25,6 +25,7 @@ _FOLDS = 3
 CUTS = 3
 _SHARES = (0.85, 0.15)  # the site's days, and simulated ones that keep other attacks from being forgotten
 MOST_BENIGN_DAYS = 150_000
+_MOST_DAYS_WITH_PLANTING = 60_000  # more than personalising draws
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,11 @@ def gather(
     for share in corpus:
         days = share.days if people is None else share.days.only(person_frame(people))
         keys = days.keys()
-        drawn = keys.filter(rng.random(keys.height) * keys.height < MOST_BENIGN_DAYS / len(corpus))
+        if planting:  # whole people are drawn, since a case runs over several days
+            chances, most = rng.random(keys.height)[keys["person"].rank("min").to_numpy() - 1], _MOST_DAYS_WITH_PLANTING
+        else:
+            chances, most = rng.random(keys.height), MOST_BENIGN_DAYS
+        drawn = keys.filter(chances * keys.height < most / len(corpus))
         wanted = days.only(pl.concat([drawn, known.select(keys.columns)]))
         part = Examples.of(
             wanted, Baselines.of(days), corpus.peers, known, complete=labels.complete, cuts=CUTS, seed=seed
