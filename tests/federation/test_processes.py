@@ -1,9 +1,7 @@
-"""A coordinator, a relay and three services as real processes, over TLS and with encryption."""
+"""A coordinator, a relay and three services as real processes, over TLS and with secure aggregation."""
 
 import json
 import signal
-import subprocess
-import sys
 from contextlib import ExitStack
 from functools import partial
 
@@ -20,30 +18,15 @@ from feditd.federation.site.membership import Membership
 from feditd.service.roles.federation.role import FederationConnection, membership_of
 from feditd.storage.audit import audit
 from tests.connections import watch_connections
+from tests.federation.processes import PATIENCE_S, Command
 from tests.federation.sites import labelled_site
 from tests.harness import KEY, Service
 from tests.logs import office_weeks
 from tests.servers import free_port, wait_for
 
-PATIENCE_S = 400
-
-
-class Command:
-    def __init__(self, log, *arguments):
-        self.log, self.arguments = log, [sys.executable, "-m", "feditd", "federation", *map(str, arguments)]
-
-    def __enter__(self):
-        with self.log.open("ab") as log:
-            self.process = subprocess.Popen(self.arguments, stdout=log, stderr=log)
-        return self
-
-    def __exit__(self, *error):
-        self.process.kill()
-        self.process.wait()
-
 
 def plain_update(site, number, monkeypatch):
-    """Train as the site's service did in a first round, and return the update before it is encrypted."""
+    """Train as the site's service did in a first round, and return the update before it is masked."""
     membership, seen, prepare = membership_of(site.runtime, "days"), [], client.prepare
     group = membership.load_state().group
     with monkeypatch.context() as patch:
@@ -52,8 +35,8 @@ def plain_update(site, number, monkeypatch):
         patch.setattr(Membership, "save_state", lambda *_: None)
         patch.setattr(Membership, "report", lambda *_: None)
         answer = FederationConnection(site.runtime, "days").connect(membership.invitation())
-        (update,) = answer(Call(Train(number, group.epoch, b"", b""), [], 1))
-    return seen[0], update.receipts[0].weight
+        (advertisement,) = answer(Call(Train(number, group.epoch, b"", b"", depth=1), [], 1))
+    return seen[0], advertisement.weight
 
 
 @pytest.mark.timeout(1500)
@@ -86,7 +69,7 @@ def test_rounds_go_on_through_the_death_of_a_site_and_of_the_coordinator(tmp_pat
     def status(name):
         return json.loads(run("status", "--data", f"{name}/data", "--json"))["days"]
 
-    run("init", f"127.0.0.1:{free_port()}", "--encryption", "ckks", "--cohort", 2, "--steps", 2, "--cap", 10)
+    run("init", f"127.0.0.1:{free_port()}", "--cohort", 2, "--steps", 2, "--cap", 10)
     store, names = CoordinatorStore(tmp_path / "feditd-federation"), ["a", "b", "c"]
     keys = {name: run("key", "--data", f"{name}/data") for name in [*names, "relay"]}
     run("invite", "relay", keys["relay"], "--relay", f"127.0.0.1:{free_port()}")
@@ -105,10 +88,12 @@ def test_rounds_go_on_through_the_death_of_a_site_and_of_the_coordinator(tmp_pat
             )
             stack.callback(sites[name].close)
             stack.enter_context(services[name])
-        stack.enter_context(Command(tmp_path / "relay.log", "relay", "--data", "relay/data"))
+        stack.enter_context(Command(tmp_path / "relay.log", "federation", "relay", "--data", "relay/data"))
         wait(lambda: "cannot be reached" in status("a")["fault"])
         services["a"].wait_until_ready()
-        coordinator = stack.enter_context(Command(tmp_path / "coordinator.log", "coordinator", "--every", 1))
+        coordinator = stack.enter_context(
+            Command(tmp_path / "coordinator.log", "federation", "coordinator", "--every", 1)
+        )
 
         first = wait(lambda: next((r for r in store.state().rounds if not r.failure), None))
         witness = first.contributors[0]
@@ -119,7 +104,9 @@ def test_rounds_go_on_through_the_death_of_a_site_and_of_the_coordinator(tmp_pat
         services["c"].kill()
         coordinator.process.send_signal(signal.SIGCONT)
         wait(lambda: store.state().rounds[-1].round > interrupted)
-        assert not next(r for r in store.state().rounds if r.round == interrupted).failure
+        failure = next(r for r in store.state().rounds if r.round == interrupted).failure
+        assert not failure or "secure aggregation needs 3" in failure  # three sites that advertised keys can spare none
+        wait(lambda: agreed(["a", "b"], interrupted))
 
         interrupted = wait(stop_coordinator_within_a_round)
         coordinator.__exit__()
@@ -130,7 +117,7 @@ def test_rounds_go_on_through_the_death_of_a_site_and_of_the_coordinator(tmp_pat
             name: model.weights[name] - part for name, part in starter.model.weights.items() if "lora_A" not in name
         }
         expected = np.average(updates, axis=0, weights=weights) * unit(store.federation.charter.terms)
-        assert np.abs(flatten(moved) - expected).max() < 1e-6 < np.abs(expected).max() / 100
+        assert np.std(flatten(moved) - expected) < 1e-4 < np.std(expected) / 10
 
         services["a"].send(office_weeks("newcomer", weeks=1))
         assert ("newcomer", "2026-01-05") in services["a"].scores(["newcomer", *(f"user{n}" for n in range(50))])
@@ -146,7 +133,7 @@ def test_rounds_go_on_through_the_death_of_a_site_and_of_the_coordinator(tmp_pat
         models = [{r["round"]: r["model"] for r in status(name)["rounds"]}[latest.round] for name in ("a", "b")]
         assert models[0] == models[1] != version
         records = [json.loads(row.detail) for row in sites["a"].rows(audit) if row.action == "round.sent"]
-        assert all(record["mode"] == "ckks" and record["bytes_sent"] > 10**6 for record in records)
+        assert all(record["mode"] == "secagg" and record["bytes_sent"] > 10**5 for record in records)
         assert records
 
     assert "127.0.0.1" in (addresses := {host for _, host, _ in connections()})

@@ -172,6 +172,13 @@ def test_a_site_with_an_older_release_is_told_to_upgrade_and_holds_nobody_back()
     assert (len(members.hold_round()), members.learned()) == (4, (3, 3))
 
 
+def test_a_member_that_claims_release_1_cannot_hold_up_secure_aggregation():
+    members = Members()
+    members.simulation.link.nodes["site-4"] = as_release_1(members.sites["site-4"].answer)
+
+    assert len(members.hold_round()) == 3
+
+
 def test_a_coordinator_restored_from_before_the_vocabulary_grew_carries_on_in_the_new_one():
     members = Members()
     members.hold_round()

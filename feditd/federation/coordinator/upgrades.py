@@ -30,7 +30,8 @@ def reason_to_refuse(state: CoordinatorState, charter: Charter, hello: Hello) ->
     if hello.charter != charter.digest:
         return "refused: it joined under other terms"
     lacks_vocabulary = state.model.vocabulary and state.model.vocabulary not in hello.sizes
-    if lacks_vocabulary or (state.model.depth and hello.protocol < PROTOCOL):
+    lacks_protocol = hello.protocol < PROTOCOL and (state.model.depth or charter.terms.encryption == "secagg")
+    if lacks_vocabulary or lacks_protocol:
         return "refused: the federation has moved on to a newer release; upgrade feditd"
     return None
 
