@@ -28,6 +28,8 @@ _HELD_OUT_ONE_IN = 5
 class FlowTask:
     """One site's training. Sites whose features or scaling differ are refused by the federation."""
 
+    momentum = 0.0
+
     def __init__(self, examples: FlowExamples, rounds: int = ROUNDS, seed: int = 0) -> None:
         names = hashlib.sha256(",".join(examples.features).encode()).hexdigest()[:12]
         self.identity = {"features": f"{len(examples.features)} ({names})", "scaling": str(SCALING_VERSION)}

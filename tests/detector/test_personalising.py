@@ -131,9 +131,9 @@ def test_the_current_model_stays_when_a_check_cannot_run(starter, site):
     assert not verdict.passed
 
 
-def test_personalising_without_labels_keeps_what_a_federation_taught(starter, site):
+def test_a_site_keeps_a_global_model_as_it_is_unless_its_own_training_does_better(starter, site):
     shared = with_card(starter, layer="global").model
-    found = personalise(shared, starter, site, SETTINGS, lambdas=[1], recipe=Recipe(steps=2)).model
+    spoiled = personalise(shared, starter, site, SETTINGS, recipe=Recipe(steps=4, learning_rate=1)).model
 
-    assert found.card.layer == "personal"
-    assert all((found.weights[name] == shared.weights[name]).all() for name in shared.weights)
+    assert spoiled.card.layer == "personal"
+    assert all((spoiled.weights[name] == shared.weights[name]).all() for name in shared.weights)

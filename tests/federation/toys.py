@@ -26,6 +26,7 @@ class Toy:
     count: int = 1000
     identity: dict = field(default_factory=lambda: {"backbone": "tiny", "vocabulary": "1"})
     origin: float = 0
+    momentum: float = 0
 
     def start(self):
         return {"w": np.full(len(self.step), self.origin, np.float32)}

@@ -33,7 +33,8 @@ _SHARES = (0.35, 0.65)  # of simulated days, and of the site's
 _SUSPECT_ODDS = 0.2
 _BENIGN_LABELS_SHARE, _MOST_COPIES = 0.1, 50
 _SHARES_OF_FLAGS = (0.5, 0.75, 0.9, 1, 1.15)
-_FEWEST_TO_OVERRULE = 10  # held-out malicious days
+_FEWEST_TO_OVERRULE = 10  # held-out malicious days, which then choose without the planted cases
+_GLOBAL_THRESHOLD, _STEP_FROM_GLOBAL = 0.5, 0.5
 
 
 class TooFewDaysError(InputError):
@@ -73,16 +74,16 @@ def personalise(
         raise TooFewDaysError(f"personalising needs at least {FEWEST_DAYS} days of the site's people")
     steps = max(_STEPS_A_PERSON * site.days["person"].n_unique(), _FEWEST_STEPS)
     recipe = replace(recipe, steps=min(recipe.steps, whole_days // 2, steps))
-    # A global model was trained on other sites' labels, whose benefit neither the simulator nor unlabelled days show.
-    # So its unchanged weights are a candidate too, and win unless the site's own labels favour another.
     shared = start.card.layer == "global"
     (learn, held), source = site.split(), replay_set().where(NO_JOB_SEARCH) if shared else replay_set()
     network = Network(start.card.spec, settings)
     network.start_from(start)
     limit = choose_surprise_limit(site.where(~site.malicious).deviations)
     margins = current.margins(site.deviations)
-    kept, flag_rate = start.card.threshold, _flag_rate(site, margins)
-    test_sets = [held.where(held.malicious), *([] if shared else [held.planted_cases])]
+    # A mean of sites' models is less sure of itself than the starter, whose threshold a global model comes with.
+    kept, flag_rate = min(start.card.threshold, _GLOBAL_THRESHOLD if shared else 1), _flag_rate(site, margins)
+    labelled = held.where(held.malicious)
+    test_sets = [labelled] if shared and len(labelled) >= _FEWEST_TO_OVERRULE else [labelled, held.planted_cases]
 
     def candidate(weight: float) -> _Candidate:
         _, logits = prepare(network.model("personal", kept, ""), settings)  # twice as fast as PyTorch on a CPU
@@ -92,28 +93,36 @@ def personalise(
         # can justify trying first a threshold that flags fewer. None is lower than before, so a quiet site stays quiet.
         shares = _SHARES_OF_FLAGS if site.days["reviewed"].any() else _SHARES_OF_FLAGS[:1:-1]
         thresholds = [max(exceeded_by(days, max(share * flag_rate, PERSONALISED_FLAG_RATE)), kept) for share in shares]
-        recalls = [scores >= kept for scores in tests]
-        merit = sum(float(recall.mean()) for recall in recalls if len(recall) >= (_FEWEST_TO_OVERRULE if shared else 1))
+        merit = sum(float((scores >= min(thresholds)).mean()) for scores in tests if len(scores))
         models = [network.model("personal", at, describe(learn), limit) for at in dict.fromkeys(thresholds)]
         return _Candidate(merit, weight, models)
 
-    candidates = [candidate(0)] if shared else []
-    can_win = not shared or held.malicious.sum() >= _FEWEST_TO_OVERRULE
-    lessons = [_without_suspects(learn, margins[~site.days.select(HELD_OUT).to_series().to_numpy()])]
-    lessons += [] if learn.planted is None else [training_examples(current, learn.planted)]
-    for at, weight in enumerate(lambdas if can_win else ()):
-        network.start_from(start)
+    # A global model holds what other sites' labels taught, which neither the simulator nor unlabelled days show. So it
+    # is a candidate as it is, the others go only part of the way from it, and none learns its suspects as benign.
+    candidates, origin = [candidate(0)] if shared else [], network.weights()
+    teacher = Scorer(network.model("global", kept, "", limit), settings) if shared else current
+    own_margins = (
+        teacher.margins(learn.deviations) if shared else margins[~site.days.select(HELD_OUT).to_series().to_numpy()]
+    )
+    lessons = [_without_suspects(learn, own_margins)]
+    lessons += [] if learn.planted is None else [training_examples(teacher, learn.planted)]
+    for at, weight in enumerate(lambdas):
+        network.assign(origin)
         penalty = coral_penalty(network, source, learn, weight, seed) if weight and len(learn) else None
         shares = [_SHARES[0], *[_SHARES[1] / len(lessons)] * len(lessons)]
         fit(network, [source, *lessons], recipe, seed, penalty, stage(progress, at, len(lambdas)), shares)
+        if shared:
+            moved = network.weights()
+            network.assign({name: part + _STEP_FROM_GLOBAL * (moved[name] - part) for name, part in origin.items()})
         candidates.append(candidate(weight))
-    best = max(candidates, key=lambda found: found.merit)
+    candidates.sort(key=lambda found: -found.merit)
     refused = []
-    for model in best.models:
-        result = Personalised(model, best.coral_lambda, judge(Scorer(model, settings), current, held))
-        if result.verdict.passed:
-            return result
-        refused.append(result)
+    for found in candidates if shared else candidates[:1]:
+        for model in found.models:
+            result = Personalised(model, found.coral_lambda, judge(Scorer(model, settings), current, held))
+            if result.verdict.passed:
+                return result
+            refused.append(result)
     return max(refused, key=lambda result: sum(bool(check.passed) for check in result.verdict.checks))
 
 

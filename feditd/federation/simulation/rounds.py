@@ -74,6 +74,7 @@ class _Statistics:
     values: Weights
     count: int
     identity: dict[str, str] = field(default_factory=dict)
+    momentum: float = 0
 
     def start(self) -> Weights:
         return {name: np.zeros_like(values, np.float32) for name, values in self.values.items()}

@@ -41,6 +41,10 @@ class Outline(Protocol):
 class Task(Outline, Protocol):
     """The federated model, with one site's data to train it on."""
 
+    @property
+    def momentum(self) -> float:
+        """The share of the last round's change that the site adds to its update."""
+
     def examples(self) -> int:
         """The number of training examples. A site with none still receives the model."""
 
@@ -149,6 +153,7 @@ class Client:
         self._use(upgrades.take_starter(state.starter) if upgrades and state.starter else task)
         self._masking: tuple[Masking, Whole] | None = None  # with the update that is to be masked
         self._opened: _Opened | None = None
+        self._last_change: NDArray[np.float32] | None = None  # unknown after a restart or an absence, for one round
 
     @property
     def weights(self) -> Weights:
@@ -236,7 +241,13 @@ class Client:
             raise ProtocolError(reason)
         task, base, seed = self._task_in(request.vocabulary), self._base(request), self._seed_for(request)
         weight = terms.weight(task.examples())
-        update = prepare(base, task.train(base, terms, seed), terms, seed)
+        trained = task.train(base, terms, seed)
+        # Under differential privacy the last change is nearly all noise, and would use up the clip.
+        same_model = request.vocabulary == self.state.vocabulary
+        if task.momentum and self._last_change is not None and same_model and not terms.noise:
+            carried = unflatten(task.momentum * self._last_change, base)
+            trained = {name: part + carried[name] for name, part in trained.items()}
+        update = prepare(base, trained, terms, seed)
         if terms.encryption != "secagg":
             return self._send(request, update, weight, [])
         # Durable before any key is sent, so that no restart lets one update into two sums.
@@ -313,6 +324,8 @@ class Client:
             model = self.state.group.open(checkpoint, self._sizes.get(checkpoint.vocabulary, self._charter.size))
         else:
             raise ProtocolError("this site has no group key")
+        follows = (checkpoint.depth, checkpoint.vocabulary) == (self.state.depth + 1, self.state.vocabulary)
+        self._last_change = model - flatten(self.weights) if follows else None
         self._update_state(
             RoundRecord(checkpoint.round, "agreed", detail, bytes_received=len(checkpoint.sealed)),
             round=checkpoint.round,

@@ -15,9 +15,9 @@ from feditd.federation.protocol.messages import ProtocolError
 from feditd.federation.protocol.terms import Terms
 
 TASK = "days"
-RECIPE = Recipe(batch=64, noise=0.14)
+RECIPE = Recipe(learning_rate=2e-3, noise=0.06)
 # Of the site's days, of those with misuse planted, and of simulated ones. The gate tests a model on all three kinds.
-SHARES = (0.7, 0.15, 0.15)
+SHARES = (0.75, 0.1, 0.15)
 
 
 class Learner:
@@ -76,6 +76,7 @@ class DayTask:
     learner: Learner
     count_examples: Callable[[], int]
     gather: Callable[[int], Examples]  # what `round_examples` makes, given a seed
+    momentum: float = 0.6  # sites with unlike insiders agree on only a short step in each round
 
     @property
     def identity(self) -> dict[str, str]:
