@@ -2,16 +2,13 @@
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import polars as pl
 
 from benchmarks import crowd
+from benchmarks.processes import measure
 from feditd.detector.model.model import Model
 from feditd.detector.scoring.scorer import Scorer
 from feditd.simulator import Plan
@@ -51,31 +48,26 @@ def write_logs(folder, events, wanted):
     return events.height * copies
 
 
-def measure(*command):
-    """Return a whole process's seconds and peak memory in MB."""
-    began = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *command], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return round(time.perf_counter() - began, 1), round(usage.ru_maxrss / 1000)
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=10_000_000)
-    parser.add_argument("--days", type=int, default=60, help="try ten times this, with ten times the events")
+    parser.add_argument("--days", type=int, default=60)
+    parser.add_argument("--longer", type=int, default=1, help="times the days and the events; 10 takes 25 GB of disk")
     parser.add_argument("--seed", type=int, default=8201)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         logs, site_file, scores = Path(scratch, "logs"), Path(scratch, "site.toml"), Path(scratch, "scores.csv")
         logs.mkdir()
-        site, company = crowd.company_of(Plan(arguments.seed, days=arguments.days, volume=2))
+        site, company = crowd.company_of(Plan(arguments.seed, days=arguments.days * arguments.longer, volume=2))
         site_file.write_text(crowd.site_text(site))
-        count = write_logs(logs, company, arguments.events)
+        count = write_logs(logs, company, arguments.events * arguments.longer)
         del company
         Scorer(Model.load(), site.model)  # or a machine's very first scan would also download and trace the backbone
-        baseline_s, _ = measure("-c", BASELINE, logs)
-        seconds, memory = measure("-m", "feditd", "scan", logs, "--site", site_file, "--scores", scores)
+        baseline = measure("-c", BASELINE, logs)
+        scan = measure("-m", "feditd", "scan", logs, "--site", site_file, "--scores", scores)
         days = pl.scan_csv(scores).select(pl.len()).collect().item()
-    found = {"events": count, "days": days, "seconds": seconds, "baseline_seconds": baseline_s}
-    print(json.dumps(found | {"times_baseline": round(seconds / baseline_s, 1), "memory_mb": memory}))
+    found = {"events": count, "days": days, "seconds": scan.seconds, "baseline_seconds": baseline.seconds}
+    found |= {"cpu_seconds": scan.cpu_seconds, "baseline_cpu_seconds": baseline.cpu_seconds}
+    print(
+        json.dumps(found | {"times_baseline": round(scan.seconds / baseline.seconds, 1), "memory_mb": scan.memory_mb})
+    )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from feditd.alerts.findings.ids import finding_id
 from feditd.alerts.findings.rules import Hits, Rules, rule_reasons
@@ -50,19 +51,23 @@ def scan(
     that of all findings may not fit in memory.
     """
     shares, everyone = ScanContext(corpus, rules), CorpusScores(scorer)
-    candidates: list[tuple[Deviations, Hits]] = []
+    candidates: list[tuple[Deviations, Hits, NDArray[np.bool_]]] = []
     compared = one_ahead((context, corpus.compare(share)) for share, context in shares)
     for done, (context, deviations) in enumerate(compared, 1):
         hits = rules.match(deviations, context)
-        wanted = everyone.add(deviations) | (find(deviations.days, key_frame(hits), KEY) >= 0)
+        is_hit = find(deviations.days, key_frame(hits), KEY) >= 0
+        wanted = everyone.add(deviations) | is_hit
         wanted &= people is None or deviations.days["person"].is_in(list(people)).to_numpy()
-        candidates.append((deviations.take(np.flatnonzero(wanted)), hits))
+        candidates.append((deviations.take(np.flatnonzero(wanted)), hits, is_hit[wanted]))
         progress(done, len(corpus))
     scored, findings, ruled = everyone.of(people), list[dict[str, Any]](), 0
-    for share, (deviations, hits) in zip(corpus if write else [None] * len(corpus), candidates, strict=True):
-        scores = scored["score"].to_numpy()[find(deviations.days, scored, KEY)]
+    # Only the candidates are looked up, since each share would otherwise sort every day of the corpus.
+    candidate_keys = pl.concat([KEY.to_frame(), *(deviations.days[KEY.names()] for deviations, _, _ in candidates)])
+    wanted_scores = scored.filter(find(scored, candidate_keys, KEY) >= 0)
+    for share, (deviations, hits, is_hit) in zip(corpus if write else [None] * len(corpus), candidates, strict=True):
+        scores = wanted_scores["score"].to_numpy()[find(deviations.days, wanted_scores, KEY)]
         by_model = np.flatnonzero(scores >= scorer.threshold)
-        by_rule = np.flatnonzero((scores < scorer.threshold) & (find(deviations.days, key_frame(hits), KEY) >= 0))
+        by_rule = np.flatnonzero((scores < scorer.threshold) & is_hit)
         ruled += len(by_rule)
         rows = np.concatenate(
             [some[np.argsort(-scores[some], kind="stable")[:most_findings]] for some in (by_model, by_rule)]

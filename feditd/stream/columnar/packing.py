@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from feditd.stream.columnar.grouping import Numbers, find
 
@@ -37,6 +38,11 @@ def pack_apart(keys: pl.DataFrame, rows: pl.DataFrame, layouts: Sequence[Layout]
 def cut(data: bytes, ends: Numbers) -> list[bytes]:
     """Return the bytes between each of `ends` and the next."""
     return [data[start:end] for start, end in itertools.pairwise(ends.tolist())]
+
+
+def bytes_of(values: pl.Series) -> NDArray[np.uint8]:
+    """Return all the values of a binary column, end to end."""
+    return values.drop_nulls().cast(pl.List(pl.UInt8)).explode(empty_as_null=False).to_numpy()
 
 
 def unpack(keys: pl.DataFrame, packed: Sequence[bytes], layout: Layout) -> pl.DataFrame:

@@ -225,7 +225,9 @@ def _extensions(events: pl.DataFrame) -> pl.Series:
         return names.alias("extension")
     # A bare web address ends in its top-level domain, which is no file's extension.
     is_site = _did(events, _WEB) & names.str.contains(r"^(?:[a-zA-Z]+://[^/]*|[^/\\]*\.com)$").fill_null(False)
-    return names.str.extract(r"^[^?]*\.(\w{1,4})(?:\?.*)?$").str.to_lowercase().set(is_site, None).alias("extension")
+    # A pattern with a group would take five times as long.
+    dotted = names.str.split("?").list.first().str.extract(r"\.\w{1,4}$", 0)
+    return dotted.str.slice(1).str.to_lowercase().set(is_site, None).alias("extension")
 
 
 def _fingerprints(events: pl.DataFrame) -> pl.Series:

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from feditd.stream.columnar.grouping import Runs, find, ordered
-from feditd.stream.columnar.packing import schema_of
+from feditd.stream.columnar.packing import bytes_of, schema_of
 from feditd.stream.days.objects import TOUCHES, unpack_objects
 from feditd.stream.identity.hashed_values import match_short_hashes
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS, VOCABULARY_VERSION
@@ -176,7 +176,7 @@ def behaviours_shown(classified: pl.DataFrame) -> pl.DataFrame:
     """Return `person`, `day`, `behaviour` and `second` for each behaviour of each event, whose place is `event`."""
     shown = classified["behaviours"]
     event = np.repeat(np.arange(classified.height), shown.bin.size().to_numpy())
-    behaviours = shown.cast(pl.List(pl.UInt8)).explode().drop_nulls().to_numpy()
+    behaviours = bytes_of(shown)
     columns = {name: classified[name].to_numpy()[event] for name in (*KEY, "second")}
     return pl.DataFrame(columns | {"behaviour": behaviours, "event": event})
 

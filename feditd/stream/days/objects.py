@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from feditd.stream.columnar.distinct import distinct
-from feditd.stream.columnar.packing import cut
+from feditd.stream.columnar.packing import bytes_of, cut
 from feditd.stream.events import ACTIONS
 from feditd.stream.identity.hashed_values import DIGEST_BYTES, LARGEST_HASH, BulkHasher
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS
@@ -89,5 +89,5 @@ def pack_objects(hashes: np.ndarray, containers: np.ndarray) -> pl.Series:
 
 def unpack_objects(packed: pl.Series) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return how many objects each event has, and all their hashes and containers in order."""
-    pairs = np.frombuffer(b"".join(packed.drop_nulls().to_list()), "<i8").reshape(-1, 2)
+    pairs = bytes_of(packed).view("<i8").reshape(-1, 2)
     return packed.bin.size().fill_null(0).to_numpy().astype(np.int64) // _PAIR_BYTES, pairs[:, 0], pairs[:, 1]
