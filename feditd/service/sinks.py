@@ -2,10 +2,13 @@
 
 import itertools
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
 import polars as pl
 
+from feditd.combining import Combiner
 from feditd.service.admin.rejects import keep_rejected
 from feditd.service.kafka.broker import Broker
 from feditd.service.monitoring import metrics
@@ -58,15 +61,27 @@ class LocalSink:
         self._runtime = runtime
         self._lock = threading.Lock()
         self._sequencer: Sequencer | None = None
+        self._together = Combiner(self._apply)
 
     def put(self, frames: dict[int, Frame]) -> None:
+        """Frames that several threads bring at once are counted in one transaction. Without any, it ticks."""
+        if frames:
+            self._together(frames[0])
+        else:
+            with self._owned() as sequencer:
+                sequencer.tick()
+
+    def _apply(self, frames: list[Frame]) -> list[None]:
+        with self._owned() as sequencer:
+            apply_frames(sequencer, frames)
+        return [None] * len(frames)
+
+    @contextmanager
+    def _owned(self) -> Iterator[Sequencer]:
         with self._lock:
             # If this fails, the next call starts from what is stored.
             sequencer, self._sequencer = self._sequencer or self._runtime.sequencer(0), None
-            if frames:
-                apply_frames(sequencer, list(frames.values()))
-            else:
-                sequencer.tick()
+            yield sequencer
             self._sequencer = sequencer
 
     def run(self, heartbeat: Heartbeat) -> None:

@@ -11,7 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from feditd.config import Site
 from feditd.dates import DAY_S
-from feditd.stream.columnar.distinct import distinct, each_distinct, spread
+from feditd.stream.columnar.distinct import distinct, each_distinct, nulls, spread
 from feditd.stream.days.local_time import local_times
 from feditd.stream.days.objects import HOST, MAILBOX, ObjectHasher
 from feditd.stream.events import ACTIONS, EVENT, Action
@@ -150,7 +150,7 @@ class Classifier:
         counts = found.list.len()
         # Mail whose recipients are not logged is still mail.
         flags = np.zeros((len(_RECIPIENT_KINDS) + 1, events.height), bool)
-        hashes = pl.Series(dtype=pl.Int64).clear(events.height)
+        hashes = nulls(pl.Int64, events.height)
         if counts.sum():
             mailboxes, places = distinct(found.explode().drop_nulls())
             rows = np.repeat(np.arange(events.height), counts.fill_null(0).to_numpy())
@@ -180,16 +180,8 @@ def with_columns_of(schema: pl.Schema, events: pl.DataFrame) -> pl.DataFrame:
         events = events.with_columns(pl.col("action").cast(pl.String))
     if other := {name: schema[name] for name, kind in stored.items() if schema.get(name, kind) != kind}:
         events = events.cast(pl.Schema(other))
-    lacking = [
-        _null(name, kind).new_from_index(0, events.height) for name, kind in schema.items() if name not in stored
-    ]
+    lacking = [nulls(kind, events.height).alias(name) for name, kind in schema.items() if name not in stored]
     return events.hstack(lacking)[schema.names()]
-
-
-@lru_cache(256)
-def _null(name: str, kind: pl.DataType) -> pl.Series:
-    """Repeating a null is several times as fast as making a column of them."""
-    return pl.Series(name, [None], kind)
 
 
 def first_deliveries(classified: pl.DataFrame) -> pl.DataFrame:
@@ -211,12 +203,12 @@ def _targets(events: pl.DataFrame, *actions: str) -> pl.Series:
 
 
 def _where(values: pl.Series, kept: pl.Series) -> pl.Series:
-    kept, none = kept.fill_null(False), values.clear(len(values))
+    kept, none = kept.fill_null(False), nulls(values.dtype, len(values)).alias(values.name)
     return none if not kept.any() else values if kept.all() else values.zip_with(kept, none)
 
 
 def _did(events: pl.DataFrame, actions: tuple[str, ...]) -> pl.Series:
-    return pl.Series([action in actions for action in ACTIONS]).gather(events["action"].to_physical())
+    return pl.Series(np.array([action in actions for action in ACTIONS])[events["action"].to_physical().to_numpy()])
 
 
 def _extensions(events: pl.DataFrame) -> pl.Series:
@@ -233,7 +225,7 @@ def _extensions(events: pl.DataFrame) -> pl.Series:
 def _fingerprints(events: pl.DataFrame) -> pl.Series:
     ids = events["id"]
     if ids.null_count() == len(ids):
-        return pl.Series(dtype=pl.UInt64).clear(len(ids))
+        return nulls(pl.UInt64, len(ids))
     # Polars' own hash may change between its releases, and these are stored.
     hashes = np.fromiter(map(xxh3_64_intdigest, ids.fill_null("").cast(pl.Binary).to_list()), np.uint64, len(ids))
     # CERT's ids are unique only within one file, so the action is part of what makes two events the same.

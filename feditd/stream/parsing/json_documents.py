@@ -15,6 +15,7 @@ from feditd.stream.parsing.pieces import in_blocks
 
 # Brackets and commas, and the heading that evtx_dump gives each record.
 _BETWEEN_RECORDS = re.compile(rb"[\s,\[\]]*(?:Record \d+\s*)?")
+_OPENS = ord("{")
 
 
 def is_document(start: pl.Series) -> bool:
@@ -57,12 +58,18 @@ def concatenated(body: bytes) -> Iterator[str]:
 def _objects(source: Iterable[pl.DataFrame]) -> Iterator[tuple[int, str]]:
     held, line, used, depth = bytearray(), 0, 0, 0
 
-    def cut(end: int) -> Iterator[tuple[int, str]]:
+    def cut(ends: list[int]) -> Iterator[tuple[int, str]]:
+        """Yield what lies before each of `ends`, which rise."""
         nonlocal line, used
-        start = filler.end() if (filler := _BETWEEN_RECORDS.match(held, used, end)) else used
-        if start < end:
-            yield line + held.count(b"\n", used, start), held[start:end].decode()
-        line, used = line + held.count(b"\n", used, end), end
+        for end in ends:
+            if end > used:
+                filler = held[used] != _OPENS and _BETWEEN_RECORDS.match(held, used, end)
+                if filler:
+                    line, used = line + held.count(b"\n", used, filler.end()), filler.end()
+                if used < end:
+                    text = held[used:end].decode()
+                    yield line, text
+                    line, used = line + text.count("\n"), end
 
     for block in source:
         text = block["text"].str.join("\n").cast(pl.Binary).item() + b"\n"
@@ -70,11 +77,10 @@ def _objects(source: Iterable[pl.DataFrame]) -> Iterator[tuple[int, str]]:
         held += text
         for places, after in depths(text, {"{": 1, "}": -1}, depth):
             outside, was_outside = after == 0, np.append(depth, after[:-1]) == 0
-            for edge in (earlier + places + outside)[outside != was_outside].tolist():
-                yield from cut(edge)
+            yield from cut((earlier + places + outside)[outside != was_outside].tolist())
             depth = after[-1]
         del held[:used]
         used = 0
         if len(held) > MAX_COLLECTION_CHARS:
             raise InputError(f"a JSON object is larger than {MAX_COLLECTION_CHARS >> 20} MiB", line=line)
-    yield from cut(len(held))
+    yield from cut([len(held)])

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from feditd.config.alerts import RuleSettings
-from feditd.stream.columnar.distinct import each_distinct
+from feditd.stream.columnar.distinct import each_distinct, nulls
 from feditd.stream.identity.addresses import one_address
 from feditd.stream.rules.conditions import FAILED_SIGN_IN, SIGN_IN, Condition, condition_of, tested
 from feditd.stream.rules.matches import COMPARED, MATCHED
@@ -38,7 +38,7 @@ class Matcher:
     def with_matches(self, events: pl.DataFrame) -> pl.DataFrame:
         """Add the columns of `MATCHED` to events that have those of the archive."""
         conditions = self._match(events)
-        none = pl.Series(dtype=pl.Int64).clear(events.height)
+        none = nulls(pl.Int64, events.height)
         hashes = dict.fromkeys(COMPARED, none)
         for name in (*self._remembered, *self._counted):
             if (values := events[name]).null_count() < events.height:
@@ -47,7 +47,7 @@ class Matcher:
         return events.hstack([conditions, *(column.alias(f"{name}_hash") for name, column in hashes.items())])
 
     def _match(self, events: pl.DataFrame) -> pl.Series:
-        none = pl.Series("conditions", dtype=MATCHED["conditions"]).clear(events.height)
+        none = nulls(MATCHED["conditions"], events.height).alias("conditions")
         kinds = events[[name for name in _KIND if events[name].null_count() < events.height] or _KIND].hash_rows()
         firsts = kinds.arg_unique()
         selecting: dict[Condition, list[int]] = {}
@@ -70,7 +70,7 @@ class Matcher:
         if not any(map(len, places)):
             return none
         found = pl.DataFrame({"place": np.concatenate(places), "id": np.concatenate(ids)}).group_by("place").agg("id")
-        at = pl.Series(dtype=pl.UInt32).clear(events.height).scatter(found["place"], np.arange(found.height))
+        at = nulls(pl.UInt32, events.height).scatter(found["place"], np.arange(found.height))
         return found["id"].gather(at).alias("conditions")
 
     def _look_up(self, product: str | None, operation: str | None, behaviours: bytes) -> list[Condition]:

@@ -1,11 +1,12 @@
 """Intake: events in, frames out, with accounts replaced by people on the way."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from feditd.combining import Combiner
 from feditd.dates import DAY_S
 from feditd.stream.columnar.grouping import Runs
 from feditd.stream.days.classifier import Classifier
@@ -16,12 +17,25 @@ from feditd.stream.sequencer.frames import MOST_DAYS_MOVED, Frame
 _EVENTS_IN_A_LINE = 1 << 20
 
 
-@dataclass(frozen=True)
+class Delivery(NamedTuple):
+    events: pl.DataFrame
+    origin: str | None
+    temporary: bool
+    live: pl.Series
+
+
 class Intake:
-    classifier: Classifier
-    people: People
-    shards: int
-    former_zones: Mapping[tuple[str, str], pl.Series]  # a site's and a person's zone, and whose events they once dated
+    """Thread-safe. Events that several threads bring at once are classified together."""
+
+    def __init__(
+        self, classifier: Classifier, people: People, shards: int, former_zones: Mapping[tuple[str, str], pl.Series]
+    ) -> None:
+        """`former_zones` maps a site's and a person's zone to the people whose events they once dated."""
+        self.classifier = classifier
+        self.people = people
+        self.shards = shards
+        self.former_zones = former_zones
+        self._together = Combiner(self.frames_of_each, repeatable=True)
 
     def frames(
         self, events: pl.DataFrame, origin: str | None, *, temporary: bool, live: bool | pl.Series
@@ -33,16 +47,29 @@ class Intake:
         """
         if events.is_empty():
             return {}
-        classified = self.classify(events, live=live)
-        lines = Runs(classified, ["position"])
-        places = np.arange(classified.height) - np.repeat(lines.starts, lines.lengths)
+        each = live if isinstance(live, pl.Series) else pl.Series(np.full(events.height, live))
+        return self._together(Delivery(events, origin, temporary, each))
+
+    def frames_of_each(self, deliveries: Sequence[Delivery]) -> list[dict[int, Frame]]:
+        events = pl.concat([one.events for one in deliveries], rechunk=True)
+        classified = self.classify(events, live=pl.concat([one.live for one in deliveries], rechunk=True))
+        numbers = np.repeat(np.arange(len(deliveries)), [one.events.height for one in deliveries])
+        lines = Runs(pl.DataFrame({"delivery": numbers, "line": events["line"]}), ["delivery", "line"])
+        places = np.arange(events.height) - np.repeat(lines.starts, lines.lengths)
         classified = classified.with_columns(
-            position=classified["position"].to_numpy() * _EVENTS_IN_A_LINE + places,
-            shard=classified["person"].to_numpy() % self.shards,
+            position=events["line"].to_numpy() * _EVENTS_IN_A_LINE + places,
             former_days=self._former_days(events, classified),
         )
-        parts = classified.partition_by("shard", as_dict=True, include_key=False)
-        return {int(shard): Frame(part, origin, temporary) for (shard,), part in parts.items()}
+        frames: list[dict[int, Frame]] = [{} for _ in deliveries]
+        groups = numbers * self.shards + classified["person"].to_numpy() % self.shards
+        if (np.diff(groups) < 0).any():
+            classified = classified[np.argsort(groups, kind="stable")]
+        counts = np.bincount(groups)
+        for group in np.flatnonzero(counts).tolist():
+            at, shard = divmod(group, self.shards)
+            part = classified.slice(counts[:group].sum(), counts[group])
+            frames[at][shard] = Frame(part, deliveries[at].origin, deliveries[at].temporary)
+        return frames
 
     def classify(self, events: pl.DataFrame, *, live: bool | pl.Series) -> pl.DataFrame:
         """Classify events and enrol their accounts. An erased account's get a tombstone as their person.
