@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from feditd.allocators import keep_freed_memory
 from feditd.cli import (
     accounts,
     audit,
@@ -77,6 +78,7 @@ def feditd(
 def main() -> None:
     # A batch is tens of thousands of objects, which the garbage collector would otherwise scan repeatedly.
     gc.set_threshold(100_000)
+    keep_freed_memory()
     try:
         app(prog_name="feditd")
     except FeditdError as error:

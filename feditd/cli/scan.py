@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from feditd.allocators import keep_freed_memory
 from feditd.cli import options
 
 _FINDINGS_SHOWN = 10
@@ -23,7 +22,6 @@ def scan_logs(
     rejects: options.Rejects = None,
 ) -> None:
     """Score every person's every day in some logs, and show the findings."""
-    keep_freed_memory()
     from feditd.alerts.findings.rules import Rules
     from feditd.alerts.findings.spool import FindingSpool
     from feditd.cli.inputs import open_corpus, read_people

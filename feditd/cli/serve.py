@@ -4,7 +4,6 @@ from typing import Annotated, Literal
 
 import typer
 
-from feditd.allocators import keep_freed_memory
 from feditd.cli import options
 from feditd.errors import InputError
 
@@ -26,7 +25,6 @@ def serve(
     ] = None,
 ) -> None:
     """Run the service: embedded, or as a cluster with --kafka, --redis and --database."""
-    keep_freed_memory()
     from feditd.config import load_site
     from feditd.detector.model.devices import choose_device
     from feditd.detector.model.model import Model

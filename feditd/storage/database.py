@@ -70,6 +70,7 @@ class Database:
                 connect_args=_CONNECTING | {"prepare_threshold": None},
             )
             sa.event.listen(self.engine, "connect", _send_arrays_as_bytes)
+            sa.event.listen(self.engine, "before_cursor_execute", _receive_as_bytes)
             sa.event.listen(self.engine, "handle_error", _leave_standby)
         else:
             raise InputError("the database must be PostgreSQL or SQLite")
@@ -198,6 +199,15 @@ def _overwriting(statement: sqlite.Insert | postgresql.Insert, table: sa.Table, 
     return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changed)
 
 
+def compress_quickly(connection: sa.Connection) -> None:
+    """For this transaction, have PostgreSQL compress long values with LZ4 if it can. Its own method is far slower."""
+    if connection.dialect.name != "sqlite":
+        connection.exec_driver_sql(
+            "SELECT set_config(name, 'lz4', true) FROM pg_settings"
+            " WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)"
+        )
+
+
 def update_each(connection: sa.Connection, key: sa.Column[Any], changes: Mapping[Any, dict[str, Any]]) -> None:
     """Update rows by `key`, in order. Consecutive changes to the same columns are batched."""
     statement = sa.update(key.table).where(key == sa.bindparam("wanted"))
@@ -247,6 +257,14 @@ def _send_arrays_as_bytes(connection: Any, _: object) -> None:
     from psycopg.types.array import ListBinaryDumper
 
     connection.adapters.register_dumper(list, ListBinaryDumper)
+
+
+def _receive_as_bytes(connection: Any, cursor: Any, statement: str, values: Any, context: Any, many: bool) -> None:
+    """A query with the option `binary` gets its rows so. As text, bytes come in hexadecimal, which is far slower."""
+    from psycopg.pq import Format
+
+    if context and context.execution_options.get("binary"):
+        cursor.format = Format.BINARY
 
 
 def alembic_config(connection: sa.Connection) -> Config:

@@ -23,6 +23,7 @@ from feditd.stream.baselines.baselines import LATE_DAYS, Baselines
 from feditd.stream.baselines.peers import HORIZON_DAYS
 from feditd.stream.baselines.stored import decode_stored
 from feditd.stream.sequencer.checkpoints import Draft
+from feditd.stream.sequencer.intake import Delivery
 from feditd.stream.state import archive
 from feditd.stream.state.records import person_frame
 from tests.harness import SteppedSite
@@ -125,6 +126,21 @@ def test_nothing_is_scored_while_hot_state_is_lost(site, starter):
     with pytest.raises(UnavailableError, match="waiting for a sequencer"):
         site.scorer_worker.step()
     assert sorted(row.score for row in site.rows(scores)) == sorted(before.values())
+
+
+def test_deliveries_that_are_classified_together_keep_their_own_positions_and_origins(site):
+    intake, leaks = site.runtime.intake, [parse(list(night_leak(name))) for name in ("ana", "bo", "ana")]
+    leaks[0] = leaks[0].with_columns(
+        line=pl.lit(leaks[1]["line"][0], pl.Int64)
+    )  # so that one line number spans two deliveries
+    deliveries = [
+        Delivery(events, f"origin {n}", bool(n), pl.Series([n > 1] * events.height)) for n, events in enumerate(leaks)
+    ]
+
+    for frames, one in zip(intake.frames_of_each(deliveries), deliveries, strict=True):
+        alone = intake.frames(one.events, one.origin, temporary=one.temporary, live=one.live)[0]
+        assert (frames[0].origin, frames[0].temporary) == (one.origin, one.temporary)
+        assert frames[0].classified.equals(alone.classified)
 
 
 def test_closing_day_by_day_gives_the_baselines_that_restoring_does(site):

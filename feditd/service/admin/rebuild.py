@@ -62,7 +62,8 @@ def work_here(runtime: Runtime) -> Callable[[], None]:
 
     def work() -> None:
         sequencer.tick()
-        worker.step()
+        if not worker.step():
+            time.sleep(0.02)
 
     return work
 

@@ -100,7 +100,7 @@ class EventArchive:
     def load(self, ids: Sequence[int]) -> pl.DataFrame:
         """Return the events of some chunks, with their `stored_at`. Raises `BrokenSealError` for a damaged one."""
         with self.database.read() as connection:
-            query = sa.select(chunks).order_by("id")
+            query = sa.select(chunks).order_by("id").execution_options(binary=True)
             rows = [row for some in in_chunks(ids) for row in connection.execute(query.where(chunks.c.id.in_(some)))]
         seals = self.people.seals({row.person for row in rows})
         if len(opened := list(opened_chunks(rows, seals))) < sum(row.person in seals for row in rows):

@@ -8,7 +8,7 @@ import msgspec
 import sqlalchemy as sa
 
 from feditd.errors import StaleOwnerError
-from feditd.storage.database import Database, Serial, in_chunks, insert, metadata, upsert_columns
+from feditd.storage.database import Database, Serial, compress_quickly, in_chunks, insert, metadata, upsert_columns
 from feditd.stream.state.records import DayKey, DayRecord, Progress, decode_day, encode
 from feditd.stream.vocabulary.behaviours import VOCABULARY_VERSION
 from feditd.stream.vocabulary.upgrades import refuse_newer
@@ -108,6 +108,7 @@ class Archive:
         """Write days. Their retention counts from `stored_at`, or else from now."""
         now, earlier = self.clock(), stored_at or {}
         rows = [(*key, shard, VOCABULARY_VERSION, record, earlier.get(key, now)) for key, record in records.items()]
+        compress_quickly(connection)
         for some in in_chunks(rows, 500):
             upsert_columns(connection, days, dict(zip(days.c.keys(), map(list, zip(*some, strict=True)), strict=True)))
 
@@ -135,11 +136,9 @@ class Archive:
 
     def on(self, day: int) -> dict[DayKey, bytes]:
         """Return everyone's record of one date."""
+        query = sa.select(days.c.person, days.c.record).filter_by(day=day).execution_options(binary=True)
         with self.database.read() as connection:
-            return {
-                (person, day): record
-                for person, record in connection.execute(sa.select(days.c.person, days.c.record).filter_by(day=day))
-            }
+            return {(person, day): record for person, record in connection.execute(query).all()}
 
     def between(self, people: Sequence[int], first: int, last: int) -> dict[DayKey, DayRecord]:
         """Return these people's days from `first` to `last`."""
@@ -157,7 +156,7 @@ class Archive:
     def _records(self, *tests: sa.ColumnElement[bool]) -> dict[DayKey, DayRecord]:
         query = sa.select(days.c.person, days.c.day, days.c.vocabulary, days.c.record).where(*tests)
         with self.database.read() as connection:
-            rows = connection.execute(query).all()
+            rows = connection.execute(query.execution_options(binary=True)).all()
         refuse_newer(max((vocabulary for _, _, vocabulary, _ in rows), default=1), "a stored day")
         return {(person, day): decode_day(record) for person, day, _, record in rows}
 

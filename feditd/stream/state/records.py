@@ -1,5 +1,6 @@
 """Days and a shard's bookkeeping as bytes: the same in hot state and in the archive."""
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 
@@ -142,7 +143,7 @@ def parse_hot_key(text: str) -> DayKey:
 
 
 def key_frame(keys: Iterable[DayKey]) -> pl.DataFrame:
-    pairs = np.array(list(keys), np.int64).reshape(-1, 2)
+    pairs = np.fromiter(itertools.chain.from_iterable(keys), np.int64).reshape(-1, 2)
     return pl.DataFrame({"person": pairs[:, 0], "day": pairs[:, 1]}, KEY)
 
 
