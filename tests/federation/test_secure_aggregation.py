@@ -354,6 +354,7 @@ def test_rounds_with_and_without_a_site_show_what_it_usually_sends_unless_the_co
     [
         (m.Advertisement, lambda r: replace(r, weight=1), "not signed"),
         (m.KeyShares, lambda r: replace(r, sealed={}), "not for the sites"),
+        (m.KeyShares, lambda r: replace(r, sealed=dict.fromkeys(r.sealed, b"?")), "malformed"),
         (m.Confirmed, lambda r: replace(r, signature=b"?"), "not signed"),
         (m.Revealed, lambda r: replace(r, shares=dict.fromkeys(r.shares, b"?")), "malformed"),
     ],

@@ -1,6 +1,7 @@
 """Damaged messages and invitations."""
 
 import json
+import random
 import ssl
 from contextlib import suppress
 
@@ -12,6 +13,7 @@ from feditd.federation.crypto.site_keys import PublicKey, SiteKey
 from feditd.federation.protocol import messages as m
 from feditd.federation.protocol.invitations import Invitation, RelayEndpoint, read_document
 from feditd.federation.protocol.terms import Charter, Terms
+from tests.federation.toys import back_up, federation, restore
 from tests.fuzz.damage import damaged_bytes, damaged_tree, fuzz
 
 PEM = """\
@@ -57,6 +59,31 @@ def test_a_damaged_message_is_refused_or_can_be_passed_on(decode, sound):
         assert decode(m.encode(message)) == message
 
     fuzz(400, make, check)
+
+
+def test_no_damaged_message_of_a_restore_or_a_round_stops_a_party_or_divides_the_sites():
+    def check(seed):
+        rng, simulation = random.Random(seed), federation()
+        backup = back_up(simulation)
+        simulation.run(1)
+        restore(simulation, backup)
+        honest = simulation.link.exchange
+
+        def damage(contents):
+            if not contents or rng.random() > 0.15:
+                return contents
+            node = rng.choice(sorted(contents))
+            return contents | {node: m.encode(damaged_tree(rng, msgspec.msgpack.decode(contents[node])))}
+
+        simulation.link.exchange = lambda calls, deadline_s: damage(honest(damage(calls), deadline_s))
+        simulation.hold_round()
+        simulation.link.exchange = honest
+        for _ in range(2):
+            simulation.coordinator.poll_sites()
+        simulation.run(1)
+        assert len({site.state.digest for site in simulation.clients}) == 1
+
+    fuzz(12, lambda rng: rng.randrange(2**32), check)
 
 
 def test_a_certificate_of_no_known_version_is_refused():

@@ -3,9 +3,10 @@
 import logging
 import threading
 import time
+from contextlib import suppress
 from itertools import takewhile
 
-from feditd.errors import UnavailableError
+from feditd.errors import InputError, UnavailableError
 from feditd.federation.coordinator.coordinator import Coordinator
 from feditd.federation.coordinator.relay import Relay
 from feditd.federation.coordinator.state import Schedule
@@ -26,11 +27,14 @@ _RETRY_S = 300
 
 def coordinate(store: CoordinatorStore, schedule: Schedule, every_s: float, listen: str) -> None:
     """Hold a round every `every_s`, counted across restarts. In between, serve newcomers and act on revocations."""
+
+    def revoke(name: str) -> None:
+        with suppress(InputError):  # an operator has just done so
+            store.revoke(name)
+
     with store.locked(), SuperLink(listen, store.tls_identity()) as link:
         charter = store.federation.charter
-        coordinator = Coordinator(
-            charter, schedule, link, store.members, store.state(), store.save, revoke=store.revoke
-        )
+        coordinator = Coordinator(charter, schedule, link, store.members, store.state(), store.save, revoke=revoke)
         log.info("coordinating on %s (%s)", listen, charter.terms.mode)
         earlier: set[str] = set()
         while True:

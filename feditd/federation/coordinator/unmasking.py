@@ -14,6 +14,8 @@ from feditd.federation.protocol import messages
 from feditd.federation.protocol.messages import Advertisement, ProtocolError, Refusal, Request, Train
 from feditd.federation.protocol.terms import Charter
 
+_SEALED_BYTES = 2 * shamir.SHARE_BYTES + 16  # with the tag of AES-GCM
+
 
 class Unmasking:
     """One round. A site that misses a step, or whose answer is refused, is not asked again."""
@@ -39,8 +41,9 @@ class Unmasking:
         roster = self._roster = Roster(list(advertised.values()), cohort, self._scope)
 
         def check(reply: messages.KeyShares) -> None:
-            if reply.sealed.keys() != roster.sites.keys() - {reply.site}:
-                raise ProtocolError("its shares are not for the sites that advertised keys")
+            expected = dict.fromkeys(roster.sites.keys() - {reply.site}, _SEALED_BYTES)
+            if {site: len(sealed) for site, sealed in reply.sealed.items()} != expected:
+                raise ProtocolError("its shares are malformed, or not for the sites that advertised keys")
 
         request = messages.ShareKeys(self._train.round, list(advertised.values()))
         shared = self._sharing = self._step(request, advertised, messages.KeyShares, check)

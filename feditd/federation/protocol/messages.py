@@ -209,7 +209,7 @@ class StarterCopy(Struct, frozen=True, tag=True):
 class TakeStarter(Struct, frozen=True, tag=True):
     """Gives a site the starter that its release lacks. It answers `Done`."""
 
-    copies: list[StarterCopy]
+    copies: Annotated[list[StarterCopy], Meta(max_length=8)]
 
 
 class Hello(Struct, frozen=True, tag=True):
@@ -246,7 +246,7 @@ class Update(Struct, frozen=True, tag=True):
 
 class KeyShares(Struct, frozen=True, tag=True):
     site: Text
-    sealed: dict[str, Annotated[bytes, Meta(max_length=128)]]  # by recipient
+    sealed: dict[str, bytes]  # by recipient
 
 
 class Confirmed(Struct, frozen=True, tag=True):
