@@ -2,6 +2,8 @@
 # docker build -t feditd:0.2.0-cuda --build-arg DEVICE=cuda .
 FROM python:3.11-slim-trixie AS build
 ARG DEVICE=cpu
+# Faust has no wheel for ARM, and compiles a few C extensions there.
+RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev
 RUN python -m venv /opt/feditd
 ENV PATH=/opt/feditd/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_CONSTRAINT=/src/constraints.txt HF_HOME=/opt/feditd/huggingface
 WORKDIR /src
@@ -14,9 +16,8 @@ RUN case "$DEVICE" in \
     esac
 COPY . .
 RUN pip install .
-# With the backbone inside, a container never calls out for it. The traced graph makes it start sooner.
-RUN python -c "from feditd.detector import model, scorer; from feditd.site import Site; scorer.Scorer(model.Model.load(), Site().model)" \
-    && chmod -R a+rX "$HF_HOME"
+# With the backbone inside, a container never calls out for it. The rest of the cache makes it start sooner.
+RUN python -m feditd.detector.warm_cache && chmod -R a+rX "$HF_HOME"
 
 FROM python:3.11-slim-trixie
 # For `feditd backup` and `feditd restore`.
@@ -26,6 +27,8 @@ RUN apt-get update \
     && useradd --uid 10001 --create-home --home-dir /var/lib/feditd feditd
 COPY --from=build /opt/feditd /opt/feditd
 ENV PATH=/opt/feditd/bin:$PATH HF_HOME=/opt/feditd/huggingface HF_HUB_OFFLINE=1 HOME=/tmp USER=feditd
+# Where some clusters, such as GKE, mount the GPU's driver.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 USER 10001
 WORKDIR /var/lib/feditd
 EXPOSE 8470
