@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from feditd.config.runtime import ModelSettings
-from feditd.detector.evaluation.gate import judge
+from feditd.detector.evaluation.gate import Check, GateResult, judge
 from feditd.detector.model.model import Model
 from feditd.detector.scoring.scorer import Scorer
 from feditd.detector.training.label_files import NO_LABELS
@@ -98,6 +98,24 @@ def test_without_labels_a_site_learns_to_catch_more(starter, site):
 
     assert result.verdict.passed
     assert planted.candidate > planted.current
+
+
+def test_a_model_that_the_gate_refuses_is_tried_with_half_of_its_change(starter, site, monkeypatch):
+    def unlearn(network, *_):
+        weights = network.weights()
+        network.assign(weights | {"head.bias": weights["head.bias"] - 100})
+
+    def only_if_nearer(candidate, *_):
+        nearer = bool(candidate.model.weights["head.bias"][0] > bias - 75)
+        return GateResult(passed=nearer, checks=[Check(name="nearer", passed=nearer, detail="")])
+
+    monkeypatch.setattr("feditd.detector.training.personalise.fit", unlearn)
+    monkeypatch.setattr("feditd.detector.training.personalise.judge", only_if_nearer)
+    (bias,) = starter.model.weights["head.bias"]
+    result = personalise(starter.model, starter, site.where(pl.int_range(pl.len()) < 300), SETTINGS)
+
+    assert result.verdict.passed
+    assert result.model.weights["head.bias"] == pytest.approx([bias - 50])
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,7 @@ class Network(nn.Module):
 def has_bfloat16(device: torch.device) -> bool:
     """Whether the hardware multiplies 16-bit numbers itself, which makes training much faster."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return torch.cpu._is_avx512_bf16_supported()
 
 

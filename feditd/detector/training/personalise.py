@@ -2,7 +2,7 @@
 and from the site's labels if there are any. Simulated days keep it from forgetting other attacks.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from feditd.config.runtime import ModelSettings
 from feditd.detector.evaluation.gate import GateResult, judge
-from feditd.detector.model.model import Model, to_score
+from feditd.detector.model.model import Model, Weights, to_score
 from feditd.detector.model.network import Network
 from feditd.detector.scoring.scorer import Scorer, prepare
 from feditd.detector.training.coral import coral_penalty
@@ -34,7 +34,7 @@ _SUSPECT_ODDS = 0.2
 _BENIGN_LABELS_SHARE, _MOST_COPIES = 0.1, 50
 _SHARES_OF_FLAGS = (0.5, 0.75, 0.9, 1, 1.15)
 _FEWEST_TO_OVERRULE = 10  # held-out malicious days, which then choose without the planted cases
-_GLOBAL_THRESHOLD, _STEP_FROM_GLOBAL = 0.5, 0.5
+_GLOBAL_THRESHOLD = 0.5
 
 
 class TooFewDaysError(InputError):
@@ -112,18 +112,29 @@ def personalise(
         shares = [_SHARES[0], *[_SHARES[1] / len(lessons)] * len(lessons)]
         fit(network, [source, *lessons], recipe, seed, penalty, stage(progress, at, len(lambdas)), shares)
         if shared:
-            moved = network.weights()
-            network.assign({name: part + _STEP_FROM_GLOBAL * (moved[name] - part) for name, part in origin.items()})
+            network.assign(_halfway(origin, network.weights()))
         candidates.append(candidate(weight))
     candidates.sort(key=lambda found: -found.merit)
-    refused = []
-    for found in candidates if shared else candidates[:1]:
+    refused: list[Personalised] = []
+
+    def in_turn() -> Iterator[_Candidate]:
+        yield from candidates if shared else candidates[:1]
+        if not shared and all(check.passed is not None for check in refused[0].verdict.checks):
+            # Half the change keeps much of the gain, and forgets less.
+            network.assign(_halfway(origin, candidates[0].models[0].weights))
+            yield candidate(candidates[0].coral_lambda)
+
+    for found in in_turn():
         for model in found.models:
             result = Personalised(model, found.coral_lambda, judge(Scorer(model, settings), current, held))
             if result.verdict.passed:
                 return result
             refused.append(result)
     return max(refused, key=lambda result: sum(bool(check.passed) for check in result.verdict.checks))
+
+
+def _halfway(start: Weights, end: Weights) -> Weights:
+    return {name: (part + end[name]) / 2 for name, part in start.items()}
 
 
 def training_examples(current: Scorer, days: Examples) -> Examples:

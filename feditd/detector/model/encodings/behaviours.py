@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from feditd.detector.model.encodings.context import context_values, site_context_values
 from feditd.detector.model.encodings.encoded import Encoded
@@ -123,7 +124,7 @@ def encode(deviations: Deviations) -> Encoded:
     return Encoded.of(rows, tokens, _table(seen, _VALUES, len(VALUES)), _table(deviations.days, _CONTEXT, len(CONTEXT)))
 
 
-def _table(rows: pl.DataFrame, parts: Sequence[Inputs], width: int) -> Values:
+def _table(rows: pl.DataFrame, parts: Sequence[Inputs], width: int) -> NDArray[np.float32]:
     table, whole = np.empty((rows.height, width), np.float32), rows.to_dict()
     numbers = {name: column.to_numpy() for name, column in whole.items() if column.dtype.is_numeric()}
     for start in range(0, rows.height, _ROWS_AT_ONCE):

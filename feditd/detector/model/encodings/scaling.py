@@ -5,11 +5,12 @@ They work in NumPy, since Polars takes milliseconds to plan so many expressions,
 
 import math
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Values = NDArray[np.float32]
+Values = NDArray[np.floating[Any]]
 Columns = Mapping[str, Values]
 # Turns some columns of `Deviations` into named inputs of the network.
 Inputs = Callable[[Columns], dict[str, Values]]
