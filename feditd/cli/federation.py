@@ -51,7 +51,7 @@ def init(
     from feditd.federation.coordinator.store import CoordinatorStore
     from feditd.federation.crypto.certificates import split_address
     from feditd.federation.protocol.terms import choose_terms
-    from feditd.federation.site.client import create_charter
+    from feditd.federation.site.outline import create_charter
     from feditd.service.roles.federation.tasks import choose_task
 
     split_address(address)

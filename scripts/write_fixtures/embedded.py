@@ -14,8 +14,8 @@ from feditd.federation.coordinator.store import CoordinatorStore
 from feditd.federation.protocol.links import Member
 from feditd.federation.protocol.terms import choose_terms
 from feditd.federation.simulation.rounds import LocalLink
-from feditd.federation.site.client import create_charter
 from feditd.federation.site.membership import own_key
+from feditd.federation.site.outline import create_charter
 from feditd.flows.model.examples import gather
 from feditd.flows.model.features import SHARED
 from feditd.flows.model.model import FlowCard, FlowModel

@@ -20,7 +20,7 @@ from feditd.alerts.incidents.incidents import close, incidents
 from feditd.federation.coordinator.state import CoordinatorState, Outcome
 from feditd.federation.coordinator.store import CoordinatorStore
 from feditd.federation.protocol.terms import Terms
-from feditd.federation.site.client import create_charter
+from feditd.federation.site.outline import create_charter
 from feditd.service.kafka.frame_losses import record_loss
 from feditd.service.monitoring import collectors
 from feditd.service.monitoring.metrics import LISTED

@@ -19,7 +19,7 @@ from feditd.detector.training.examples import Examples
 from feditd.detector.training.loop import Recipe, fit
 from feditd.detector.training.train import starting_network
 from feditd.federation.protocol.terms import Terms
-from feditd.federation.site.client import create_charter
+from feditd.federation.site.outline import create_charter
 from feditd.federation.site.task import Learner
 from feditd.stream.baselines.baselines import Baselines
 from feditd.stream.days.corpus import Corpus

@@ -29,7 +29,7 @@ from feditd.federation.flower.supernode import AlreadyConnectedError, FleetClien
 from feditd.federation.protocol import messages
 from feditd.federation.protocol.links import Member, ask
 from feditd.federation.protocol.terms import Terms
-from feditd.federation.site.client import create_charter
+from feditd.federation.site.outline import create_charter
 from tests.federation.toys import toy
 from tests.servers import free_port, wait_for
 

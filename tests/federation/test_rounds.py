@@ -17,7 +17,7 @@ from feditd.federation.protocol.links import Member
 from feditd.federation.protocol.terms import Terms
 from feditd.federation.simulation.rounds import LocalLink, Simulation, agree
 from feditd.federation.site import client
-from feditd.federation.site.client import RoundRecord
+from feditd.federation.site.state import RoundRecord
 from tests.federation.toys import SIZE, Toy, ask, federation, membership, overhear, tamper, toy
 
 MODES = pytest.mark.parametrize("encryption", ["secagg", "ckks", "none"])

@@ -17,8 +17,8 @@ from feditd.federation.coordinator.store import CoordinatorStore
 from feditd.federation.protocol.links import Member
 from feditd.federation.protocol.terms import Terms, choose_terms
 from feditd.federation.simulation.rounds import LocalLink
-from feditd.federation.site.client import create_charter
 from feditd.federation.site.membership import own_key
+from feditd.federation.site.outline import create_charter
 from feditd.federation.site.rounds import read_overviews
 from feditd.federation.site.task import Learner
 from feditd.learning.model_store import Shadow

@@ -14,7 +14,7 @@ from feditd.federation.coordinator.upgrades import plan_round
 from feditd.federation.crypto.site_keys import SiteKey
 from feditd.federation.protocol import messages as m
 from feditd.federation.protocol.terms import Terms
-from feditd.federation.site.client import create_charter, describe_outline
+from feditd.federation.site.outline import create_charter, describe_outline
 from feditd.federation.site.task import Learner
 from feditd.service.roles.federation.tasks import choose_task
 from tests.federation.release_1 import as_release_1

@@ -13,7 +13,8 @@ from feditd.federation.protocol import messages
 from feditd.federation.protocol.links import Member
 from feditd.federation.protocol.terms import Terms
 from feditd.federation.simulation.rounds import Simulation
-from feditd.federation.site.client import Client, ClientState
+from feditd.federation.site.client import Client
+from feditd.federation.site.state import ClientState
 
 SIZE = 300
 

@@ -35,7 +35,7 @@ def recall(holders: Collection[str], sites: Sites, charter: Charter) -> ModelChe
         for reply in sites.answers(messages.Recall(), [site], messages.Recalled).values():
             offered = with_endorsements(reply.checkpoint, reply.checkpoint.endorsements, sites.keys, charter)
             if hashlib.sha256(offered.sealed).digest() == offered.digest:
-                known = signatures[messages.encode(replace(offered, sealed=b"", endorsements={}))]
+                known = signatures[messages.encode(offered.heading)]
                 known |= offered.endorsements
                 if is_endorsed(merged := replace(offered, endorsements=known), sites.keys, charter):
                     return merged

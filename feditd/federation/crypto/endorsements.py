@@ -45,4 +45,4 @@ def witnessed_starter(copies: Sequence[StarterCopy], keys: Mapping[str, str], ch
 
 
 def _statement(checkpoint: ModelCheckpoint, site: str, signature: bytes) -> Endorsement:
-    return Endorsement(site, replace(checkpoint, sealed=b"", endorsements={}), signature)
+    return Endorsement(site, checkpoint.heading, signature)

@@ -58,6 +58,11 @@ class ModelCheckpoint(Struct, frozen=True):
     endorsements: dict[str, bytes] = {}  # the signatures of sites that hold it
 
     @property
+    def heading(self) -> "ModelCheckpoint":
+        """All that identifies it."""
+        return msgspec.structs.replace(self, sealed=b"", endorsements={})
+
+    @property
     def progress(self) -> tuple[int, int]:
         """Sites only move to more. Depth comes first, since the coordinator chooses the rounds' numbers."""
         return self.depth, self.round

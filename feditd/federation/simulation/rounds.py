@@ -14,7 +14,9 @@ from feditd.federation.coordinator.state import CoordinatorState, Outcome, Sched
 from feditd.federation.crypto.site_keys import SiteKey
 from feditd.federation.protocol.links import Answer, Member, respond
 from feditd.federation.protocol.terms import MOST_SITES_IN_A_ROUND, Terms
-from feditd.federation.site.client import Client, ClientState, Task, create_charter
+from feditd.federation.site.client import Client
+from feditd.federation.site.outline import Task, create_charter
+from feditd.federation.site.state import ClientState
 
 
 @dataclass

@@ -1,11 +1,9 @@
 """A site's side of the protocol. It verifies everything from the coordinator that can be verified."""
 
 import hashlib
-import secrets
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
@@ -23,86 +21,11 @@ from feditd.federation.crypto.masks import Mask
 from feditd.federation.crypto.site_keys import SiteKey
 from feditd.federation.protocol import messages
 from feditd.federation.protocol.messages import Call, ModelCheckpoint, ProtocolError, Receipt, Reply, Request, Train
-from feditd.federation.protocol.terms import Charter, Terms
+from feditd.federation.protocol.terms import Charter
 from feditd.federation.site.masking import Masking
-
-
-class Outline(Protocol):
-    """The structure and initial weights of the federated model."""
-
-    @property
-    def identity(self) -> dict[str, str]:
-        """Sites that differ in any entry cannot average their models."""
-
-    def start(self) -> Weights:
-        """The arrays that are federated, as they are at every site before the first round."""
-
-
-class Task(Outline, Protocol):
-    """The federated model, with one site's data to train it on."""
-
-    @property
-    def momentum(self) -> float:
-        """The share of the last round's change that the site adds to its update."""
-
-    def examples(self) -> int:
-        """The number of training examples. A site with none still receives the model."""
-
-    def train(self, weights: Weights, terms: Terms, seed: int) -> Weights: ...
-
-
-class Upgrades(Protocol):
-    """How a task outlives releases. Vocabulary 0 is the charter's."""
-
-    def sizes(self) -> dict[int, int]:
-        """The size of an update in each later vocabulary that this release can train."""
-
-    def task_in(self, vocabulary: int) -> Task: ...
-
-    def extend(self, weights: Weights, vocabulary: int, target: int) -> Weights:
-        """Return the same model in the shapes of a later vocabulary. Every site must get the same numbers."""
-
-    def starter(self) -> bytes:
-        """The federation's starter, with the arrays that no round changes."""
-
-    def can_take_starter(self) -> bool:
-        """Whether the starter is all that this site lacks."""
-
-    def take_starter(self, content: bytes) -> Task:
-        """Use what `starter` gave at another site. Raises `ProtocolError` unless it is the charter's."""
-
-
-class ClientState(msgspec.Struct, frozen=True):
-    """The client's state that is stored, and survives a restart."""
-
-    group: GroupKey | None = None
-    round: int = 0  # of the global model
-    digest: bytes = b""
-    model: bytes = b""
-    vocabulary: int = 0
-    depth: int = 0
-    endorsements: dict[str, bytes] = {}
-    starter: bytes = b""  # the federation's, if other sites handed it over
-    contributed: int = 0  # the last round that it sent keys or an update in
-    ended: int = 0  # the last round that it rejected, or was told the end of
-    noises: tuple[float, ...] = ()  # the multiplier of each private update ever sent
-    notice: str = ""  # why the coordinator last excluded the site or refused its update
-
-    def weights(self, start: Weights) -> Weights:
-        return unflatten(np.frombuffer(self.model, np.float32), start) if self.model else start
-
-
-class RoundRecord(msgspec.Struct, frozen=True):
-    """Something that happened at a site in a round."""
-
-    round: int
-    outcome: str  # sent, opened, agreed, rejected (by this site), failed, or missed (agreed without this site)
-    detail: str = ""
-    bytes_sent: int = 0
-    bytes_received: int = 0
-    sites: int | None = None
-    weight: int | None = None
-    epsilon: float | None = None
+from feditd.federation.site.outline import Task, Upgrades
+from feditd.federation.site.state import ClientState, RoundRecord, SaveState
+from feditd.federation.site.versions import Versions
 
 
 class _Opened(NamedTuple):
@@ -111,20 +34,6 @@ class _Opened(NamedTuple):
     checkpoint: ModelCheckpoint
     model: NDArray[np.float32]
     detail: str
-
-
-# Stores the state and the record durably before it returns, or raises.
-SaveState = Callable[[ClientState, RoundRecord | None], None]
-
-
-def create_charter(task: str, outline: Outline, terms: Terms) -> Charter:
-    """Return the charter of a new federation."""
-    identity, size = describe_outline(outline), len(flatten(outline.start()))
-    return Charter(id=secrets.token_hex(8), task=task, identity=identity, size=size, terms=terms)
-
-
-def describe_outline(outline: Outline) -> dict[str, str]:
-    return {**outline.identity, "starter": hashlib.sha256(flatten(outline.start()).tobytes()).hexdigest()[:12]}
 
 
 class Client:
@@ -149,8 +58,9 @@ class Client:
         self._verified = {**settings.peers, name: key.public}
         self._save_state = save_state
         self._seed = seed
-        self._upgrades = upgrades
-        self._use(upgrades.take_starter(state.starter) if upgrades and state.starter else task)
+        self._versions = Versions(charter, task, upgrades)
+        if state.starter and self._versions.wants_starter:
+            self._versions.take_starter(state.starter)
         self._masking: tuple[Masking, Whole] | None = None  # with the update that is to be masked
         self._opened: _Opened | None = None
         self._last_change: NDArray[np.float32] | None = None  # unknown after a restart or an absence, for one round
@@ -158,7 +68,7 @@ class Client:
     @property
     def weights(self) -> Weights:
         """The global model."""
-        return self.state.weights(self._task_in(self.state.vocabulary).start())
+        return self._versions.weights(self.state, self.state.vocabulary)
 
     def answer(self, call: Call) -> list[Reply]:
         request = call.request
@@ -192,18 +102,21 @@ class Client:
                 return self._keep(request)
             case messages.Recall():
                 return self._recall()
-            case messages.CopyStarter() | messages.TakeStarter():
-                return self._pass_starter(request)
+            case messages.CopyStarter():
+                return self._key.sign(messages.StarterCopy(self.name, self._versions.starter()), self._charter.digest)
+            case messages.TakeStarter():
+                self._versions.take_starter(starter := witnessed_starter(request.copies, self._verified, self._charter))
+                self._update_state(None, starter=starter, notice="")
             case _:
                 return self._mask(request)
         return messages.Done(self.name)
 
     def _hello(self, request: messages.Census) -> messages.Hello:
-        state, group, fits = self.state, self.state.group, self._identity == self._charter.identity
+        state, group = self.state, self.state.group
         return messages.Hello(
             self.name,
             self._charter.digest,
-            self._identity,
+            self._versions.identity,
             [name for name, key in request.members.items() if self._verified.get(name) == key],
             self._epoch(),
             state.digest,
@@ -215,8 +128,8 @@ class Client:
             max(state.ended, state.round),
             group.commitment if group else b"",
             sorted(group.holders) if group else [],
-            sizes=self._sizes,
-            wants_starter=bool(not fits and self._upgrades and self._upgrades.can_take_starter()),
+            sizes=self._versions.sizes,
+            wants_starter=self._versions.wants_starter,
         )
 
     def _record_ends(self, request: messages.Ended) -> None:
@@ -239,7 +152,8 @@ class Client:
             raise ProtocolError(f"this site has already contributed to round {self.state.contributed}")
         if reason := self._reason_to_abstain():
             raise ProtocolError(reason)
-        task, base, seed = self._task_in(request.vocabulary), self._base(request), self._seed_for(request)
+        task, base = self._versions.task(request.vocabulary), self._versions.weights(self.state, request.vocabulary)
+        seed = self._seed_for(request)
         weight = terms.weight(task.examples())
         trained = task.train(base, terms, seed)
         # Under differential privacy the last change is nearly all noise, and would use up the clip.
@@ -288,7 +202,7 @@ class Client:
         group, train = self._group_for(total.train), total.train
         keys = {name: key for name, key in group.holders.items() if self._verified.get(name) == key}
         change = Aggregation(self._charter, train, keys).open(total, group) * unit(self._charter.terms)
-        model = (flatten(self._base(train)) + change).astype(np.float32)
+        model = (flatten(self._versions.weights(self.state, train.vocabulary)) + change).astype(np.float32)
         sealed = group.seal(train.round, model, group.epoch)
         checkpoint, detail = replace(sealed, vocabulary=train.vocabulary, depth=train.depth), ""
         asked = train.round == self.state.contributed or self.name in total.refusals
@@ -313,15 +227,16 @@ class Client:
             return
         if checkpoint.progress <= (self.state.depth, self.state.round):
             raise ProtocolError(f"the model of round {checkpoint.round} is stale: this site has {self.state.round}")
-        self._check_not_older(checkpoint.depth, checkpoint.vocabulary)
+        self._versions.check(self.state, checkpoint.depth, checkpoint.vocabulary)
+        checkpoint = with_endorsements(checkpoint, checkpoint.endorsements, self._verified, self._charter)
         if checkpoint.depth and not is_endorsed(checkpoint, self._verified, self._charter):
             raise ProtocolError(f"the model of round {checkpoint.round} is not signed by two sites in federation.peers")
-        if self._opened and self._opened.checkpoint == replace(
-            checkpoint, sealed=self._opened.checkpoint.sealed, endorsements={}
-        ):
+        if self._opened and self._opened.checkpoint.heading == checkpoint.heading:
             _, model, detail = self._opened
         elif self.state.group:
-            model = self.state.group.open(checkpoint, self._sizes.get(checkpoint.vocabulary, self._charter.size))
+            model = self.state.group.open(
+                checkpoint, self._versions.sizes.get(checkpoint.vocabulary, self._charter.size)
+            )
         else:
             raise ProtocolError("this site has no group key")
         follows = (checkpoint.depth, checkpoint.vocabulary) == (self.state.depth + 1, self.state.vocabulary)
@@ -333,9 +248,7 @@ class Client:
             model=model.tobytes(),
             vocabulary=checkpoint.vocabulary,
             depth=checkpoint.depth,
-            endorsements=with_endorsements(
-                checkpoint, checkpoint.endorsements, self._verified, self._charter
-            ).endorsements,
+            endorsements=checkpoint.endorsements,
             notice="",
         )
         self._opened = self._masking = None
@@ -348,52 +261,16 @@ class Client:
         own = {self.name: endorse(checkpoint, self.name, self._key, self._charter)}
         return messages.Recalled(self.name, replace(checkpoint, endorsements=own | state.endorsements))
 
-    def _pass_starter(self, request: messages.CopyStarter | messages.TakeStarter) -> Reply:
-        copying, fits = isinstance(request, messages.CopyStarter), self._identity == self._charter.identity
-        if not self._upgrades or copying != fits:
-            raise ProtocolError("this site has no starter to give" if copying else "this site needs no starter")
-        if isinstance(request, messages.CopyStarter):
-            return self._key.sign(messages.StarterCopy(self.name, self._upgrades.starter()), self._charter.digest)
-        starter = witnessed_starter(request.copies, self._verified, self._charter)
-        task = self._upgrades.take_starter(starter)
-        self._update_state(None, starter=starter, notice="")
-        self._use(task)
-        return messages.Done(self.name)
-
-    def _use(self, task: Task) -> None:
-        self._task, self._identity = task, describe_outline(task)
-        self._sizes = self._upgrades.sizes() if self._upgrades and self._identity == self._charter.identity else {}
-
-    def _task_in(self, vocabulary: int) -> Task:
-        return self._upgrades.task_in(vocabulary) if vocabulary and self._upgrades else self._task
-
-    def _base(self, train: Train) -> Weights:
-        """The global model, in the round's vocabulary."""
-        if self._upgrades and train.vocabulary != self.state.vocabulary:
-            return self._upgrades.extend(self.weights, self.state.vocabulary, train.vocabulary)
-        return self.weights
-
     def _group_for(self, train: Train) -> GroupKey:
         """Raises `ProtocolError` unless the round follows on from this site's key and model."""
         state = self.state
-        self._check_not_older(train.depth, train.vocabulary)
+        self._versions.check(state, train.depth, train.vocabulary)
         current = (train.epoch, train.base) == (self._epoch(), state.digest) and train.round > state.round
         if not state.group or not current or train.depth not in (0, state.depth + 1):
             raise ProtocolError(f"round {train.round} starts from another key or model than this site has")
-        if train.size != self._sizes.get(train.vocabulary, 0):
+        if train.size != self._versions.sizes.get(train.vocabulary, 0):
             raise ProtocolError(f"round {train.round} is for a model of another size")
         return state.group
-
-    def _check_not_older(self, depth: int, vocabulary: int) -> None:
-        """Raises `ProtocolError` for a protocol or vocabulary that this site has left behind, or does not know."""
-        if self._identity != self._charter.identity:
-            raise ProtocolError("this site's model is not built as the federation's is")
-        if not depth and (self.state.depth or vocabulary or self._charter.terms.encryption == "secagg"):
-            raise ProtocolError("this federation does not go back to release 0.1.0's protocol; upgrade the coordinator")
-        if vocabulary < self.state.vocabulary:
-            raise ProtocolError(f"this federation does not go back from vocabulary {self.state.vocabulary}")
-        if {vocabulary, self.state.vocabulary} - {0, *self._sizes}:
-            raise ProtocolError("this site's release lacks the federation's vocabulary; upgrade feditd")
 
     def _check_holders(self, holders: Mapping[str, str]) -> None:
         if unverified := [name for name, key in holders.items() if self._verified.get(name) != key]:
@@ -407,7 +284,7 @@ class Client:
         noise, budget = self._charter.terms.noise, self._settings.epsilon
         if noise and epsilon((*self.state.noises, noise), self._settings.delta) > budget:
             return f"another update would overspend its privacy budget of {budget:g}"
-        return "" if self._task.examples() else "it has neither labels nor enough days to learn from"
+        return "" if self._versions.task().examples() else "it has neither labels nor enough days to learn from"
 
     def _seed_for(self, train: Train) -> int:
         return int(np.random.default_rng([self._seed, train.round]).integers(2**31))

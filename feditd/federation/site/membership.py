@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from feditd.errors import InputError, StaleOwnerError
 from feditd.federation.crypto.site_keys import SiteKey
 from feditd.federation.protocol.invitations import Invitation
-from feditd.federation.site.client import ClientState, RoundRecord
 from feditd.federation.site.rounds import Adoption, memberships, rounds
+from feditd.federation.site.state import ClientState, RoundRecord
 from feditd.storage import audit
 from feditd.storage.database import Database, settings, upsert
 from feditd.storage.keys import Keys

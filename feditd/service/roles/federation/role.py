@@ -13,9 +13,11 @@ import sqlalchemy as sa
 from feditd.errors import FeditdError
 from feditd.federation.protocol.invitations import Invitation
 from feditd.federation.protocol.links import Answer
-from feditd.federation.site.client import Client, ClientState, RoundRecord, Upgrades
+from feditd.federation.site.client import Client
 from feditd.federation.site.membership import Membership
+from feditd.federation.site.outline import Upgrades
 from feditd.federation.site.rounds import memberships
+from feditd.federation.site.state import ClientState, RoundRecord
 from feditd.service.monitoring import metrics
 from feditd.service.runtime import Runtime
 from feditd.service.supervisor import Heartbeat, Role, repeat, run_jobs

@@ -12,7 +12,7 @@ from feditd.detector.model.network import Network
 from feditd.errors import InputError
 from feditd.federation.aggregation.updates import flatten
 from feditd.federation.protocol.messages import ProtocolError
-from feditd.federation.site.client import describe_outline
+from feditd.federation.site.outline import describe_outline
 from feditd.federation.site.task import DayTask
 from feditd.service.runtime import Runtime
 from feditd.stream.vocabulary.behaviours import VOCABULARY_VERSION
@@ -54,7 +54,7 @@ class Starters:
 
     def can_take_starter(self) -> bool:
         ours, theirs = self._tasks[0].identity, self._wanted
-        known = theirs.get("vocabulary") in map(str, range(1, VOCABULARY_VERSION + 1))
+        known = theirs.get("vocabulary") in [str(version + 1) for version in range(VOCABULARY_VERSION)]
         return known and all(ours[part] == theirs.get(part) for part in ("backbone", "method"))
 
     def take_starter(self, content: bytes) -> DayTask:

@@ -14,9 +14,9 @@ from feditd.detector.scoring.scorer import Scorer
 from feditd.detector.training.examples import HELD_OUT, Examples
 from feditd.errors import InputError
 from feditd.federation.protocol.terms import Charter, Terms
-from feditd.federation.site.client import Outline, Task, Upgrades
 from feditd.federation.site.examples import count_examples, round_examples
 from feditd.federation.site.membership import Offered
+from feditd.federation.site.outline import Outline, Task, Upgrades
 from feditd.federation.site.rounds import Adoption
 from feditd.federation.site.task import DayTask, Learner
 from feditd.flows.model.features import FEATURE_SETS
