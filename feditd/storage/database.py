@@ -162,15 +162,22 @@ def upsert_columns(connection: sa.Connection, table: sa.Table, columns: Mapping[
 
 
 def insert_columns(
-    connection: sa.Connection, table: sa.Table, names: Sequence[str], rows: Sequence[Sequence[Any]]
+    connection: sa.Connection,
+    table: sa.Table,
+    names: Sequence[str],
+    rows: Sequence[Sequence[Any]],
+    *,
+    unless_present: bool = False,
 ) -> None:
     """Insert any number of rows: tuples of numbers, text or bytes for `names`, which are in the table's order."""
     for some in in_chunks(rows, 500):
         if connection.dialect.name == "sqlite":  # SQLAlchemy would take longer over each row than SQLite does
-            statement = sa.insert(table).values({name: sa.bindparam(name) for name in names})
-            connection.exec_driver_sql(str(statement.compile(connection)), list(some))
+            each = sqlite.insert(table).values({name: sa.bindparam(name) for name in names})
+            each = each.on_conflict_do_nothing() if unless_present else each
+            connection.exec_driver_sql(str(each.compile(connection)), list(some))
         else:
-            connection.execute(_insert_arrays(table, _by_column(names, some)))
+            whole = _insert_arrays(table, _by_column(names, some))
+            connection.execute(whole.on_conflict_do_nothing() if unless_present else whole)
 
 
 def insert_numbered(

@@ -67,8 +67,7 @@ class ValueHasher:
         return f"{field}-{self._start(spelled_name(text)):0{2 * STAND_IN_BYTES}x}"
 
     def hashes(self, kind: Kind, texts: Sequence[str]) -> NDArray[np.int64]:
-        hasher = self._hashers[kind]
-        hashes = hasher.hashes(hasher.digests(texts)) % (1 << 8 * HASH_BYTES)
+        hashes = self._hashers[kind].hashes(texts) % (1 << 8 * HASH_BYTES)
         if kind in NAMED_KINDS:
             hashes = np.fromiter(map(self._start, texts), np.int64) << AFTER_STAND_IN | hashes % (1 << AFTER_STAND_IN)
         return np.asarray(hashes)

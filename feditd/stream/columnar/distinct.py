@@ -12,6 +12,12 @@ def nulls(dtype: Any, count: int) -> pl.Series:
     return _null(dtype).new_from_index(0, count)
 
 
+def where(values: pl.Series, kept: pl.Series) -> pl.Series:
+    """Make the other values null."""
+    kept, none = kept.fill_null(False), nulls(values.dtype, len(values)).alias(values.name)
+    return none if not kept.any() else values if kept.all() else values.zip_with(kept, none)
+
+
 @lru_cache(256)
 def _null(dtype: Any) -> pl.Series:
     return pl.Series([None], dtype=dtype)

@@ -11,7 +11,8 @@ from xxhash import xxh3_64_intdigest
 
 from feditd.config import Site
 from feditd.dates import DAY_S
-from feditd.stream.columnar.distinct import distinct, each_distinct, nulls, spread
+from feditd.stream.columnar.distinct import distinct, each_distinct, nulls, spread, where
+from feditd.stream.columnar.memo import Memo
 from feditd.stream.days.local_time import local_times
 from feditd.stream.days.objects import HOST, MAILBOX, ObjectHasher
 from feditd.stream.events import ACTIONS, EVENT, Action
@@ -55,6 +56,7 @@ _FILES = ("file_read", "file_write", "file_copy", "upload", "download")
 _RECIPIENT_KINDS = ("competitor", "personal", "outside")  # the riskiest first
 _TESTED = sorted({name for behaviour in BEHAVIOURS for name in behaviour.test.meta.root_names()})
 _TESTS = [behaviour.test.fill_null(False).alias(behaviour.name) for behaviour in BEHAVIOURS]
+_SITE = pl.Schema({"hash": pl.Int64, "site_kind": SiteKind, "firm": pl.Boolean})
 _REMEMBERED = 1 << 16
 
 
@@ -65,7 +67,10 @@ class Classifier:
         self._zone = site.timezone
         self._categories = Categories(site)
         self._matcher = Matcher(enabled_rules(site.rules), identities.hash_value)
-        self._place = lru_cache(_REMEMBERED)(self._look_up_place)
+        self._accounts = Memo(identities.resolve)
+        self._hosts, self._programs = (Memo.of(identities.hash_value, pl.Int64) for _ in range(2))
+        self._addresses = Memo.of(lambda address: identities.hash_value(one_address(address)), pl.Int64)
+        self._sites = Memo(lambda hosts: pl.DataFrame([*map(self._look_up_site, hosts)], _SITE, orient="row"))
         self._recipient = lru_cache(_REMEMBERED)(self._look_up_recipient)
         self._recipient_kind = lru_cache(_REMEMBERED)(self._categories.of_recipient)
         self._known_behaviours: dict[tuple[Any, ...], bytes] = {}
@@ -75,19 +80,15 @@ class Classifier:
     def classify(self, events: pl.DataFrame, *, live: bool | pl.Series = True) -> tuple[pl.DataFrame, pl.DataFrame]:
         """Return the classified events in the order of `events`, and the accounts seen (`user`, `person`)."""
         events = self.identities.with_listed_domains(events.rechunk())
-        users, places = distinct(events["user"])
-        accounts = self.identities.resolve(users)
-        local = local_times(events, accounts["zone"].to_list(), places, self._zone)
+        accounts, places = self._accounts.look_up(events["user"])
+        local = local_times(events, accounts["zone"].gather(places), self._zone)
         hosts = _hosts(events)
         site, site_kind = self._web(events, hosts)
         mailbox, *mail = self._mail(events)
         program = _targets(events, "process_start").str.extract(r"[^/\\]+$", 0)
         tool = each_distinct(program, lambda name: bool(re.match(REMOTE_ACCESS_TOOL, name)), pl.Boolean)
-        program_or_server = program.fill_null(_where(_targets(events, "logon"), events["category"] == "network"))
-        host, address, program = (
-            each_distinct(values, self.identities.hash_value, pl.Int64)
-            for values in (events["host"], each_distinct(events["address"], one_address), program_or_server)
-        )
+        program_or_server = program.fill_null(where(_targets(events, "logon"), events["category"] == "network"))
+        host, address = self._hosts.column(events["host"]), self._addresses.column(events["address"])
         tested = [site_kind, *mail, _extensions(events), tool.alias("remote_access_tool")]
         behaviours = self._behaviours(events.hstack(tested))
         columns = {
@@ -101,11 +102,11 @@ class Classifier:
             "vocabulary": pl.repeat(VOCABULARY_VERSION, events.height, dtype=pl.UInt8, eager=True),
             "machine_mark": host,
             "address_mark": address.fill_null(host),
-            "subject_mark": site.fill_null(mailbox).fill_null(program),
+            "subject_mark": site.fill_null(mailbox).fill_null(self._programs.column(program_or_server)),
             "objects": self._objects.hashes(events, hosts, behaviours),
         }
         classified = pl.DataFrame(columns).hstack(events[LOGGED.names()])
-        return self._matcher.with_matches(classified)[CLASSIFIED.names()], accounts["user", "person"]
+        return self._matcher.with_matches(classified)[CLASSIFIED.names()], accounts["user", "person"][places.unique()]
 
     def _behaviours(self, events: pl.DataFrame) -> pl.Series:
         """Few events differ in what the tests look at, so each such situation is tested once."""
@@ -123,16 +124,14 @@ class Classifier:
 
     def _web(self, events: pl.DataFrame, host: pl.Series) -> tuple[pl.Series, pl.Series]:
         """Return the hashed value of each event's site, and its `site_kind`."""
-        hosts, places = distinct(host)
-        hashes, kinds, firm = ([*column] for column in list(zip(*map(self._place, hosts), strict=True)) or [()] * 3)
-        kind = spread(kinds, places, SiteKind)
+        sites, places = self._sites.look_up(host)
+        hashes, kind, firm = (column.gather(places) for column in sites)
         if events["category"].null_count() < events.height:
             by_proxy = each_distinct(events["category"], kind_by_proxy, SiteKind)
-            overruled = by_proxy.is_not_null() & ~spread(firm, places, pl.Boolean).fill_null(False)
-            kind = by_proxy.zip_with(overruled, kind)
-        return spread(hashes, places, pl.Int64), kind.alias("site_kind")
+            kind = by_proxy.zip_with(by_proxy.is_not_null() & ~firm.fill_null(False), kind)
+        return hashes, kind.alias("site_kind")
 
-    def _look_up_place(self, host: str) -> tuple[int | None, str | None, bool]:
+    def _look_up_site(self, host: str) -> tuple[int | None, str | None, bool]:
         if not (found := HOST.match(host.lower())):
             return None, None, False
         return (
@@ -199,12 +198,7 @@ def _hosts(events: pl.DataFrame) -> pl.Series:
 
 def _targets(events: pl.DataFrame, *actions: str) -> pl.Series:
     """The target of each event that is one of `actions`, else null."""
-    return _where(events["target"], _did(events, actions))
-
-
-def _where(values: pl.Series, kept: pl.Series) -> pl.Series:
-    kept, none = kept.fill_null(False), nulls(values.dtype, len(values)).alias(values.name)
-    return none if not kept.any() else values if kept.all() else values.zip_with(kept, none)
+    return where(events["target"], _did(events, actions))
 
 
 def _did(events: pl.DataFrame, actions: tuple[str, ...]) -> pl.Series:

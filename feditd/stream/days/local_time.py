@@ -6,16 +6,18 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from feditd.stream.columnar.distinct import distinct
+
 _QUARTER_S = 900  # clocks change on a quarter of an hour
 
 
-def local_times(events: pl.DataFrame, zones: list[str], places: pl.Series, site_zone: str) -> pl.Series:
-    """Return seconds since 1970 on the clock of the zone at each event's place in `zones`."""
+def local_times(events: pl.DataFrame, zones: pl.Series, site_zone: str) -> pl.Series:
+    """Return seconds since 1970 on the clock of each event's zone, or of the only one in `zones`."""
     time, zoned = events["time"], events["zoned"]
-    names = sorted({*zones})
+    names, places = distinct(zones.head(1) if (zones == site_zone).all() else zones)
     if names == [site_zone] and (site_zone == "UTC" or not zoned.any()):
         return time
-    zone = pl.Series([names.index(name) for name in zones], dtype=pl.Int64).gather(places)
+    zone = places.cast(pl.Int64)
     cases = (time // _QUARTER_S * len(names) + zone) * 2 + zoned.cast(pl.Int64)
     known = cases.unique()
     shifts = [

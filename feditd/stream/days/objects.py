@@ -3,17 +3,19 @@
 An object's *container* is its folder, or its domain.
 """
 
+import itertools
 import re
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-from feditd.stream.columnar.distinct import distinct
+from feditd.stream.columnar.distinct import nulls, where
+from feditd.stream.columnar.memo import Memo
 from feditd.stream.columnar.packing import bytes_of, cut
 from feditd.stream.events import ACTIONS
-from feditd.stream.identity.hashed_values import DIGEST_BYTES, LARGEST_HASH, BulkHasher
+from feditd.stream.identity.hashed_values import LARGEST_HASH, BulkHasher
 from feditd.stream.vocabulary.behaviours import BEHAVIOURS
 
 HOST = re.compile(r"(?:[^@?#]*@)?(?:www\.)?([^:?#\\\s]*[^:?#\\\s.])")
@@ -22,7 +24,6 @@ MAILBOX = r"[\w.+'-]*@[\w.-]+"
 TOUCHES = np.array([behaviour.touches is not None for behaviour in BEHAVIOURS])
 
 _PAIR_BYTES = 16  # the hashes of an object and of its container
-_REMEMBERED = 1 << 16
 
 Named = list[tuple[str, str]]
 
@@ -55,7 +56,7 @@ class ObjectHasher:
         self._hasher = hasher
         namers = [_NAMERS.get(action, _in_folder) for action in ACTIONS]
         self._actions = {
-            lru_cache(_REMEMBERED)(partial(self._digests, namer)): pl.Series([one is namer for one in namers])
+            Memo(partial(self._pack, namer)): np.array([one is namer for one in namers])
             for namer in dict.fromkeys(namers)
         }
 
@@ -65,20 +66,18 @@ class ObjectHasher:
         targets = hosts.zip_with(events["action"] == "web_visit", events["target"])
         # An event without a target gets the empty one, so that its bytes count.
         targets = targets.fill_null(pl.select(pl.when(events["size"] > 0).then(pl.lit(""))).to_series())
-        digests, places = [b""], np.zeros(events.height, np.uint32)
-        for digest, actions in self._actions.items():
-            rows = (actions.gather(events["action"].to_physical()) & wanted & targets.is_not_null()).arg_true()
-            if len(rows):
-                texts, among = distinct(targets.gather(rows))
-                places[rows.to_numpy()] = among.to_numpy() + len(digests)
-                digests += map(digest, texts)
-        hashes = self._hasher.hashes(b"".join(digests)) >> 1 & LARGEST_HASH
-        ends = np.cumsum([0, *map(len, digests)]) // DIGEST_BYTES * hashes.itemsize
-        return pl.Series("objects", [None, *cut(hashes.tobytes(), ends)[1:]], pl.Binary).gather(places)
+        actions, packed = events["action"].to_physical().to_numpy(), nulls(pl.Binary, events.height)
+        for memo, its_actions in self._actions.items():
+            if (theirs := pl.Series(its_actions[actions]) & wanted).any():
+                packed = memo.column(where(targets, theirs)).zip_with(theirs, packed)
+        return packed
 
-    def _digests(self, namer: Callable[[str], Named], target: str) -> bytes:
-        digest = self._hasher.digest
-        return b"".join([digest(name.lower()) + digest(container.lower()) for name, container in namer(target)])
+    def _pack(self, namer: Callable[[str], Named], targets: list[str]) -> pl.DataFrame:
+        named = [*map(namer, targets)]
+        names = itertools.chain.from_iterable(itertools.chain.from_iterable(named))
+        hashes = self._hasher.hashes(map(str.lower, names)) >> 1 & LARGEST_HASH
+        ends = np.cumsum([0, *map(len, named)]) * _PAIR_BYTES
+        return pl.Series("objects", cut(hashes.tobytes(), ends), pl.Binary).to_frame()
 
 
 def pack_objects(hashes: np.ndarray, containers: np.ndarray) -> pl.Series:

@@ -18,7 +18,6 @@ from feditd.stream.columnar.grouping import find
 
 LARGEST_HASH = (1 << 63) - 1
 SHORT_HASH_STEP = 1 << 31
-DIGEST_BYTES = 16
 
 
 def hash_value(secret: bytes, value: str) -> int:
@@ -34,15 +33,9 @@ class BulkHasher:
         self._cipher = Cipher(algorithms.AES(secret[:16]), modes.ECB())  # noqa: S305 - one block for each value
         self._seed = int.from_bytes(secret[16:24])
 
-    def digest(self, text: str) -> bytes:
-        """The first step, whose result must not be stored."""
-        return xxh3_128_digest(text.encode(), self._seed)
-
-    def digests(self, texts: Iterable[str]) -> bytes:
-        return b"".join(map(xxh3_128_digest, map(str.encode, texts), itertools.repeat(self._seed)))
-
-    def hashes(self, digests: bytes) -> NDArray[np.int64]:
-        return np.frombuffer(self._cipher.encryptor().update(digests), "<i8")[::2]
+    def hashes(self, texts: Iterable[str]) -> NDArray[np.int64]:
+        blocks = b"".join(map(xxh3_128_digest, map(str.encode, texts), itertools.repeat(self._seed)))
+        return np.frombuffer(self._cipher.encryptor().update(blocks), "<i8")[::2]
 
 
 def match_short_hashes(parts: Sequence[pl.DataFrame], group: Sequence[str]) -> Sequence[pl.DataFrame]:

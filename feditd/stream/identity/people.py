@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 import sqlalchemy as sa
 
-from feditd.storage.database import Database, in_chunks, insert, metadata
+from feditd.storage.database import Database, in_chunks, insert, insert_columns, metadata
 from feditd.storage.encryption import Seal
 from feditd.storage.keys import Keys
 from feditd.stream.identity.accounts import spelling
@@ -88,9 +88,8 @@ class People:
 
     def _insert_missing(self, table: sa.Table, rows: Sequence[tuple[object, ...]]) -> None:
         if rows:
-            named = [dict(zip(table.c.keys(), row, strict=False)) for row in rows]
             with self._database.write() as connection:
-                connection.execute(insert(connection, table).on_conflict_do_nothing(), named)
+                insert_columns(connection, table, table.c.keys()[: len(rows[0])], rows, unless_present=True)
 
     def record_first_accounts(self) -> None:
         """Record the one known account of each person who was enrolled before all accounts were kept."""

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import date
 from functools import lru_cache, partial
 
@@ -28,7 +28,7 @@ class Identities:
     def __init__(self, site: Site, secret: bytes = b"") -> None:
         self._secret = secret
         self._site_zone = site.timezone
-        self._resolved = lru_cache(_REMEMBERED)(self._resolve)
+        self.name = lru_cache(_REMEMBERED)(self._name)
         self.hash_value = lru_cache(_REMEMBERED)(partial(hash_value, secret))
         self.object_hasher = BulkHasher(hashlib.blake2b(key=secret, person=b"objects").digest())
         self.every_id = lru_cache(_REMEMBERED)(self._every_id)
@@ -55,7 +55,6 @@ class Identities:
         self._kept = kept
         self._owners = {id: person for id, person in owners.items() if id != person}
         self._main_accounts = {self._owners.get(id, id): account for id, account in self._main_accounts.items()}
-        self._resolved.cache_clear()
         self.every_id.cache_clear()
 
     def _name_all(self, owners: dict[str, str]) -> dict[str, str]:
@@ -69,7 +68,7 @@ class Identities:
         shorts = {short: names[owner] for short, (owner, *others) in claims.items() if not others}
         return shorts | {account: names[owner] for account, owner in owners.items()}
 
-    def name(self, account: str) -> str:
+    def _name(self, account: str) -> str:
         """Return the one spelling that all of a person's accounts share."""
         own = spelling(account).removeprefix(SERVICE)
         if self._is_service(account):
@@ -126,13 +125,10 @@ class Identities:
         """Return the site's time zone, and that of the account's person."""
         return self._site_zone, self._zones.get(self.name(account), self._site_zone)
 
-    def resolve(self, accounts: Iterable[str]) -> pl.DataFrame:
+    def resolve(self, accounts: Sequence[str]) -> pl.DataFrame:
         """Return `user`, `person` and `zone` for each account."""
-        columns = list(zip(*map(self._resolved, accounts), strict=True)) or None
+        columns = accounts, [*map(self.person, accounts)], [self.zones(account)[1] for account in accounts]
         return pl.DataFrame(columns, {"user": pl.String, "person": pl.Int64, "zone": pl.String}, orient="col")
-
-    def _resolve(self, account: str) -> tuple[str, int, str]:
-        return account, self.person(account), self.zones(account)[1]
 
     def _every_id(self, account: str) -> tuple[int, ...]:
         """Return an account's person, its id, and the ids that it has where the site file lists nobody."""

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from feditd.config.alerts import RuleSettings
-from feditd.stream.columnar.distinct import each_distinct, nulls
+from feditd.stream.columnar.distinct import nulls
+from feditd.stream.columnar.memo import Memo
 from feditd.stream.identity.addresses import one_address
 from feditd.stream.rules.conditions import FAILED_SIGN_IN, SIGN_IN, Condition, condition_of, tested
 from feditd.stream.rules.matches import COMPARED, MATCHED
@@ -43,7 +44,7 @@ class Matcher:
         for name in (*self._remembered, *self._counted):
             if (values := events[name]).null_count() < events.height:
                 values = values.set(conditions.is_null(), None) if name in self._counted else values
-                hashes[name] = each_distinct(values, self._hash[name], pl.Int64)
+                hashes[name] = self._hash[name].column(values)
         return events.hstack([conditions, *(column.alias(f"{name}_hash") for name, column in hashes.items())])
 
     def _match(self, events: pl.DataFrame) -> pl.Series:
@@ -83,5 +84,5 @@ def people_with_acts(classified: pl.DataFrame) -> pl.Series:
     return matched["person"].filter(~matched["conditions"].is_in([SIGN_IN.id, FAILED_SIGN_IN.id]))
 
 
-def _hasher(hash_value: Callable[[str], int], normal: Callable[[str], str] | None) -> Callable[[str], int]:
-    return lru_cache(_CACHED)(lambda text: hash_value(normal(text))) if normal else hash_value
+def _hasher(hash_value: Callable[[str], int], normal: Callable[[str], str] | None) -> Memo:
+    return Memo.of((lambda text: hash_value(normal(text))) if normal else hash_value, pl.Int64)

@@ -92,7 +92,7 @@ class Intake:
         bits = np.zeros(classified.height, np.uint8)
         for (site_zone, zone), people in self.former_zones.items():
             if len(rows := (classified["person"].is_in(people.implode()) & events["id"].is_not_null()).arg_true()):
-                local = local_times(events["time", "zoned"][rows], [zone], rows * 0, site_zone)
+                local = local_times(events["time", "zoned"][rows], pl.Series([zone]), site_zone)
                 moved = (local // DAY_S - classified["day"][rows]).to_numpy()
                 bits[rows.to_numpy()] |= (moved != 0).astype(np.uint8) << (moved + MOST_DAYS_MOVED).astype(np.uint8)
         return pl.Series(bits)
