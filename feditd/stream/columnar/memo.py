@@ -16,6 +16,9 @@ _MOST_CHUNKS = 8
 class Memo:
     """Thread-safe. `compute` returns a row for each of some texts. When the memo is full, it starts afresh."""
 
+    _rows: pl.DataFrame
+    _bytes: int
+
     def __init__(self, compute: Callable[[list[str]], pl.DataFrame]) -> None:
         self._compute = compute
         self._lock = threading.Lock()
