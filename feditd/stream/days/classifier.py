@@ -70,7 +70,7 @@ class Classifier:
         self._accounts = Memo(identities.resolve)
         self._hosts, self._programs = (Memo.of(identities.hash_value, pl.Int64) for _ in range(2))
         self._addresses = Memo.of(lambda address: identities.hash_value(one_address(address)), pl.Int64)
-        self._sites = Memo(lambda hosts: pl.DataFrame([*map(self._look_up_site, hosts)], _SITE, orient="row"))
+        self._sites = Memo(lambda origins: pl.DataFrame([*map(self._look_up_site, origins)], _SITE, orient="row"))
         self._recipient = lru_cache(_REMEMBERED)(self._look_up_recipient)
         self._recipient_kind = lru_cache(_REMEMBERED)(self._categories.of_recipient)
         self._known_behaviours: dict[tuple[Any, ...], bytes] = {}
@@ -82,8 +82,8 @@ class Classifier:
         events = self.identities.with_listed_domains(events.rechunk())
         accounts, places = self._accounts.look_up(events["user"])
         local = local_times(events, accounts["zone"].gather(places), self._zone)
-        hosts = _hosts(events)
-        site, site_kind = self._web(events, hosts)
+        origins = _origins(events)
+        site, site_kind = self._web(events, origins)
         mailbox, *mail = self._mail(events)
         program = _targets(events, "process_start").str.extract(r"[^/\\]+$", 0)
         tool = each_distinct(program, lambda name: bool(re.match(REMOTE_ACCESS_TOOL, name)), pl.Boolean)
@@ -103,7 +103,7 @@ class Classifier:
             "machine_mark": host,
             "address_mark": address.fill_null(host),
             "subject_mark": site.fill_null(mailbox).fill_null(self._programs.column(program_or_server)),
-            "objects": self._objects.hashes(events, hosts, behaviours),
+            "objects": self._objects.hashes(events, origins, behaviours),
         }
         classified = pl.DataFrame(columns).hstack(events[LOGGED.names()])
         return self._matcher.with_matches(classified)[CLASSIFIED.names()], accounts["user", "person"][places.unique()]
@@ -122,17 +122,17 @@ class Classifier:
         places = keys.replace_strict(keys.gather(firsts), pl.int_range(len(rows), eager=True), return_dtype=pl.UInt32)
         return spread([known[row] for row in rows], places, pl.Binary)
 
-    def _web(self, events: pl.DataFrame, host: pl.Series) -> tuple[pl.Series, pl.Series]:
+    def _web(self, events: pl.DataFrame, origins: pl.Series) -> tuple[pl.Series, pl.Series]:
         """Return the hashed value of each event's site, and its `site_kind`."""
-        sites, places = self._sites.look_up(host)
+        sites, places = self._sites.look_up(origins)
         hashes, kind, firm = (column.gather(places) for column in sites)
         if events["category"].null_count() < events.height:
             by_proxy = each_distinct(events["category"], kind_by_proxy, SiteKind)
             kind = by_proxy.zip_with(by_proxy.is_not_null() & ~firm.fill_null(False), kind)
         return hashes, kind.alias("site_kind")
 
-    def _look_up_site(self, host: str) -> tuple[int | None, str | None, bool]:
-        if not (found := HOST.match(host.lower())):
+    def _look_up_site(self, origin: str) -> tuple[int | None, str | None, bool]:
+        if not (found := HOST.match(origin.rpartition("/")[2].lower())):
             return None, None, False
         return (
             self.identities.hash_value(found[1]),
@@ -191,9 +191,9 @@ def first_deliveries(classified: pl.DataFrame) -> pl.DataFrame:
     return classified.filter(fingerprint.is_null() | pl.struct("person", "day", "fingerprint").is_first_distinct())
 
 
-def _hosts(events: pl.DataFrame) -> pl.Series:
-    before, between, after, _ = _targets(events, *_WEB).str.splitn("/", 4).struct.unnest()
-    return after.zip_with((between == "").fill_null(False) & before.str.ends_with(":"), before)
+def _origins(events: pl.DataFrame) -> pl.Series:
+    """Each web address up to the end of its host."""
+    return _targets(events, *_WEB).str.extract(r"^(?:[^/]*://)?[^/]*", 0)
 
 
 def _targets(events: pl.DataFrame, *actions: str) -> pl.Series:

@@ -39,8 +39,8 @@ def _program(target: str) -> Named:
     return [(path.rpartition("/")[2], folder)]
 
 
-def _site(host: str) -> Named:
-    found = HOST.match(host)
+def _site(origin: str) -> Named:
+    found = HOST.match(origin.rpartition("/")[2])
     return [(found[1], "." + ".".join(found[1].split(".")[-2:]))] if found else []
 
 
@@ -60,10 +60,10 @@ class ObjectHasher:
             for namer in dict.fromkeys(namers)
         }
 
-    def hashes(self, events: pl.DataFrame, hosts: pl.Series, behaviours: pl.Series) -> pl.Series:
-        """Return each event's objects, packed. `hosts` are those of the events' web addresses."""
+    def hashes(self, events: pl.DataFrame, origins: pl.Series, behaviours: pl.Series) -> pl.Series:
+        """Return each event's objects, packed. `origins` are the events' web addresses without their paths."""
         wanted = behaviours.is_in([shown for shown in behaviours.unique() if TOUCHES[list(shown)].any()])
-        targets = hosts.zip_with(events["action"] == "web_visit", events["target"])
+        targets = origins.zip_with(events["action"] == "web_visit", events["target"])
         # An event without a target gets the empty one, so that its bytes count.
         targets = targets.fill_null(pl.select(pl.when(events["size"] > 0).then(pl.lit(""))).to_series())
         actions, packed = events["action"].to_physical().to_numpy(), nulls(pl.Binary, events.height)

@@ -11,6 +11,7 @@ from feditd.stream.events import without_null_columns
 
 _BUCKETS = 256
 _EVENTS_IN_A_SHARE = 500_000
+_BYTES_HELD = 96 << 20  # before they are written, since a piece has a large fixed cost
 
 
 class Spill:
@@ -24,7 +25,7 @@ class Spill:
 
     def add(self, events: pl.DataFrame) -> None:
         self._waiting.append(without_null_columns(events))
-        if sum(map(len, self._waiting)) >= _EVENTS_IN_A_SHARE:
+        if sum(part.estimated_size() for part in self._waiting) >= _BYTES_HELD:
             self.flush()
 
     def flush(self) -> None:

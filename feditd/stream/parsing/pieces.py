@@ -8,14 +8,17 @@ from feditd.stream.events import LINES
 
 BLOCK_CHARS = 16 << 20
 BLOCK_LINES = 1 << 20  # held at once, as text
-PIECE_LINES = 1 << 16  # read at once
+PIECE_LINES = 1 << 16  # read at once, give or take a half
 
 
 def in_pieces(lines: pl.DataFrame, weights: pl.Series | None = None) -> list[pl.DataFrame]:
     """Cut `lines` into slices that are read one at a time. `weights` says for how many lines each one counts."""
+    total = lines.height if weights is None else int(weights.sum())
+    # A small last piece would cost as much as some thousand lines more in the others.
+    size = total // max(round(total / PIECE_LINES), 1) + 1
     if weights is None:
-        return list(lines.iter_slices(PIECE_LINES))
-    lengths = (weights.cum_sum() // PIECE_LINES).rle().struct.field("len")
+        return list(lines.iter_slices(size))
+    lengths = (weights.cum_sum() // size).rle().struct.field("len")
     return [lines[end - length : end] for length, end in zip(lengths, lengths.cum_sum(), strict=True)]
 
 
