@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 from pydantic import ValidationError
 
+from feditd.federation.aggregation.modes import mode_of
 from feditd.federation.aggregation.updates import unit
 from feditd.federation.coordinator.coordinator import Coordinator
 from feditd.federation.coordinator.relay import Relay
@@ -57,6 +58,20 @@ def test_nothing_that_the_coordinator_handles_holds_a_key_or_the_model(encryptio
     assert encryption == "secagg" or memory.group.secret[-5000:-4968] not in handled
     assert memory.group.seeds[1] not in handled
     assert memory.model[:32] not in handled
+
+
+@pytest.mark.parametrize("encryption", ["ckks", "none"])
+def test_without_masks_a_coordinator_with_one_members_key_reads_each_update(encryption):
+    simulation = federation(encryption=encryption)
+    seen = overhear(simulation)
+    simulation.run(1)
+    train = next(message for message in seen if isinstance(message, messages.Train))
+    update = next(message for message in seen if isinstance(message, messages.Update) and message.site == "site-2")
+
+    single = messages.Open(train, update.receipts, update.payload)
+    read = mode_of(simulation.charter, train).open(single, simulation.clients[0].state.group)
+
+    assert np.abs(read * unit(Terms()) - toy(1).step).max() < unit(Terms())
 
 
 def forged(simulation, payload=None, sign=True, **changes):
