@@ -33,14 +33,13 @@ from confluent_kafka.admin import AdminClient
 
 from benchmarks import crowd
 from benchmarks.stream import delays
-from benchmarks.stream.divisions import TODAY, simulate_division
+from benchmarks.stream.divisions import SITE, TODAY, simulate_division
 from benchmarks.stream.expected import Expected
 from benchmarks.stream.sending import fill, microsoft_365_records, records
 from feditd.alerts.findings.scores import scores
 from feditd.config import load_site
 from feditd.dates import DAY_S
 from feditd.service.runtime import Runtime, Stores
-from feditd.simulator import Plan
 from feditd.stream.baselines.peers import add_site_counts
 from feditd.stream.baselines.site_activity import SiteActivity
 from feditd.stream.days.days import KEY
@@ -69,7 +68,6 @@ class Bench:
         with mock.patch("feditd.storage.keys.secrets", wraps=secrets, token_bytes=random.Random(0).randbytes):
             self.runtime = Runtime(load_site(cluster.site_file), stores)
         self.runtime.broker.create_topics(len(self.runtime.shards), [cluster.topic, f"{cluster.topic}.copy"])
-        self.admin = AdminClient({"bootstrap.servers": cluster.kafka.servers})
         self.seed_history()
 
     def seed_history(self):
@@ -77,7 +75,7 @@ class Bench:
         runtime, options, shards = self.runtime, self.options, len(self.runtime.shards)
         simulate = joblib.delayed(joblib.Memory(options.cache, verbose=0).cache(simulate_division))
         divisions = joblib.Parallel(-1, return_as="generator")(
-            simulate(options.seed, number, LATER_DAYS, runtime.site, runtime.keys.secret("pseudonyms"))
+            simulate(options.seed, number, LATER_DAYS, runtime.keys.secret("pseudonyms"))
             for number in range(options.people // crowd.COMPANY_PEOPLE)
         )
         events, activities, checked, site_counts = [], [], {}, {}
@@ -115,7 +113,7 @@ class Bench:
         wait_for(lambda: self.services["sequencer"].readiness()["ready"] and self.has_state(), 1800)
         restored = time.perf_counter()
         wait_for(lambda: all(service.readiness()["ready"] for service in self.services.values()), 1800)
-        self.settle()
+        wait_for(lambda: self.services["api"].api.get("/status").json()["snapshots_checked"], 1800)
         return {"restore_s": round(restored - began), "site_history_s": round(time.perf_counter() - restored)}
 
     def has_state(self):
@@ -139,9 +137,9 @@ class Bench:
 
     def work_off(self, events):
         """Start intake, and time from when it has its partitions until every score is final."""
-        group = self.runtime.broker.intake_group
+        admin, group = AdminClient({"bootstrap.servers": self.cluster.kafka.servers}), self.runtime.broker.intake_group
         self.services["intake"] = self.stack.enter_context(self.cluster.service("intake"))
-        while self.admin.describe_consumer_groups([group])[group].result().state != ConsumerGroupState.STABLE:
+        while admin.describe_consumer_groups([group])[group].result().state != ConsumerGroupState.STABLE:
             time.sleep(0.05)
         began, before = time.perf_counter(), self.counters()
         self.settle()
@@ -155,9 +153,9 @@ class Bench:
 
     def counters(self):
         cpu_s = {name: sum(psutil.Process(one.process.pid).cpu_times()[:2]) for name, one in self.services.items()}
-        cpu_s["servers"] = sum(sum(one.cpu_times()[:4]) for one in psutil.Process().children(True)) - sum(
-            cpu_s.values()
-        )
+        # A backend's time passes to its parent when it ends.
+        servers = [one for one in psutil.Process().children(True) if one.name() in ("java", "redis-server", "postgres")]
+        cpu_s["servers"] = sum(sum(one.cpu_times()[:4]) for one in servers)
         return cpu_s | {"days": self.services["scorer"].metric("feditd_days_scored_total")}
 
     def backlog(self):
@@ -187,7 +185,9 @@ class Bench:
         took = asyncio.run(delays.finding_delays(self.cluster, self.runtime, background, attacks, ATTACK_RATE))
         self.settle()
         self.expected.days = self.expected.counted(pl.concat([background, attacks]))
-        p50, p99 = (round(s, 2) if s < math.inf else None for s in np.quantile(took, [0.5, 0.99], method="higher"))
+        p50, p99 = (
+            round(s, 2) if s < math.inf else None for s in np.quantile(took, [0.5, 0.99], method="higher").tolist()
+        )
         found = {"steady_events_per_s": ATTACK_RATE, "attacks": len(took), "findings": int((took < math.inf).sum())}
         return found | {"p50_finding_s": p50, "p99_finding_s": p99}
 
@@ -223,10 +223,10 @@ def main():
     with ExitStack() as stack:
         servers = [stack.enter_context(server) for server in (Kafka(), Redis(), Postgres())]
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        bench = Bench(options, Cluster(folder, *servers, crowd.site_text(crowd.company_of(Plan(days=1))[0])), stack)
+        bench = Bench(options, Cluster(folder, *servers, crowd.site_text(SITE)), stack)
         for stage in ("backlog", *options.stages):
             found |= (figures := getattr(bench, stage)())
-            print(stage, figures, flush=True)
+            print(stage, json.dumps(figures), flush=True)
         found["lost"], found["duplicated"] = bench.expected.miscounted()
     print(json.dumps(found))
 

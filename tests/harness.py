@@ -20,7 +20,6 @@ from feditd.config.runtime import KafkaSettings
 from feditd.dates import to_date, to_day
 from feditd.service.kafka.broker import Broker
 from feditd.service.monitoring.status import read_status
-from feditd.service.roles.scorer.scheduler import Scheduler
 from feditd.service.roles.scorer.worker import ScorerWorker
 from feditd.service.runtime import Runtime, Stores, open_existing
 from feditd.service.sinks import LocalSink, receive
@@ -37,12 +36,6 @@ from tests.servers import free_port, wait_for
 TOKEN = "a-token-for-the-tests"
 KEY = "a-key-for-the-tests-only"
 _SITES_MADE = Counter()
-
-
-class Tireless(Scheduler):
-    """Resting goes by the real clock, so on a slow machine a step would sometimes do nothing."""
-
-    resting = False
 
 
 class SteppedSite:
@@ -67,7 +60,6 @@ class SteppedSite:
         self.sink = LocalSink(self.runtime)
         self.sink.put({})
         self.scorer_worker = ScorerWorker(self.runtime, self.scorer, ["test"])
-        self.scorer_worker._scheduler = Tireless(self.runtime)
 
     def close(self):
         if self.runtime:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import polars as pl
 
 from benchmarks import crowd
-from feditd.config import Site
 from feditd.dates import DAY_S, to_day
 from feditd.simulator import Plan
 from feditd.stream.baselines.peers import SiteCounts, count_site
@@ -18,6 +17,7 @@ from feditd.stream.state.records import DayKey, encode, pack_days
 
 HISTORY_DAYS = 92  # from a Monday, so that the first timed events fall on a Tuesday
 TODAY = to_day(Plan.first_day) + HISTORY_DAYS
+SITE, _ = crowd.company_of(Plan(days=1))
 
 
 @dataclass
@@ -29,17 +29,17 @@ class Division:
     events: pl.DataFrame  # from today on, each with its `local` time in seconds since today began
 
 
-def simulate_division(seed: int, number: int, later_days: int, site: Site, secret: bytes) -> Division:
+def simulate_division(seed: int, number: int, later_days: int, secret: bytes) -> Division:
     """Divisions have their own machines, addresses, files and colleagues, and share programs and well-known sites."""
     _, events = crowd.company_of(Plan(seed + number, days=HISTORY_DAYS + later_days, insiders=0.01))
-    wall = pl.from_epoch("time").dt.convert_time_zone(site.timezone).dt.replace_time_zone(None).dt.epoch("s")
+    wall = pl.from_epoch("time").dt.convert_time_zone(SITE.timezone).dt.replace_time_zone(None).dt.epoch("s")
     events = events.with_columns(
         pl.col("user", "host") + f"-{number}",
         pl.col("address").str.replace(r"198\.1(\d)\.(\d+)\.(\d+)", f"3fff:{number}:$1$2:$3::1"),
         pl.col("target").str.replace(r"projects|colleague|site-", f"${{0}}{number}x"),
         local=wall - TODAY * DAY_S,
     )
-    classifier = Classifier(site, Identities(site, secret))
+    classifier = Classifier(SITE, Identities(SITE, secret))
     classified, accounts = classifier.classify(events.filter(pl.col("local") < 0).drop("local"), live=False)
     days = Days.fold(classified)
     keys = days.keys()

@@ -13,7 +13,6 @@ from feditd.service.runtime import Runtime
 from feditd.service.sinks import KafkaSink
 from feditd.service.supervisor import Supervisor
 from feditd.service.web.app import web_app
-from tests.harness import Tireless
 from tests.servers import Kafka
 from tests.service.web.site import PASSWORD, ConsoleSite
 
@@ -33,7 +32,6 @@ class EmbeddedSite(ConsoleSite):
         self.now = self.now if self.runtime else self._starts_at
         super().restart(site)
         self.scorer_worker = ScorerWorker(self.runtime, self.scorer, self.runtime.destinations)
-        self.scorer_worker._scheduler = Tireless(self.runtime)
 
     def sign_in(self, name):
         client = self.visitor()

@@ -2,9 +2,7 @@
 
 import threading
 from contextlib import closing
-from dataclasses import replace
 from datetime import date, timedelta
-from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -12,8 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from feditd.alerts.feeds.outbox import outbox
-from feditd.alerts.findings.findings import findings
-from feditd.alerts.findings.scores import rescore_scored_by, scores
+from feditd.alerts.findings.scores import request_rescore, rescore_scored_by, scores
 from feditd.config import Site
 from feditd.dates import to_day
 from feditd.errors import InputError, StaleOwnerError, UnavailableError
@@ -190,7 +187,7 @@ def test_a_round_takes_few_people_when_each_has_a_long_history_to_score(site):
     people = [f"p{number}" for number in range(40)]
     site.send([event(user, f"{day} 09:00") for user in people for day in ("2025-10-01", "2026-03-02")], live=False)
 
-    assert 1 <= site.scorer_worker.step() <= 2
+    assert site.scorer_worker.step() == 12  # of 153 dates each
     assert len(site.scores()) == 80
 
 
@@ -267,14 +264,30 @@ def test_a_late_event_is_set_against_the_whole_past_of_its_day(site, starter, ag
     assert site.scores() == pytest.approx(scan_scores(parse(history + late), Site(), starter), rel=1e-3)
 
 
-def test_one_slow_round_does_not_keep_later_ones_small(site):
-    site.send([event(f"p{number}", "2026-03-02 09:00", "logoff") for number in range(200)])
-    scheduler = Scheduler(site.runtime)
-    usual = scheduler.take()
-    for seconds in (60,) * 8 + (0.45,) * 8:
-        scheduler.learn(scheduler.take(), seconds)
+def test_rounds_shrink_only_while_they_might_outlast_their_lease(site):
+    site.send([event(f"p{number}", "2026-03-02 09:00", "logoff") for number in range(1000)])
+    scheduler, sizes = Scheduler(site.runtime), []
+    for seconds in (3, 100, 100, 0.05, 0.05):
+        taken = scheduler.take()
+        sizes.append(len(taken[0].pending))
+        scheduler.note_duration(taken, seconds)
 
-    assert scheduler.take()[0].days == usual[0].days > 10
+    assert sizes == [360, 360, 37, 4, 360]
+
+
+def test_urgent_changes_keep_neither_other_changes_nor_requests_waiting(site):
+    site.send(office_weeks("ana"), live=False)
+    site.wait(30 * 86_400)
+    site.settle()
+    site.send([event(f"p{number}", "2026-03-02 09:00") for number in range(1500)])
+    site.send([event("ana", "2026-03-02 08:40", host="pc-ana")])
+    with site.runtime.database.write() as connection:
+        request_rescore(connection, site.person("bo"), 20_000, 20_000)
+
+    (work,) = Scheduler(site.runtime).take()
+
+    assert {site.person("ana"), site.person("bo")} < work.pending.keys()
+    assert len(work.pending) < 500
 
 
 def test_an_attack_is_scored_before_a_crowd_that_only_logged_on(site):
@@ -310,35 +323,19 @@ def test_only_a_change_outside_their_routine_is_pressing(site, lost, events, urg
     assert [site.runtime.state.count(0, table) for table in ("owed_soon", "owed")] == [urgent, not urgent]
 
 
-def test_a_flood_of_findings_is_spread_over_rounds_with_the_most_urgent_first(site, monkeypatch):
-    monkeypatch.setattr("feditd.service.roles.scorer.scheduler._EXPLAINED_AT_ONCE", 2)
-    users = [f"p{number}" for number in range(5)]
-    site.send([one for user in users for one in office_weeks(user)])
-    site.wait(3600)
-    site.settle()
-    site.send([*(one for user in users for one in night_leak(user)), event("p3", "2026-03-02 23:55", "tamper")])
+def test_rounds_are_few_while_a_backlog_is_counted(site, monkeypatch):
+    monkeypatch.setattr("feditd.service.roles.scorer.scheduler._BACKLOG_BATCH", 9)
 
-    assert site.scorer_worker.step() == 2
-    assert site.person("p3") in {row.person for row in site.rows(findings)}
-    assert [len(site.rows(findings)), len(site.findings())] == [2, 5]
+    def rounds(users):
+        found = []
+        for user in users:
+            site.now += 0.5
+            site.send(list(night_leak(user)) if user.startswith("many") else [event(user, "2026-03-02 09:00")])
+            found.append(int(site.scorer_worker.step() > 0))
+        return found
 
-
-def test_scoring_rests_while_counting_is_behind_but_never_for_long(site, monkeypatch):
-    now = [1000.0]
-    for module in ("stream.sequencer.sequencer", "service.roles.scorer.scheduler"):
-        monkeypatch.setattr(f"feditd.{module}.time", SimpleNamespace(time=lambda: now[0], monotonic=lambda: now[0]))
-    scheduler = Scheduler(site.runtime)
-
-    def rest_after_a_round(waited_s):
-        (frame,) = site.runtime.intake.frames(parse(list(night_leak("ana"))), None, temporary=False, live=True).values()
-        site.sink.put({0: replace(frame, taken_at=now[0] - waited_s)})
-        scheduler.learn(scheduler.take(), 0.4)
-        began = now[0]
-        while scheduler.resting:
-            now[0] += 0.5
-        return now[0] - began
-
-    assert [rest_after_a_round(waited_s) for waited_s in (0, 0.4, 1.5, 60)] == [0, 0, 1, 2]
+    assert rounds(f"many{number}" for number in range(10)) == [1, 0, 0, 0, 0, 0, 0, 0, 1, 0]
+    assert rounds(f"few{number}" for number in range(3)) == [0, 1, 1]
 
 
 def test_finding_is_raised_on_the_open_day_and_announced_once(site):

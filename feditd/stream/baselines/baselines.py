@@ -57,12 +57,12 @@ class Baselines:
 
     @staticmethod
     def concat(parts: "list[Baselines]") -> "Baselines":
-        frames = zip(*(part.frames for part in parts), strict=True)
-        return Baselines(*(pl.concat(alike, rechunk=True) for alike in frames))
+        """Nothing is copied until a column is read."""
+        return Baselines(*map(pl.concat, zip(*(part.frames for part in parts), strict=True)))
 
     def without(self, keys: pl.DataFrame) -> "Baselines":
         """Leave out the days in `keys`, such as those labelled malicious."""
-        present = self.keys()
+        present = self.keys() if keys.height else keys
         gone = present.filter(find(present, keys, KEY) >= 0)
         if gone.is_empty():
             return self

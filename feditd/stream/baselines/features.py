@@ -57,7 +57,7 @@ class Deviations:
 
 def compare(days: Days, baselines: Baselines, peers: Peers) -> Deviations:
     """Compare each day with the days before it in `baselines`. No day's result depends on the others in `days`."""
-    keys = days.keys().with_row_index("row")
+    keys, baselines = days.keys().with_row_index("row"), Baselines(*(rows.rechunk() for rows in baselines.frames))
     values, earlier = match_short_hashes([days.hashed_values, baselines.hashed_values], ["person", "behaviour"])
     timeline = Timeline(Baselines(baselines.totals, earlier), peers)
     spans = timeline.spans(keys)

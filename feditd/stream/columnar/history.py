@@ -17,6 +17,7 @@ NEVER = 1 << 20  # dates since a series' last row, if it has none
 
 _DAY_BITS = 17  # which last beyond the year 2200, as far as an event's time may go
 _DAY = (1 << _DAY_BITS) - 1
+_BLOCK = 64  # keys
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -39,6 +40,7 @@ class History:
     def __init__(self, keys: Numbers, **columns: NDArray[Any]) -> None:
         """The `keys` must be sorted."""
         self._keys, self.columns = keys, columns
+        self._block_ends = keys[_BLOCK - 1 :: _BLOCK].copy()
 
     @staticmethod
     def of(series: Numbers, days: Dates, **columns: NDArray[Any]) -> "History":
@@ -82,7 +84,7 @@ class History:
     def gaps(self, lag: int, places: Numbers) -> Numbers:
         """Return how many dates before each of some rising places its series last had a row, at least `lag`."""
         keys = self._keys[places]
-        return self._ages(keys, np.searchsorted(self._keys, keys - lag, side="right") - 1)
+        return self._ages(keys, self._search(keys - lag) - 1)
 
     def after_gaps(self, days: int) -> NDArray[np.bool_]:
         """Whether each row's series had none in the `days` dates before its own."""
@@ -104,8 +106,15 @@ class History:
         # Looking up in sorted order is several times as fast, once the keys outgrow the processor's cache.
         order, found = np.argsort(keys[0]), [np.empty(len(some), np.int64) for some in keys]
         for some, ends in zip(keys, found, strict=True):
-            ends[order] = np.searchsorted(self._keys, some[order], side="right")
+            ends[order] = self._search(some[order])
         return found
+
+    def _search(self, keys: Numbers) -> Numbers:
+        """Like `searchsorted` from the right. That waits for memory key by key, and takes three times as long."""
+        ends, step = np.searchsorted(self._block_ends, keys, side="right") * _BLOCK, _BLOCK
+        while len(self._keys) and (step := step // 2):
+            ends += (self._keys.take(ends + (step - 1), mode="clip") <= keys) * step
+        return np.minimum(ends, len(self._keys))
 
     def _ages(self, keys: Numbers, places: Numbers) -> Numbers:
         if not len(self._keys):

@@ -46,7 +46,6 @@ _MOST_EVENTS, _MOST_SEGMENTS, _FULLEST = 300_000, 2000, 3
 _FEW_DAYS, _FEW_EVENTS = 2000, 50_000  # so many are archived sooner than a finding is expected
 _CLOSED_IN_A_TICK = 0.02  # of those left, so that a shard of any size is done in a few minutes
 _RETRIED_IN_A_TICK = 10  # days
-_BEHIND_AFTER_S, _LONGEST_BEHIND_S = 0.5, 3
 
 
 class Sequencer:
@@ -107,10 +106,8 @@ class Sequencer:
             since = min(frame.taken_at for frame in frames)
             writes, counted, kept = self._fold(classified, progress, seals, since, self._clock())
             positions |= kept
-            now = time.time()
-            behind_until = now + min(now - since - _BEHIND_AFTER_S, _LONGEST_BEHIND_S)
-            progress = msgspec.structs.replace(self._note_dates(classified, progress), behind_until=behind_until)
-        self._commit({**writes, "positions": positions}, progress)
+            progress = self._note_dates(classified, progress)
+        self._commit({**writes, "positions": positions}, msgspec.structs.replace(progress, last_batch=counted))
         if self._fullness() >= _FULLEST:
             self.checkpoint()  # counting waits for the archive, or hot state would grow without bound
         return counted

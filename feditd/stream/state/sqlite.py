@@ -21,6 +21,7 @@ _WHERE = "FROM entries WHERE shard = ? AND name = ?"
 class SqliteState:
     def __init__(self, path: Path) -> None:
         self._lock = threading.Lock()
+        self._sampled: dict[tuple[int, Table], str] = {}  # the last key
         self._connection = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
         with self._use() as connection:
             configure_sqlite(connection)
@@ -56,7 +57,12 @@ class SqliteState:
         return self._select(shard, table, "")
 
     def sample(self, shard: int, table: Table, most: int) -> dict[str, bytes]:
-        return self._select(shard, table, "ORDER BY random() LIMIT ?", most)
+        """Goes round the keys in order, since a random sample would read them all."""
+        after, following = self._sampled.get((shard, table), ""), "AND key {} ? ORDER BY key LIMIT ?".format
+        found = self._select(shard, table, following(">"), after, most)
+        found |= self._select(shard, table, following("<="), after, most - len(found))
+        self._sampled[shard, table] = next(reversed(found), "")
+        return found
 
     def count(self, shard: int, table: Table) -> int:
         with self._use() as connection:

@@ -1,6 +1,6 @@
 """The steps of a round of scoring, from stored days to findings."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +38,14 @@ class Inputs(NamedTuple):
     snapshots: Snapshots
 
 
+class Assessed(NamedTuple):
+    scored: pl.DataFrame
+    deviations: Deviations
+    reasons: list[list[Reason]]  # of the flagged days
+    hits: Hits
+    context: Context
+
+
 def read_snapshots(runtime: Runtime, reader: SiteHistoryReader, tokens: list[int]) -> Snapshots:
     """Raises `UnavailableError` if a shard's state was lost or restored since `require_state` gave `tokens`."""
     peers = read_peers(runtime.shards, tokens)
@@ -52,24 +60,24 @@ class Scoring(NamedTuple):
     policy: Policy
     history: SiteHistoryReader
 
-    def read(self, taken: Sequence[Work], wanted: Callable[[int], bool]) -> tuple[Inputs, dict[DayKey, str]]:
-        """Return what to score of the `wanted` people, less the days set aside, and any days newly found damaged."""
+    def read(self, taken: Sequence[Work], groups: Iterable[Iterable[int]]) -> tuple[list[Inputs], dict[DayKey, str]]:
+        """Return what to score of each group of people, less the days set aside, and any days newly found damaged."""
         runtime = self.runtime
-        erased_or_merged = runtime.people.erased_or_merged()
-        tokens = require_state(runtime.shards)
-        pending = [
-            {p: span for p, span in work.pending.items() if p not in erased_or_merged and wanted(p)} for work in taken
-        ]
-        found = [work.shard.affected(theirs) for work, theirs in zip(taken, pending, strict=True)]
-        snapshots = read_snapshots(runtime, self.history, tokens)
+        erased_or_merged, tokens = runtime.people.erased_or_merged(), require_state(runtime.shards)
         with runtime.database.read() as connection:
             malicious, aside = malicious_days(connection), days_set_aside(connection, "scoring")
-        malicious = malicious.filter(pl.col("person").is_in([person for theirs in pending for person in theirs]))
-        days = Days.concat([days for days, _, _ in found])
-        if aside:
-            days = days.only(days.keys().join(key_frame(aside), on=[*KEY], how="anti"))
-        damaged = {key: fault for _, _, faults in found for key, fault in faults.items() if key not in aside}
-        return Inputs(days, Baselines.concat([theirs for _, theirs, _ in found]).without(malicious), snapshots), damaged
+        parts, damaged = [], dict[DayKey, str]()
+        for people in ({person for person in group if person not in erased_or_merged} for group in groups):
+            found = [
+                work.shard.affected({p: span for p, span in work.pending.items() if p in people}) for work in taken
+            ]
+            days, baselines = Days.concat([one[0] for one in found]), Baselines.concat([one[1] for one in found])
+            if aside:
+                days = days.only(days.keys().join(key_frame(aside), on=[*KEY], how="anti"))
+            parts.append((days, baselines.without(malicious.filter(pl.col("person").is_in(people)))))
+            damaged |= {key: fault for _, _, faults in found for key, fault in faults.items() if key not in aside}
+        snapshots = read_snapshots(runtime, self.history, tokens)
+        return [Inputs(*part, snapshots) for part in parts], damaged
 
     def score(self, inputs: Inputs) -> tuple[pl.DataFrame, Deviations]:
         days, baselines, snapshots = inputs
@@ -86,25 +94,16 @@ class Scoring(NamedTuple):
             raise FloatingPointError("a score is not a number")
         return scored, deviations
 
-    def explain(self, scored: pl.DataFrame, deviations: Deviations) -> list[list[Reason]]:
-        return explain(self.scorer, deviations.take(np.flatnonzero(scored["flagged"].to_numpy())))
-
-    def match(self, deviations: Deviations) -> tuple[Hits, Context]:
+    def assess(self, scored: pl.DataFrame, deviations: Deviations) -> Assessed:
+        reasons = explain(self.scorer, deviations.take(np.flatnonzero(scored["flagged"].to_numpy())))
         context = read_context(self.runtime, deviations.days)
-        return self.policy.rules.match(deviations, context), context
+        scored = scored.with_columns(pack_measures(deviations))
+        return Assessed(scored, deviations, reasons, self.policy.rules.match(deviations, context), context)
 
-    def record(
-        self,
-        connection: sa.Connection,
-        scored: pl.DataFrame,
-        deviations: Deviations,
-        reasons: list[list[Reason]],
-        matched: tuple[Hits, Context],
-        pending: Mapping[int, Pending],
-    ) -> int:
+    def record(self, connection: sa.Connection, assessed: Assessed, pending: Mapping[int, Pending]) -> int:
         """Return how many findings are new."""
-        record_scores(connection, scored.with_columns(pack_measures(deviations)))
-        hits, context = matched
+        scored, deviations, reasons, hits, context = assessed
+        record_scores(connection, scored)
         record_uses(connection, scored, context, pending)
         return self.policy.record_days(connection, scored, deviations, reasons, hits, pending, self.runtime.clock())
 

@@ -25,14 +25,14 @@ def set_faults_aside(scoring: Scoring, taken: Sequence[Work]) -> set[int]:
     parts: list[Inputs] = []
 
     def control() -> None:
-        (_, baselines, _), _ = scoring.read(taken, lambda _: False)
+        [(_, baselines, _)], _ = scoring.read(taken, [[]])
         days = Days.fold(plain_event())
         _dry_run(
             scoring, Inputs(days, baselines, Snapshots(Peers(count_site(days)), {}, {})), days.keys().rows(), flag=True
         )
 
     def read(people: Sequence[int]) -> None:
-        parts.append(scoring.read(taken, set(people).__contains__)[0])
+        parts.extend(scoring.read(taken, [people])[0])
 
     control()
     pending = {person: span for work in taken for person, span in work.pending.items()}
@@ -52,10 +52,10 @@ def _dry_run(scoring: Scoring, inputs: Inputs, keys: Sequence[DayKey], *, flag: 
     """Do all that a round does to some days, and store nothing."""
     scored, deviations = scoring.score(inputs._replace(days=inputs.days.only(key_frame(keys))))
     scored = scored.with_columns(flagged=True, score=1.0) if flag else scored
-    reasons, matched = scoring.explain(scored, deviations), scoring.match(deviations)
+    assessed = scoring.assess(scored, deviations)
     with scoring.runtime.database.write() as connection, connection.begin_nested() as savepoint:
         pending = {person: Pending(0, LAST_DAY) for person, _ in keys}
-        scoring.record(connection, scored, deviations, reasons, matched, pending)
+        scoring.record(connection, assessed, pending)
         savepoint.rollback()
 
 

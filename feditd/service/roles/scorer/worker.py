@@ -2,11 +2,10 @@
 
 import math
 import time
-from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import partial
 
-import numpy as np
+import polars as pl
 import sqlalchemy as sa
 
 from feditd.alerts.findings.findings import findings
@@ -18,18 +17,20 @@ from feditd.alerts.findings.uses import forget_uses, uses
 from feditd.detector.scoring.scorer import Scorer
 from feditd.learning.registry import active_version
 from feditd.narrowing import fault_of
+from feditd.prefetch import two_at_once
 from feditd.service.monitoring import metrics
 from feditd.service.monitoring.status import CHECKED, digest_of
 from feditd.service.roles.scorer.across_accounts import AcrossAccounts
 from feditd.service.roles.scorer.active_model import ActiveScorer
 from feditd.service.roles.scorer.rule_context import rescore_after_gaps
-from feditd.service.roles.scorer.scheduler import Scheduler, Work, postpone_flood
+from feditd.service.roles.scorer.scheduler import Scheduler, Work, in_halves
 from feditd.service.roles.scorer.scoring import Scoring, read_snapshots
 from feditd.service.roles.scorer.shift_notices import record_shifts
 from feditd.service.roles.scorer.unscored import begin_retries, end_retries, set_faults_aside
 from feditd.service.runtime import Runtime
 from feditd.service.supervisor import run_jobs
 from feditd.storage.database import in_chunks, read_setting, settings, upsert
+from feditd.stream.days.days import KEY
 from feditd.stream.identity.teams import Teams
 from feditd.stream.state.rebuilds import end_rebuild, rebuild_left, snapshots_changed_by_rebuild
 from feditd.stream.state.set_aside import RETRY_EVERY_S, forget_set_aside, set_aside, set_days_aside
@@ -59,8 +60,6 @@ class ScorerWorker:
 
     def step(self) -> int:
         """Do one round, and return the number of people that it took."""
-        if self._scheduler.resting:
-            return 0
         taken: list[Work] = []
         run_jobs([partial(self._do_round, taken), self._add_up_uses, lambda: self._check_if_due(busy=bool(taken))])
         return sum(len(work.pending) for work in taken)
@@ -71,11 +70,12 @@ class ScorerWorker:
         taken += self._scheduler.take()
         if taken:
             scoring = Scoring(self._runtime, self._active.scorer, self._policy, self._history)
-            if fault_of(partial(self._score, scoring, taken)):
-                self._score(scoring, taken, set_faults_aside(scoring, taken))
-            elapsed = time.monotonic() - started
+            try:
+                if fault_of(partial(self._score, scoring, taken)):
+                    self._score(scoring, taken, set_faults_aside(scoring, taken))
+            finally:
+                self._scheduler.note_duration(taken, elapsed := time.monotonic() - started)
             metrics.SCORING_SECONDS.observe(elapsed)
-            self._scheduler.learn(taken, elapsed)
 
     def _add_up_uses(self) -> None:
         metrics.FINDINGS.inc(self._across_accounts.step())
@@ -87,12 +87,9 @@ class ScorerWorker:
 
     def _score(self, scoring: Scoring, taken: list[Work], unreadable: Collection[int] = ()) -> None:
         runtime, began = self._runtime, time.time()
-        inputs, damaged = scoring.read(taken, lambda person: person not in unreadable)
-        scored, deviations = scoring.score(inputs)
-        if later := postpone_flood(taken, Counter(scored.filter("flagged")["person"])):
-            rows = np.flatnonzero(~scored["person"].is_in(list(later)).to_numpy())
-            scored, deviations = scored[rows], deviations.take(rows)
-        reasons, matched = scoring.explain(scored, deviations), scoring.match(deviations)
+        parts, damaged = scoring.read(taken, ({*half} - {*unreadable} for half in in_halves(taken)))
+        assessed = list(two_at_once(lambda inputs: scoring.assess(*scoring.score(inputs)), parts))
+        scored = pl.concat(part.scored[KEY.names()] for part in assessed)
 
         with runtime.database.write() as connection:
             if active_version(connection, hold=True) != self._active.version:
@@ -103,11 +100,11 @@ class ScorerWorker:
             set_days_aside(connection, "scoring", damaged, runtime.clock())
             end_retries(connection, {person for work in taken for person in work.requests.values()})
             pending = {person: span for work in taken for person, span in work.pending.items()}
-            raised = scoring.record(connection, scored, deviations, reasons, matched, pending)
+            raised = sum(scoring.record(connection, part, pending) for part in assessed)
             rescore_after_gaps(connection, pending)
             if not unreadable:
                 scoring.forget_emptied_days(connection, pending, scored)
-            states = inputs.snapshots.states
+            states = parts[0].snapshots.states
             if outdated := [day for day in scored["day"].unique() if self._checked.get(day) != states[day]]:
                 connection.execute(sa.delete(settings).filter_by(name=CHECKED))
         for work in taken:
