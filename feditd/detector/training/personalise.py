@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 
 from feditd.config.runtime import ModelSettings
 from feditd.detector.evaluation.gate import GateResult, judge
-from feditd.detector.model.model import Model, Weights, to_score
+from feditd.detector.model.model import Model, Weights
 from feditd.detector.model.network import Network
-from feditd.detector.scoring.scorer import Scorer, prepare
+from feditd.detector.scoring.scorer import Scorer
 from feditd.detector.training.coral import coral_penalty
 from feditd.detector.training.examples import HELD_OUT, Examples
 from feditd.detector.training.loop import Progress, Recipe, fit, stage
 from feditd.detector.training.simulated import NO_JOB_SEARCH, replay_set
 from feditd.detector.training.thresholds import PERSONALISED_FLAG_RATE, choose_surprise_limit, exceeded_by, peaks
-from feditd.detector.training.train import describe
+from feditd.detector.training.train import describe, score_with
 from feditd.errors import InputError
 
 LAMBDAS = (0.0,)  # Deep CORAL gains next to nothing on real people's logs
@@ -86,8 +86,7 @@ def personalise(
     test_sets = [labelled] if shared and len(labelled) >= _FEWEST_TO_OVERRULE else [labelled, held.planted_cases]
 
     def candidate(weight: float) -> _Candidate:
-        _, logits = prepare(network.model("personal", kept, ""), settings)  # twice as fast as PyTorch on a CPU
-        own, *tests = (to_score(logits(network.encoding.encode(part.deviations))) for part in (site, *test_sets))
+        own, *tests = score_with(network, settings, site, *test_sets)
         days = peaks(site, own)
         # Unreviewed days may hold real attacks, so the measure is how many of them the current model flags. Only labels
         # can justify trying first a threshold that flags fewer. None is lower than before, so a quiet site stays quiet.

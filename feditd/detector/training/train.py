@@ -4,11 +4,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from feditd.config.runtime import ModelSettings
-from feditd.detector.model.model import Model
+from feditd.detector.model.model import Model, to_score
 from feditd.detector.model.network import Network
 from feditd.detector.model.spec import Spec
+from feditd.detector.scoring.scorer import prepare
 from feditd.detector.training.augment import augment
 from feditd.detector.training.examples import LABELS, Examples
 from feditd.detector.training.label_files import Labels
@@ -87,7 +89,8 @@ def train(
             learn = augment(network, learn, training.recipe.steps, seed)
         report = stage(progress, held, _FOLDS + 1)
         fit(network, [learn, *replayed], training.recipe, seed, progress=report, shares=_SHARES[: 1 + len(replayed)])
-        scores[part == held] = network.scores(examples.where(part == held).deviations)
+        if held < _FOLDS:
+            (scores[part == held],) = score_with(network, settings, examples.where(part == held))
     days = peaks(examples, scores)
     return network.model(
         "personal",
@@ -95,6 +98,12 @@ def train(
         describe(examples),
         choose_surprise_limit(examples.where(~examples.malicious).deviations),
     )
+
+
+def score_with(network: Network, settings: ModelSettings, *sets: Examples) -> list[NDArray[np.float64]]:
+    """Return the network's scores, computed as a scorer does: on a CPU, that is twice as fast as PyTorch."""
+    _, logits = prepare(network.model("personal", 0.5, ""), settings)
+    return [to_score(logits(network.encoding.encode(days.deviations))) for days in sets]
 
 
 def describe(examples: Examples) -> str:
