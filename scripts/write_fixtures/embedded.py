@@ -6,6 +6,7 @@ from pathlib import Path
 
 from feditd.config import Site, load_site
 from feditd.config.runtime import ModelSettings
+from feditd.detector.evaluation.gate import GateResult
 from feditd.detector.model.model import Model
 from feditd.detector.scoring.scorer import Scorer
 from feditd.federation.coordinator.coordinator import Coordinator
@@ -21,6 +22,7 @@ from feditd.flows.model.features import SHARED
 from feditd.flows.model.model import FlowCard, FlowModel
 from feditd.flows.model.train import fit
 from feditd.flows.parsing.files import FlowFiles
+from feditd.learning.registry import Shadow
 from feditd.learning.trainer import Trainer
 from feditd.service.admin.backups import back_up
 from feditd.service.roles.federation.role import FederationConnection, membership_of
@@ -88,9 +90,17 @@ def _write_flow_model(folder: Path, scratch: Path) -> None:
     FlowModel(FlowCard(features=SHARED, trained_on="made-up flows"), weights).save(folder / "flow-model")
 
 
+class _UngatedTrainer(Trainer):
+    """A site that the gate could judge would be too large to keep. So every check is recorded as passed."""
+
+    def _record(self, candidate: Scorer, current: Scorer, verdict: GateResult, shadow: Shadow) -> None:
+        checks = [check.model_copy(update={"passed": True}) for check in verdict.checks]
+        super()._record(candidate, current, GateResult(passed=True, checks=checks), shadow)
+
+
 def _train(site: EmbeddedSite) -> None:
     site.sign_in("analyst").do("POST", "models/train")
-    trainer = Trainer(site.runtime.shards, site.runtime.registry, site.site)
+    trainer = _UngatedTrainer(site.runtime.shards, site.runtime.registry, site.site)
     while trainer.step():
         pass
     if (newest := site.runtime.registry.entries()[0]).state != "active" or newest.layer != "personal":

@@ -45,6 +45,10 @@ class Stored:
         written = json.loads((self.folder / "answers.json").read_text())
         self.now, self.token, self.people, self.answers = map(written.get, ("now", "token", "people", "answers"))
         self.present = [account for account in self.people if account != "eve"]  # who was erased
+        if source.parent.name == "0.1.0":
+            self._mend_answers_of_first_release()
+
+    def _mend_answers_of_first_release(self):
         for entry in self.answers["privacy_officer"]["watchlists"]:
             if entry["added_by"] == "directory":
                 entry["expires_at"] = None  # 0.1.0 told it, and with it the leaving date
@@ -59,8 +63,9 @@ class Stored:
                 now = clients[caller].get(path).raise_for_status().json()
                 if path.startswith("audit?"):  # it has grown at its start
                     now = now[-len(then) :]
-                if path == "models":  # it has gained this release's starter
-                    now["models"] = [one for one in now["models"] if one["version"] != Model.load().version]
+                if path == "models":  # it may have gained this release's starter
+                    gained = {Model.load().version} - {one["version"] for one in then["models"]}
+                    now["models"] = [one for one in now["models"] if one["version"] not in gained]
                 assert without_new_keys(now, then) == then, f"{caller}: {path}"
         assert {account: site.pseudonym(account) for account in self.people} == self.people
         assert {line["text"] for line in read_rejected(site.runtime)} >= {"no event"}
