@@ -52,7 +52,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=10_000_000)
     parser.add_argument("--days", type=int, default=60)
-    parser.add_argument("--longer", type=int, default=1, help="times the days and the events; 10 takes 25 GB of disk")
+    parser.add_argument("--longer", type=int, default=1, help="times the days and the events; 10 takes 35 GB of disk")
     parser.add_argument("--seed", type=int, default=8201)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
