@@ -4,7 +4,7 @@ import argparse
 import json
 import sys
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import date
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from benchmarks import cert, member_service
 from benchmarks.inversion import invert
 from feditd.config import load_site
 from feditd.config.runtime import ModelSettings
+from feditd.dates import DAY_S, to_day
 from feditd.detector.model.model import Model
 from feditd.detector.model.network import Network
 from feditd.detector.scoring.scorer import Scorer
@@ -33,7 +34,7 @@ SETTINGS = ModelSettings()
 SITES = 10
 SITES_ALONE = 2  # that are also measured alone
 NOISES = (1.7, 0.32)  # about epsilon 10 and 100 over ten rounds
-JOINS_AT = datetime(2010, 11, 1)  # later, too many of the people have left for the gate to have enough days
+JOINS_ON = to_day(date(2010, 11, 1))  # later, too many of the people have left for the gate to have enough days
 ROWS = ("ten", "central", "service", "alone")
 EXTRA_ROWS = ("members", "hundred", "poisoned", "options", "privacy", "traffic", "inversion")
 
@@ -79,19 +80,18 @@ class Bench:
         site = load_site(cert.CERT / "site.toml")
         events = pl.concat(batch.events for batch in Logs([cert.CERT / "varied"], site).batches())
         person_of = {user: Identities(site).person(user) for user in events["user"].unique()}
-        events = events.filter(pl.col("time").dt.replace_time_zone(None) < JOINS_AT)
+        events = events.filter(pl.col("time") < JOINS_ON * DAY_S)
         attacks, adopted = read_labels(cert.CERT / "answers", site).days, []
         for model, test in zip(self.federated, self.tests, strict=True):
             theirs = {user: person for user, person in person_of.items() if person in test.days["person"]}
-            known = attacks.filter(pl.col("day").cast(pl.Date) < JOINS_AT.date())
+            known = attacks.filter(pl.col("day") < JOINS_ON)
             labels = [(user, day) for user, person in theirs.items() for day in known.filter(person=person)["day"]]
             weights = {name: model.weights[name] for name in self.learner.start()}
             own = events.filter(pl.col("user").is_in([*theirs]))
-            active, reason = member_service.receive(weights, own, site, self.starter, labels)
+            state, reason = member_service.receive(weights, own, site, self.starter, labels)
             print(reason, file=sys.stderr)
-            adopted.append(active)
-        scoring = self.evaluate([model or self.starter.model for model in adopted])
-        return {"at a service": scoring | {"adopted": sum(model is not None for model in adopted)}}
+            adopted.append(state == "adopted")
+        return {"at a service": {"adopted": sum(adopted), "of": len(adopted)}}
 
     def alone(self):
         """The mean over a few of the ten sites, each with as many steps as it takes in all the rounds."""

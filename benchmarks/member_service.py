@@ -9,25 +9,28 @@ import polars as pl
 from feditd.alerts.findings.labels import set_label
 from feditd.config.learning import LearningSettings
 from feditd.dates import DAY_S
-from feditd.detector.model.model import Model
+from feditd.detector.training.examples import HELD_OUT
 from feditd.learning.adoption import adoption_of
 from feditd.learning.trainer import Trainer
 from feditd.service.roles.federation.tasks import choose_task
 from tests.harness import SteppedSite
 
 
-def receive(weights, events, site, starter, malicious) -> tuple[Model | None, str]:
+def receive(weights, events, site, starter, malicious):
     """Ingest `events`, label the `malicious` users and days, and let the trainer work on the global model's `weights`.
 
-    Return the model that the service then scores with, or `None` if it is still the starter, and the reason it gives.
+    Return its adoption.
     """
     site = site.model_copy(update={"learning": LearningSettings(shadow_days=0)})
-    with tempfile.TemporaryDirectory() as folder, closing(SteppedSite(Path(folder), starter, site)) as service:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(_new_service(Path(folder), starter, site, events["user"].unique())) as service,
+    ):
         runtime = service.runtime
         runtime.registry.adopt(starter.model)
-        for _, week in events.sort("time").group_by(pl.col("time").dt.truncate("1w"), maintain_order=True):
-            service.now = week["time"].max().timestamp() + DAY_S
-            service.send(week, live=False)
+        service.now = events["time"].max() + DAY_S
+        for batch in events.sort("time").iter_slices(50_000):
+            service.send(batch, live=False)
         service.settle()
         for user, day in malicious:
             person = service.person(user)
@@ -37,5 +40,14 @@ def receive(weights, events, site, starter, malicious) -> tuple[Model | None, st
         service.settle()
         offered = choose_task("days").part(runtime).offer(weights, 1)
         Trainer(runtime.shards, runtime.registry, site).work()
-        state, reason = adoption_of(offered.model, runtime.registry.entries(), site.learning)
-        return runtime.registry.load(runtime.registry.active_version()) if state == "adopted" else None, reason
+        return adoption_of(offered.model, runtime.registry.entries(), site.learning)
+
+
+def _new_service(folder, starter, site, users):
+    """The site's key decides who is held out. Among so few it may be nobody, so draw keys until it is a quarter."""
+    while True:
+        service = SteppedSite(Path(tempfile.mkdtemp(dir=folder)), starter, site)
+        people = pl.DataFrame({"person": [service.person(user) for user in users]})
+        if people.filter(HELD_OUT).height == len(users) // 4:
+            return service
+        service.close()

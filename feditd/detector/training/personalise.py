@@ -35,6 +35,7 @@ _BENIGN_LABELS_SHARE, _MOST_COPIES = 0.1, 50
 _SHARES_OF_FLAGS = (0.5, 0.75, 0.9, 1, 1.15)
 _FEWEST_TO_OVERRULE = 10  # held-out malicious days, which then choose without the planted cases
 _GLOBAL_THRESHOLD = 0.5
+_LAST_FLAG_RATES = (0.0035, 0.005)
 
 
 class TooFewDaysError(InputError):
@@ -91,7 +92,10 @@ def personalise(
         # Unreviewed days may hold real attacks, so the measure is how many of them the current model flags. Only labels
         # can justify trying first a threshold that flags fewer. None is lower than before, so a quiet site stays quiet.
         shares = _SHARES_OF_FLAGS if site.days["reviewed"].any() else _SHARES_OF_FLAGS[:1:-1]
-        thresholds = [max(exceeded_by(days, max(share * flag_rate, PERSONALISED_FLAG_RATE)), kept) for share in shares]
+        rates = [max(share * flag_rate, PERSONALISED_FLAG_RATE) for share in shares]
+        # A global model also flags what other sites call an attack, so it is last tried at rates that the gate allows.
+        last_rates = [rate for rate in _LAST_FLAG_RATES if shared and rate > max(rates)]
+        thresholds = [max(exceeded_by(days, rate), kept) for rate in (*rates, *last_rates)]
         merit = sum(float((scores >= min(thresholds)).mean()) for scores in tests if len(scores))
         models = [network.model("personal", at, describe(learn), limit) for at in dict.fromkeys(thresholds)]
         return _Candidate(merit, weight, models)
