@@ -23,15 +23,14 @@ SHARES = (0.75, 0.1, 0.15)
 class Learner:
     """One network, which simulated sites may share. Each call to `train` starts from the weights given."""
 
-    def __init__(self, network: Network, recipe: Recipe = RECIPE, frozen: str | None = "lora_A") -> None:
-        """Arrays with `frozen` in their name stay the starter's.
+    def __init__(self, network: Network) -> None:
+        """LoRA's A matrices stay the starter's.
 
-        With LoRA's A shared and fixed, the mean of the sites' B is exactly the mean of their changes to the backbone.
+        With A shared and fixed, the mean of the sites' B is exactly the mean of their changes to the backbone.
         """
         self.network = network
-        self._recipe = recipe
         self._whole = network.weights()
-        self._start = {name: part for name, part in self._whole.items() if not frozen or frozen not in name}
+        self._start = {name: part for name, part in self._whole.items() if "lora_A" not in name}
         spec = network.spec
         self.identity = {
             "backbone": network.backbone_fingerprint,
@@ -55,7 +54,7 @@ class Learner:
             for part in fixed:
                 part.requires_grad_(False)
             penalty = _proximal(self.network, terms.proximal) if terms.proximal else None
-            fit(self.network, sets, replace(self._recipe, steps=terms.steps), seed, penalty, shares=shares)
+            fit(self.network, sets, replace(RECIPE, steps=terms.steps), seed, penalty, shares=shares)
             return self.network.weights()
         finally:
             for part in fixed:
