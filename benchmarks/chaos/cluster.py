@@ -4,6 +4,7 @@ import json
 import random
 import secrets
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 
@@ -115,7 +116,10 @@ class LoadedCluster:
         wrong = self.story.check(self.api, self.runtime)
         published = {json.loads(record)["finding_info"]["uid"] for record in self.cluster.records("findings")}
         listed = self.api.api.get("/findings", params={"limit": 10_000}).json()
-        return wrong | {"findings_not_published": len({one["id"] for one in listed} - published)}
+        # A shift of the whole site is announced only on its own dates, and the story's are long past.
+        unpublished = Counter(one["kind"] for one in listed if one["id"] not in published)
+        print(f"{unpublished.pop('site', 0)} shifts", flush=True)
+        return wrong | {"findings_not_published": unpublished.total()}
 
     def _is_done(self):
         if self._followed.exists() and self._followed_bytes() < self._followed.stat().st_size:

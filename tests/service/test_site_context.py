@@ -16,6 +16,7 @@ from feditd.detector.scoring.scorer import Scorer
 from tests.detector.test_context import STAFF, WEEKDAYS, clerks, many
 from tests.harness import SteppedSite
 from tests.logs import parse, scan_scores
+from tests.servers import wait_for
 
 
 def test_late_events_reach_other_peoples_scores_and_the_calibration(tmp_path, starter):
@@ -52,3 +53,20 @@ def test_a_shift_is_one_finding_about_the_whole_site(tmp_path, starter):
 
     assert raised == [("site", len(STAFF))]
     assert "site" in told
+
+
+def test_a_closed_date_is_read_before_it_is_needed_and_again_if_it_changed_meanwhile(tmp_path, starter):
+    *earlier, last = WEEKDAYS[-20:-4]
+    late = list(many("staff0", 30, 10, day=last))
+    today = list(clerks(STAFF, WEEKDAYS[-1:]))
+    with closing(SteppedSite(tmp_path, starter)) as site:
+        site.send(history := list(clerks(STAFF, [*earlier, last])))
+        site.wait(30 * DAY_S)
+        site.settle()
+        reader = site.scorer_worker._history
+        wait_for(lambda: not site.scorer_worker._check_snapshots() and to_day(last) in reader._loaded.checksums)
+        site.send(late)
+        site.settle()
+        site.send(today)
+
+        assert site.scores() == pytest.approx(scan_scores(parse(history + late + today), Site(), starter), abs=1e-4)

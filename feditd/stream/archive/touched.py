@@ -150,7 +150,7 @@ def _paths(rows: pl.DataFrame) -> pl.DataFrame:
 def _sites(paths: pl.DataFrame, mailboxes: pl.DataFrame) -> pl.DataFrame:
     hosts = paths.select("row", value="site", own=True).drop_nulls()
     hosts = hosts.vstack(mailboxes.with_columns(_VALUE.str.split("@").list.last(), own=False))
-    sites = hosts.with_columns(value=each_distinct(hosts["value"], _with_parents, pl.List(pl.String)))
+    sites = hosts.with_columns(value=each_distinct(hosts["value"], _with_parents).str.split("/"))
     sites = sites.with_columns(first=_VALUE.list.first()).explode("value").drop_nulls()
     return sites.select("row", "value", own=pl.col("own") & (pl.col("first") == _VALUE))
 
@@ -167,7 +167,8 @@ def site_of(host: str) -> str:
     return re.sub(r":\d*$", "", re.split("[?#]", host)[0]).strip(".")
 
 
-def _with_parents(host: str) -> list[str]:
+def _with_parents(host: str) -> str:
+    """Joined by slashes, since Polars makes a column of lists far more slowly than one of texts."""
     labels = site_of(host).split(".")
     parents = (".".join(labels[-count:]) for count in range(2, min(len(labels), _MOST_LABELS + 1)))
-    return [".".join(labels), *(parents if not labels[-1].isdigit() else ())]
+    return "/".join([".".join(labels), *(parents if not labels[-1].isdigit() else ())])

@@ -50,9 +50,12 @@ class _Sums:
     def updated(self, newer: pl.DataFrame, replaced: pl.Expr) -> "_Sums":
         return _Sums(pl.concat([self._rows.filter(~replaced), newer]))
 
-    def before(self, series: Numbers, days: Numbers) -> Numbers:
+    def dates(self) -> set[int]:
+        return set(self._rows["day"].unique())
+
+    def before(self, series: Numbers, days: Numbers, reach: int = LAG_DAYS + _GROUP_DAYS - 1) -> Numbers:
         """Return a row for each column."""
-        start, end = self._history.between(series, days - LAG_DAYS - _GROUP_DAYS + 1, days - LAG_DAYS)
+        start, end = self._history.between(series, days - reach, days - LAG_DAYS)
         return np.asarray(self._sums[end] - self._sums[start]).T
 
 
@@ -63,17 +66,17 @@ class SiteHistory:
         activity = activity or SiteActivity()
         self.teams = teams
         self._uses, self._own_uses, self._containers = _indexes(activity)
-        self._user_days = running(self._uses.columns["people"])
+        self._unnamed = _Sums(_unnamed(activity))
         self._levels, self._hours = _Sums(activity.levels), _Sums(activity.hours)
         self._idle = _Sums(self._count_idle(0))
 
     def updated(self, activity: SiteActivity, dates: Collection[int]) -> "SiteHistory":
         """Return this with `activity` in place of what it has of some `dates`, far sooner than a new one is built."""
-        both = copy(self)
+        both, had = copy(self), self._levels.dates() & {*dates}
         pairs = zip((self._uses, self._own_uses, self._containers), _indexes(activity), strict=True)
-        both._uses, both._own_uses, both._containers = (ours.updated(newer, dates) for ours, newer in pairs)
-        both._user_days = running(both._uses.columns["people"])
+        both._uses, both._own_uses, both._containers = (ours.updated(newer, had) for ours, newer in pairs)
         changed, first = pl.col("day").is_in(list(dates)), min(dates, default=NEVER)
+        both._unnamed = self._unnamed.updated(_unnamed(activity), changed)
         both._levels = self._levels.updated(activity.levels, changed)
         both._hours = self._hours.updated(activity.hours, changed)
         both._idle = self._idle.updated(both._count_idle(first), pl.col("day") >= first)
@@ -85,8 +88,8 @@ class SiteHistory:
 
     def user_days(self, hashes: Numbers, days: Numbers) -> Numbers:
         """Return how many people's days had each object."""
-        start, end = self._uses.between(hashes, days - OBJECT_DAYS, days - LAG_DAYS)
-        return self._user_days[end] - self._user_days[start]
+        rows = self._uses.count(hashes, days - OBJECT_DAYS, days - LAG_DAYS)
+        return np.asarray(rows + self._unnamed.before(hashes, days, OBJECT_DAYS)[0])
 
     def last_users(self, known: LastUses) -> tuple[Numbers, Numbers]:
         """Return pairs of a known object's index and one of the last few who touched it, who may be `MANY_PEOPLE`."""
@@ -129,10 +132,11 @@ class SiteHistory:
     def _count_idle(self, first: int) -> pl.DataFrame:
         """For each behaviour and each date from `first` on, add up the levels that `idle_levels` is the mean of."""
         dates, uses = self._uses.dates(), self._uses.columns
-        counted = (dates >= first) & (uses["user"] != MANY_PEOPLE)
-        parts, found = np.count_nonzero(counted) // _USES_AT_ONCE + 1, []
-        part_of = np.where(counted, dates % parts, -1).astype(np.int16)
-        for at in (np.flatnonzero(part_of == part) for part in range(parts)):
+        later, found = np.flatnonzero(dates >= first), []
+        later = later[uses["user"][later] != MANY_PEOPLE]
+        parts = len(later) // _USES_AT_ONCE + 1
+        part_of = (dates[later] % parts).astype(np.int16)
+        for at in (later[part_of == part] for part in range(parts)):
             idle = _idle(self._uses.gaps(LAG_DAYS, at))
             kinds = pl.DataFrame({"unknown": idle == 0} | {str(least): idle >= least for least in IDLE_DAYS})
             rows = kinds.with_columns(series=uses["behaviour"][at], day=dates[at], person=uses["user"][at])
@@ -144,13 +148,19 @@ class SiteHistory:
 
 def _indexes(activity: SiteActivity) -> tuple[History, History, History]:
     """Return the uses by object, the same by person and object, and the teams' containers."""
-    columns = {column.name: column.to_numpy() for column in activity.uses}
-    hashes, days, people = (columns.pop(name) for name in ("hash", "day", "person"))
+    hashes, days, people, behaviours = (
+        activity.uses[name].to_numpy() for name in ("hash", "day", "person", "behaviour")
+    )
     return (
-        History.of(hashes, days, user=people, **columns),
+        History.of(hashes, days, user=people, behaviour=behaviours),
         History.of(series_of(people, hashes), days),
         History.of(activity.containers["series"].to_numpy(), activity.containers["day"].to_numpy()),
     )
+
+
+def _unnamed(activity: SiteActivity) -> pl.DataFrame:
+    """The people beyond the first that each row of `MANY_PEOPLE` stands for."""
+    return activity.uses.filter(pl.col("people") > 1).select("day", pl.col("people") - 1, series="hash")
 
 
 def _idle(ages: Numbers) -> Numbers:

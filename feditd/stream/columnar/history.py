@@ -52,11 +52,10 @@ class History:
         return History(keys[order], **{name: column[order] for name, column in columns.items()})
 
     def updated(self, newer: "History", dates: Collection[int]) -> "History":
-        """Return this with `newer` in place of its rows of some `dates`. Nothing is sorted again."""
+        """Return this with `newer`, and without its own rows of some `dates`. Nothing is sorted again."""
         if not len(self._keys):
             return newer
-        gone = np.isin(self.dates(), list(dates), kind="table")
-        kept = ~gone if gone.any() else slice(None)
+        kept = ~np.isin(self.dates(), list(dates), kind="table") if dates else slice(None)
         keys = self._keys[kept]
         at = np.searchsorted(keys, newer._keys)
         columns = {name: np.insert(self.columns[name][kept], at, added) for name, added in newer.columns.items()}
@@ -100,7 +99,7 @@ class History:
         return np.asarray(found)
 
     def dates(self) -> NDArray[np.int32]:
-        return np.asarray(self._keys.astype(np.int32) & _DAY)
+        return np.asarray(np.bitwise_and(self._keys, _DAY, dtype=np.int32, casting="unsafe"))
 
     def _ends(self, *keys: Numbers) -> list[Numbers]:
         # Looking up in sorted order is several times as fast, once the keys outgrow the processor's cache.

@@ -38,18 +38,22 @@ class SiteHistoryReader:
         self._loader = ThreadPoolExecutor(1, "site history")
         self._loading: Future[LoadedHistory] | None = None
 
-    def read(self, checksums: Mapping[int, int]) -> LoadedHistory:
+    def read(self, checksums: Mapping[int, int], ahead: Mapping[int, int] | None = None) -> LoadedHistory:
         """Return the history with these checksums, or else the last one while that takes long to load.
 
         So no finding waits for a large site's history. Scores record which one they used, and are made again.
+        The dates `ahead` will be needed soon, and are read in the background so that they are there by then.
         Raises `UnavailableError` if the very first one takes longer than `first_wait_s`; it goes on loading.
         """
+        ahead = ahead or {}
         for _ in range(2):  # what was being loaded may be outdated already
-            if self._loading is None and self._loaded and self._loaded.checksums == checksums:
+            had = self._loaded.checksums if self._loaded else {}
+            is_current = self._loaded and {day: had[day] for day in had.keys() - ahead.keys()} == checksums
+            if self._loading is None and is_current and ahead.keys() <= had.keys():
                 break
             if self._loading is None:
-                self._loading = self._loader.submit(self._load, checksums)
-                wait([self._loading], _LONGEST_WAIT_S)
+                self._loading = self._loader.submit(self._load, {**checksums, **ahead})
+                wait([self._loading], 0 if is_current else _LONGEST_WAIT_S)
             if not self._loaded:
                 wait([self._loading], self._first_wait_s)
             if not self._loading.done():
@@ -58,7 +62,8 @@ class SiteHistoryReader:
             self._loaded = loading.result()
         if not self._loaded:
             raise UnavailableError("the site's history is still being read")
-        return self._loaded
+        history, had = self._loaded
+        return LoadedHistory(history, {day: had[day] for day in had.keys() - ahead.keys()})
 
     def _load(self, checksums: Mapping[int, int]) -> LoadedHistory:
         """Hot state is read first: a day leaves it only after it is in the archive, so none is missed."""

@@ -104,15 +104,15 @@ class Scheduler:
         return False
 
     def _fill(self, work: Work, requests: list[sa.Row[Any]], room: float) -> None:
-        """Each queue gets a tenth of a round at least, so that none waits for ever."""
+        """A queue behind one that has work gets a fifth of a round: it neither waits for ever nor delays a finding."""
         state, number = work.shard.state, work.shard.number
         urgent = state.sample(number, PENDING_URGENT, _RANKED).items()
         work.take(PENDING_URGENT, sorted(urgent, key=lambda entry: -decode_pending(entry[1]).urgency), room)
         names = list(work.entries[PENDING_URGENT])
         work.take(PENDING, zip(names, state.read(number, PENDING, names), strict=True), math.inf)
-        until = max(room, work.size + room / 10)
+        until = work.size + room / 5 if work.size else room
         work.take(PENDING, state.sample(number, PENDING, int(room / _PAST) + 1).items(), until)
-        until = max(room, work.size + room / 10)
+        until = work.size + room / 5 if work.size else room
         for request in requests:
             if work.size >= until:
                 break

@@ -49,7 +49,10 @@ class Assessed(NamedTuple):
 def read_snapshots(runtime: Runtime, reader: SiteHistoryReader, tokens: list[int]) -> Snapshots:
     """Raises `UnavailableError` if a shard's state was lost or restored since `require_state` gave `tokens`."""
     peers = read_peers(runtime.shards, tokens)
-    history, checksums = reader.read(checksums_needed(peers, latest_date(runtime.shards, runtime.clock())))
+    needed = checksums_needed(peers, latest_date(runtime.shards, runtime.clock()))
+    closed = min(shard.require_progress().closed_through for shard in runtime.shards)
+    ahead = {day: checksum for day, checksum in peers.checksums().items() if day <= closed and day not in needed}
+    history, checksums = reader.read(needed, ahead)
     with runtime.database.read() as connection:
         return Snapshots(peers.with_history(history), checksums, read_calibrations(connection))
 
