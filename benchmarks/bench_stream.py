@@ -91,7 +91,10 @@ class Bench:
                     site_counts = add_site_counts(site_counts, division.site_counts)
                     events.append(division.events)
                     activities.append(division.activity)
-            cursor.execute("ANALYZE days")
+            connection.commit()
+            connection.autocommit = True
+            for upkeep in ("VACUUM ANALYZE", "CHECKPOINT"):  # or PostgreSQL would do it during the first stage
+                cursor.execute(upkeep)
         for shard in runtime.shards:
             token, _ = shard.archive.claim(shard.number)
             theirs = pack_site_counts(site_counts if shard.number == 0 else {TODAY - 1: site_counts[TODAY - 1] * 0})

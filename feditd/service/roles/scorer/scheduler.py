@@ -16,7 +16,7 @@ from feditd.stream.state.records import Pending, Progress, decode_pending
 from feditd.stream.state.shard import Shard
 
 _LEASE_S = 30
-# Work is counted in days. A round takes about a third of a second, so an urgent change never waits long for the next.
+# Work is counted in days. A round takes about half a second, so an urgent change never waits long for the next.
 _ROUND = 1800
 _PAST = 4  # what reading a person's past costs
 _RANKED = 2000  # of a shard's urgent changes, so that a backlog of any size costs a round the same
