@@ -13,6 +13,7 @@ import sqlalchemy as sa
 
 from benchmarks.chaos import sabotage
 from benchmarks.chaos.story import Story, open_runtime
+from feditd.alerts.findings.findings import findings
 from feditd.config.runtime import KafkaSettings
 from feditd.service.kafka.broker import Broker
 from feditd.service.roles.follow import file_cursors
@@ -38,6 +39,8 @@ def post(service, records):
 
 class LoadedCluster:
     """`processes` lists the roles of each process. `servers` has `kafka`, `redis` and `postgres`."""
+
+    unannounced = frozenset()  # the findings that a rebuild raised
 
     def __init__(self, folder, servers, processes, seed, people):
         self.story, self.rng = Story(seed, people, folder), random.Random(seed)
@@ -111,13 +114,17 @@ class LoadedCluster:
     def wait_for_lag(self, stage):
         return wait_for(lambda: self.api.metric(f'feditd_lag{{stage="{stage}"}}'), 60, f"the lag of {stage} to show")
 
+    def backfill_findings(self):
+        with self.runtime.database.read() as connection:
+            return set(connection.scalars(sa.select(findings.c.id).filter_by(backfill=True)))
+
     def check(self):
         self.runtime.close()  # its connections may be to servers that have gone since; it opens new ones
         wrong = self.story.check(self.api, self.runtime)
         published = {json.loads(record)["finding_info"]["uid"] for record in self.cluster.records("findings")}
         listed = self.api.api.get("/findings", params={"limit": 10_000}).json()
         # A shift of the whole site is announced only on its own dates, and the story's are long past.
-        unpublished = Counter(one["kind"] for one in listed if one["id"] not in published)
+        unpublished = Counter(one["kind"] for one in listed if one["id"] not in {*published, *self.unannounced})
         print(f"{unpublished.pop('site', 0)} shifts", flush=True)
         return wrong | {"findings_not_published": unpublished.total()}
 

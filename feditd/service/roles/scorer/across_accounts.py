@@ -20,7 +20,7 @@ from feditd.storage.database import in_chunks, read_frame, upsert
 from feditd.storage.leases import Leases
 from feditd.stream.identity.addresses import one_address
 
-_LEASE, _LEASE_S = "uses across accounts", 60
+_LEASE, _LEASE_S = "uses across accounts", 30
 _CHANGES_AT_ONCE = 50_000  # more than a round of scoring makes
 _CHANGES = pl.Schema({"id": pl.Int64()} | VALUE_KEY | {"live": pl.Boolean()})
 _COUNTED = pl.Schema(VALUE_KEY | {"sharing": pl.Int64()} | ADDRESS_COLUMNS)
