@@ -34,6 +34,7 @@ REAL = cert.DATA / "real-people"
 SITES = ("bank", "factory", "engineers")
 SITE_FILE = REAL / "site.toml"
 AFTERMATH_DAYS = 14
+PERSONALISED = "feditd personalise"
 
 
 def feditd(*arguments):
@@ -109,10 +110,19 @@ def summary(judged):
     }
 
 
+def pooled(runs):
+    """Take several runs as one: all their cases, and the mean of their false flags."""
+    return {
+        site: (pl.concat(run[site][0] for run in runs), float(np.mean([run[site][1] for run in runs])))
+        for site in SITES
+    }
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--no-rivals", action="store_true")
     parser.add_argument("--coral", action="store_true", help="also personalise with Deep CORAL")
+    parser.add_argument("--seeds", type=int, default=3, help="how many times to personalise; the mean is given too")
     arguments = parser.parse_args()
     if not REAL.exists():
         sys.exit(f"error: {REAL} is absent; set FEDITD_DATA to the folder of the data sets")
@@ -128,14 +138,15 @@ def main():
                 ("unseen", folder / "unseen.csv", unseen, labels),
             ):
                 scores = {"feditd scan": scanned(path, folder)}
-                ways = {"feditd personalise": ()} | (
-                    {"with CORAL": ("--lambda", 1)} if arguments.coral and kinds == "planted" else {}
-                )
+                ways = {f"{PERSONALISED} --seed {seed}": ("--seed", seed) for seed in range(arguments.seeds)}
+                ways |= {"with CORAL": ("--lambda", 1)} if arguments.coral and kinds == "planted" else {}
                 for way, options in ways.items():
                     print(site, feditd("personalise", path, "--out", folder / "model", *options), file=sys.stderr)
                     scores[way] = scanned(path, folder, "--model", folder / "model")
                 for who, its in (scores | (rival.scores(path) if rival else {})).items():
                     judged[kinds].setdefault(who, {})[site] = judge(its, key, other)
+    for found in judged.values():
+        found[PERSONALISED] = pooled([run for who, run in found.items() if who.startswith(PERSONALISED)])
     results = {kinds: {who: summary(sites) for who, sites in found.items()} for kinds, found in judged.items()}
     for kinds, found in results.items():
         for who, row in found.items():

@@ -12,6 +12,7 @@ import httpx
 import sqlalchemy as sa
 
 from benchmarks.chaos import sabotage
+from benchmarks.chaos.counts import stored_cells
 from benchmarks.chaos.story import Story, open_runtime
 from feditd.alerts.findings.findings import findings
 from feditd.config.runtime import KafkaSettings
@@ -40,7 +41,7 @@ def post(service, records):
 class LoadedCluster:
     """`processes` lists the roles of each process. `servers` has `kafka`, `redis` and `postgres`."""
 
-    unannounced = frozenset()  # the findings that a rebuild raised
+    revised_in_rebuild = frozenset()
 
     def __init__(self, folder, servers, processes, seed, people):
         self.story, self.rng = Story(seed, people, folder), random.Random(seed)
@@ -114,19 +115,38 @@ class LoadedCluster:
     def wait_for_lag(self, stage):
         return wait_for(lambda: self.api.metric(f'feditd_lag{{stage="{stage}"}}'), 60, f"the lag of {stage} to show")
 
-    def backfill_findings(self):
+    def revisions(self):
         with self.runtime.database.read() as connection:
-            return set(connection.scalars(sa.select(findings.c.id).filter_by(backfill=True)))
+            return set(connection.execute(sa.select(findings.c.id, findings.c.revision)))
 
     def check(self):
         self.runtime.close()  # its connections may be to servers that have gone since; it opens new ones
         wrong = self.story.check(self.api, self.runtime)
-        published = {json.loads(record)["finding_info"]["uid"] for record in self.cluster.records("findings")}
-        listed = self.api.api.get("/findings", params={"limit": 10_000}).json()
-        # A shift of the whole site is announced only on its own dates, and the story's are long past.
-        unpublished = Counter(one["kind"] for one in listed if one["id"] not in {*published, *self.unannounced})
-        print(f"{unpublished.pop('site', 0)} shifts", flush=True)
-        return wrong | {"findings_not_published": unpublished.total()}
+        return wrong | {"findings_not_published": self._unpublished()["unexplained"]}
+
+    def _unpublished(self):
+        """Count the findings whose latest revision is not in the topic, by why it was not announced."""
+        messages = map(json.loads, self.cluster.records("findings"))
+        published = {(one["finding_info"]["uid"], one["metadata"]["sequence"]) for one in messages}
+        live = set(stored_cells(self.runtime).filter(live=1)["person", "day"].iter_rows())
+
+        def cause(finding):
+            if finding.kind == "site":
+                return "an old site-wide change"
+            if finding.status == "cleared" and not any(finding.id == id for id, _ in published):
+                return "cleared, and only a backfill had raised it"
+            if (finding.person, finding.day) not in live:
+                return "only the followed file had events of its day"  # which are old, and so a backfill
+            return "a rebuild" if (finding.id, finding.revision) in self.revised_in_rebuild else "unexplained"
+
+        with self.runtime.database.read() as connection:
+            missing = [
+                row for row in connection.execute(sa.select(findings)) if (row.id, row.revision) not in published
+            ]
+        for finding in (one for one in missing if cause(one) == "unexplained"):
+            print("not published:", finding, flush=True)
+        print("not announced:", dict(causes := Counter(map(cause, missing))), flush=True)
+        return causes
 
     def _is_done(self):
         if self._followed.exists() and self._followed_bytes() < self._followed.stat().st_size:

@@ -40,12 +40,15 @@ def _count(runtime, events):
     return counts
 
 
-def _stored(runtime):
+def stored_cells(runtime):
     """Hot state is read first, since a day leaves it only once it is in the archive."""
     hot = [entry for shard in runtime.shards for entry in runtime.state.read_all(shard.number, "days").items()]
     with runtime.database.read() as connection:
         archived = connection.execute(sa.select(days.c.person, days.c.day, days.c.record)).all()
     records = {(person, day): data for person, day, data in archived} | {parse_hot_key(key): data for key, data in hot}
-    cells = unpack_days(key_frame(records), list(map(decode_day, records.values()))).cells
-    rows = cells.select("person", "day", "behaviour", "hour", "count").iter_rows()
+    return unpack_days(key_frame(records), list(map(decode_day, records.values()))).cells
+
+
+def _stored(runtime):
+    rows = stored_cells(runtime).select("person", "day", "behaviour", "hour", "count").iter_rows()
     return Counter({(p, str(to_date(day)), BEHAVIOURS[n].name, hour): count for p, day, n, hour, count in rows})

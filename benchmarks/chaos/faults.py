@@ -41,12 +41,11 @@ def rebuild(site, records):
     site.send(records[:half])
     site.wait_until_done()
     site.runtime.close()  # its connections may be to servers that have gone since; it opens new ones
-    before = site.backfill_findings()
+    before = site.revisions()
     kill_in_rebuild(site.roles["sequencer"], site.runtime, site.send, records[half:])
     site.wait_until_done()
     # Late events change other people's scores, and while a rebuild runs that is taken for its doing.
-    site.unannounced = site.backfill_findings() - before
-    print(f"{len(site.unannounced)} findings of the rebuild", flush=True)
+    site.revised_in_rebuild = site.revisions() - before
 
 
 def stop(site, records, role):
