@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from feditd.alerts.findings.ids import finding_id
-from feditd.alerts.findings.rules import Hits, Rules, rule_reasons
+from feditd.alerts.findings.rules import Context, Hits, Rules, rule_reasons
 from feditd.alerts.findings.scan_context import ScanContext
 from feditd.alerts.findings.shifts import shift_findings, site_subject
 from feditd.alerts.subjects import account_kind
@@ -17,7 +17,7 @@ from feditd.dates import to_date
 from feditd.detector.scoring.corpus_scores import CorpusScores
 from feditd.detector.scoring.explain import explain
 from feditd.detector.scoring.scorer import Scorer
-from feditd.prefetch import one_ahead
+from feditd.prefetch import two_at_once
 from feditd.stream.baselines.features import Deviations
 from feditd.stream.columnar.grouping import find
 from feditd.stream.days.corpus import Corpus, Share
@@ -51,15 +51,21 @@ def scan(
     that of all findings may not fit in memory.
     """
     shares, everyone = ScanContext(corpus, rules), CorpusScores(scorer)
-    candidates: list[tuple[Deviations, Hits, NDArray[np.bool_]]] = []
-    compared = one_ahead((context, corpus.compare(share)) for share, context in shares)
-    for done, (context, deviations) in enumerate(compared, 1):
+
+    def score(share_in_context: tuple[Share, Context]) -> tuple[Deviations, Hits, NDArray[np.bool_]]:
+        """Return the days that may have a finding, and which of them a rule flags."""
+        share, context = share_in_context
+        deviations = corpus.compare(share)
         hits = rules.match(deviations, context)
         is_hit = find(deviations.days, key_frame(hits), KEY) >= 0
         wanted = everyone.add(deviations) | is_hit
         wanted &= people is None or deviations.days["person"].is_in(list(people)).to_numpy()
-        candidates.append((deviations.take(np.flatnonzero(wanted)), hits, is_hit[wanted]))
-        progress(done, len(corpus))
+        return deviations.take(np.flatnonzero(wanted)), hits, is_hit[wanted]
+
+    candidates = []
+    for theirs in two_at_once(score, shares):
+        candidates.append(theirs)
+        progress(len(candidates), len(corpus))
     scored, findings, ruled = everyone.of(people), list[dict[str, Any]](), 0
     # Only the candidates are looked up, since each share would otherwise sort every day of the corpus.
     candidate_keys = pl.concat([KEY.to_frame(), *(deviations.days[KEY.names()] for deviations, _, _ in candidates)])

@@ -94,14 +94,13 @@ class Corpus:
         return compare(share.days, Baselines.of(share.days), self.peers)
 
     def _read(self) -> None:
-        for events in one_ahead(self._events):
-            if events.height:
-                classified, accounts = self._classifier.classify(events)
-                self.matches.note_addresses(classified)
-                self._spill.add(classified[self._columns.names()])
-                for user, person in accounts.iter_rows():
-                    if (known := self.accounts.setdefault(person, user)) != user:
-                        self.accounts[person] = min(known, user, key=self._preference)
+        batches = (events for events in self._events if events.height)
+        for classified, accounts in one_ahead(two_at_once(self._classifier.classify, batches)):
+            self.matches.note_addresses(classified)
+            self._spill.add(classified[self._columns.names()])
+            for user, person in accounts.iter_rows():
+                if (known := self.accounts.setdefault(person, user)) != user:
+                    self.accounts[person] = min(known, user, key=self._preference)
         self._spill.flush()
 
     def _preference(self, account: str) -> tuple[bool, str]:

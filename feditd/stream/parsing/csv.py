@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -68,7 +68,11 @@ class Rows:
 
     def pieces(self, lines: pl.DataFrame) -> list[pl.DataFrame]:
         """Cut a block into the slices to `split` one at a time."""
-        cells = lines["text"].str.count_matches(self._header.separator, literal=True)
+        text, columns = lines["text"], len(self._header.names)
+        # A line is split into as many cells as the header has or, among quotes, as it has itself.
+        cells = pl.repeat(columns, len(text), eager=True)
+        if _has_quotes(text):
+            cells = text.str.count_matches(self._header.separator, literal=True).clip(columns)
         return in_pieces(lines, 1 + cells // _CELLS_AS_DEAR_AS_A_LINE)
 
     def split(self, lines: pl.DataFrame, *, last: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -79,26 +83,24 @@ class Rows:
         header = self._header
         if self._unfinished is not None:
             lines, self._unfinished = pl.concat([self._unfinished, lines]), None
-        quoted = lines["text"].str.contains('"', literal=True).any()
-        if quoted:
+        if quoted := _has_quotes(lines["text"]):
             lines = self._join_quoted_newlines(lines, last)
         text = pl.col("text")
         lines = lines.filter(pl.col("line") > header.line, text != header.text, ~is_blank(text))
-        rejected = []
-        cells = text.str.split(header.separator)
+        rejected = [reject(lines.clear(), "")]
         if quoted:
             sound = self._is_valid(lines["text"])
             rejected.append(reject(lines.filter(~sound), "a quote is not closed, or text follows it"))
             lines = lines.filter(sound)
-            cells = (text + header.separator).str.extract_all(self._cell)
 
         places = {name: header.names.index(name.lower()) for name in self._fields if name.lower() in header.names}
-        rows = lines.with_columns(cells=cells)
-        found = pl.col("cells").list.len()
-        fits = found.is_between(max(places.values()) + 1, len(header.names))
-        if not rows.select(fits.all()).item():
-            extra = pl.col("cells").list.slice(len(header.names)).list.join("")
-            fits = (found > max(places.values())) & is_blank(extra)
+        cells, extra = self._cells(lines["text"], places, quoted)
+        rows = lines.hstack(cells)
+        fits = cells[f".{max(places, key=places.__getitem__)}"].is_not_null()
+        if extra.count():
+            fits &= pl.select(is_blank(pl.lit(extra)).fill_null(True)).to_series()
+        if not fits.all():
+            found = (text + header.separator).str.count_matches(self._cell if quoted else re.escape(header.separator))
             reason = pl.format("has {} fields where the header has {}", found, pl.lit(len(header.names)))
             rejected.append(rows.filter(~fits).select("line", "text", reason=reason))
             rows = rows.filter(fits)
@@ -106,13 +108,22 @@ class Rows:
         def value(name: str) -> pl.Expr:
             if name not in places:
                 return pl.lit(None, pl.String)
-            cell = pl.col("cells").list.get(places[name])
+            cell = pl.col(f".{name}")
             cell = _unquote(cell.str.strip_suffix(header.separator)) if quoted else cell
             return cell.str.strip_chars(" ") if f"{header.separator} " in header.text else cell
 
         fields = rows.select("line", "text", **{f".{name}": value(name) for name in self._fields})
-        fields = without_empties(fields, [f".{name}" for name in places])
-        return fields, pl.concat([reject(lines.clear(), ""), *rejected])
+        return without_empties(fields, cells.columns), pl.concat(rejected)
+
+    def _cells(self, text: pl.Series, places: Mapping[str, int], quoted: bool) -> tuple[pl.DataFrame, pl.Series]:
+        """Return each field's cells, and what follows the header's last column. Both are null in a shorter line."""
+        separator, columns = self._header.separator, len(self._header.names)
+        if quoted:
+            cells = (text + separator).str.extract_all(self._cell).list
+            fields = {f".{name}": cells.get(place, null_on_oob=True) for name, place in places.items()}
+            return pl.DataFrame(fields), cells.slice(columns).list.join("")
+        *parts, extra = text.str.splitn(separator, columns + 1).struct.unnest()
+        return pl.DataFrame({f".{name}": parts[place] for name, place in places.items()}), extra
 
     def _is_valid(self, text: pl.Series) -> pl.Series:
         return (text + self._header.separator).str.contains(f"^(?:{self._cell})*$")
@@ -145,6 +156,10 @@ class Rows:
                     del texts[start:]
                     break
         return lines.head(len(texts)).with_columns(text=pl.Series(texts, dtype=pl.String)).drop_nulls()
+
+
+def _has_quotes(text: pl.Series) -> bool:
+    return text.str.contains('"', literal=True).any()
 
 
 def _unquote(cell: pl.Expr) -> pl.Expr:
