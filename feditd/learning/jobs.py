@@ -80,8 +80,12 @@ def last_training(connection: sa.Connection) -> TrainingRecord:
     return msgspec.json.decode(stored, type=TrainingRecord) if stored else TrainingRecord()
 
 
-def record_training(connection: sa.Connection, training: TrainingRecord, outcome: str) -> None:
-    done = msgspec.structs.replace(training, outcome=outcome)
+def record_training(connection: sa.Connection, training: TrainingRecord, outcome: str, *, passed: bool) -> None:
+    """`passed` is whether it made a model that passed the gate."""
+    last, done = last_training(connection), msgspec.structs.replace(training, outcome=outcome)
+    if not passed and training.global_model != last.global_model:
+        # The site's own training stays due, or a run of global models that fail would keep putting it off.
+        done = msgspec.structs.replace(done, at=last.at, last_label=last.last_label, day=last.day)
     upsert(connection, settings, [{"name": _LAST_TRAINING, "value": msgspec.json.encode(done)}])
 
 

@@ -101,18 +101,18 @@ class Trainer:
 
     def _train(self, start: str, current: Scorer, training: TrainingRecord) -> None:
         try:
-            outcome = self._make_candidate(start, current)
+            outcome, passed = self._make_candidate(start, current)
         except InputError as error:
-            outcome = f"no model was made: {error}"
+            outcome, passed = f"no model was made: {error}", False
             if start == training.global_model:
                 state: State = "stored" if isinstance(error, TooFewDaysError) else "refused"
                 self._registry.note_stored(start, str(error), state)
         log.info("training from model %s: %s", start, outcome)
         with self._registry.database.write() as connection:
-            record_training(connection, training, outcome)
+            record_training(connection, training, outcome, passed=passed)
 
-    def _make_candidate(self, start: str, current: Scorer) -> str:
-        """Return the outcome in words. Raises `InputError` if no candidate can be made."""
+    def _make_candidate(self, start: str, current: Scorer) -> tuple[str, bool]:
+        """Return the outcome in words, and whether the gate passed it. Raises `InputError` if none can be made."""
         registry, settings, today = self._registry, self._site.model, self.today()
         model, site = registry.load(start), self.gather()
         result = learn(model, current, site, settings)
@@ -125,9 +125,9 @@ class Trainer:
                 with registry.database.write() as connection:
                     record_gain(connection, start, gain)
         if not registry.submit(result.model, f"{ACTOR}, from {start}", base=start):
-            return f"made model {result.model.version} again"
+            return f"made model {result.model.version} again", result.verdict.passed
         self._record(Scorer(result.model, settings), current, result.verdict, Shadow(after=today))
-        return f"made model {result.model.version}"
+        return f"made model {result.model.version}", result.verdict.passed
 
     def _shadow(self, entry: ModelRecord, candidate: Scorer, current: Scorer) -> None:
         """Score the whole dates since the candidate passed. After the last of them, the gate decides once more."""

@@ -220,10 +220,21 @@ def test_enough_history_starts_a_training_unasked_from_the_newest_starter(site, 
     assert due(20_060).version == newer.version
 
     with site.runtime.database.write() as connection:
-        record_training(connection, due(20_060).training, "done")
+        record_training(connection, due(20_060).training, "done", passed=True)
     site.now += DAY_S
     assert not due(20_070)
     assert due(20_090)
+
+    site.registry.store(agreed := variant(layer="global"), "round 1")
+    with site.runtime.database.write() as connection:
+        record_training(connection, due(20_090).training, "refused", passed=False)
+    site.registry.note_stored(agreed.version, "unusable", "refused")
+    assert due(20_090).version == newer.version, "a global model that fails does not put the site's own training off"
+
+    with site.runtime.database.write() as connection:
+        record_training(connection, due(20_090).training, "refused", passed=False)
+    site.now += DAY_S
+    assert not due(20_091)
 
 
 def test_new_global_model_is_the_start_of_one_training(site, variant):
