@@ -3,8 +3,6 @@
 import subprocess
 import sys
 
-PATIENCE_S = 400
-
 
 class Command:
     def __init__(self, log, *arguments):

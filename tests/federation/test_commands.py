@@ -14,18 +14,6 @@ ADDRESS = "127.0.0.1:8471"
 STRANGER = SiteKey(b"a stranger").public
 
 
-@pytest.fixture
-def run(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, fails=None):
-        status, out, err = cli("federation", *arguments)
-        assert (status or 0, (fails or "") in err, len(err.splitlines()) <= 1) == (2 if fails else 0, True, True), err
-        return out.strip()
-
-    return run
-
-
 def test_a_few_commands_make_a_federation_and_join_it(run, tmp_path):
     run("init", ADDRESS)
     run("invite", "bank-a", run("key"))

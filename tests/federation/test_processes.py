@@ -18,11 +18,11 @@ from feditd.federation.site.membership import Membership
 from feditd.service.roles.federation.role import FederationConnection, membership_of
 from feditd.storage.audit import audit
 from tests.connections import watch_connections
-from tests.federation.processes import PATIENCE_S, Command
+from tests.federation.processes import Command
 from tests.federation.sites import labelled_site
 from tests.harness import KEY, Service
 from tests.logs import office_weeks
-from tests.servers import free_port, wait_for
+from tests.servers import free_port
 
 
 def plain_update(site, number, monkeypatch):
@@ -40,21 +40,14 @@ def plain_update(site, number, monkeypatch):
 
 
 @pytest.mark.timeout(1500)
-def test_rounds_go_on_through_the_death_of_a_site_and_of_the_coordinator(tmp_path, cli, starter, monkeypatch, request):
+def test_rounds_go_on_through_the_death_of_a_site_and_of_the_coordinator(
+    tmp_path, run, wait, starter, monkeypatch, request
+):
     connections = watch_connections(tmp_path, monkeypatch)
     monkeypatch.setenv("FEDITD_KEY", KEY)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    monkeypatch.chdir(tmp_path)
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     torch.set_num_threads(1)
-
-    def run(*arguments):
-        status, out, err = cli("federation", *arguments)
-        assert not status, err
-        return out.strip()
-
-    def wait(condition):
-        return wait_for(condition, PATIENCE_S, lambda: "\n".join(p.read_text() for p in tmp_path.rglob("*.log")))
 
     def agreed(sites, after=0):
         rounds = store.state().rounds

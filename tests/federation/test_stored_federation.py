@@ -17,10 +17,10 @@ from feditd.service.runtime import Stores, open_existing
 from feditd.stream.vocabulary.behaviours import VOCABULARY_VERSION
 from tests.connections import watch_connections
 from tests.deploy.stored import PASSPHRASE, STORED
-from tests.federation.processes import PATIENCE_S, Command
+from tests.federation.processes import Command
 from tests.federation.sites import labelled_site
 from tests.harness import SteppedSite
-from tests.servers import free_port, wait_for
+from tests.servers import free_port
 
 SOURCE = STORED / "0.1.0" / "embedded"
 SITE_FILE = """\
@@ -39,18 +39,11 @@ def unpack_stored_site(folder):
 
 
 @pytest.mark.timeout(1500)
-def test_a_federation_of_0_1_0_keeps_its_model_through_an_upgrade_and_a_restore(tmp_path, cli, starter, monkeypatch):
+def test_a_federation_of_0_1_0_keeps_its_model_through_an_upgrade_and_a_restore(
+    tmp_path, run, wait, starter, monkeypatch
+):
     watch_connections(tmp_path, monkeypatch)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        status, out, err = cli("federation", *arguments)
-        assert not status, err
-        return out.strip()
-
-    def wait(condition):
-        return wait_for(condition, PATIENCE_S, lambda: "\n".join(p.read_text() for p in tmp_path.glob("*.log")))
 
     def agreed_model(after):
         """Wait for a later round that all three sites hold, and return its model."""

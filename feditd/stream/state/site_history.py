@@ -46,24 +46,26 @@ class SiteHistoryReader:
         Raises `UnavailableError` if the very first one takes longer than `first_wait_s`; it goes on loading.
         """
         ahead = ahead or {}
-        for _ in range(2):  # what was being loaded may be outdated already
-            had = self._loaded.checksums if self._loaded else {}
-            is_current = self._loaded and {day: had[day] for day in had.keys() - ahead.keys()} == checksums
-            if self._loading is None and is_current and ahead.keys() <= had.keys():
-                break
-            if self._loading is None:
-                self._loading = self._loader.submit(self._load, {**checksums, **ahead})
-                wait([self._loading], 0 if is_current else _LONGEST_WAIT_S)
-            if not self._loaded:
-                wait([self._loading], self._first_wait_s)
-            if not self._loading.done():
-                break
-            loading, self._loading = self._loading, None
-            self._loaded = loading.result()
+
+        def without_ahead(loaded: LoadedHistory) -> LoadedHistory:
+            return loaded._replace(checksums={day: one for day, one in loaded.checksums.items() if day not in ahead})
+
+        self._wait_for_loading(0)
+        is_current = self._loaded and without_ahead(self._loaded).checksums == checksums
+        if not self._loading and not (self._loaded and is_current and ahead.keys() <= self._loaded.checksums.keys()):
+            self._loading = self._loader.submit(self._load, {**checksums, **ahead})
+            self._wait_for_loading(0 if is_current else _LONGEST_WAIT_S)
+        if not self._loaded:
+            self._wait_for_loading(self._first_wait_s)
         if not self._loaded:
             raise UnavailableError("the site's history is still being read")
-        history, had = self._loaded
-        return LoadedHistory(history, {day: had[day] for day in had.keys() - ahead.keys()})
+        return without_ahead(self._loaded)
+
+    def _wait_for_loading(self, longest_s: float | None) -> None:
+        """Take the history that is being loaded if it is ready in time, or raise what its loading raised."""
+        if self._loading and wait([self._loading], longest_s).done:
+            loading, self._loading = self._loading, None
+            self._loaded = loading.result()
 
     def _load(self, checksums: Mapping[int, int]) -> LoadedHistory:
         """Hot state is read first: a day leaves it only after it is in the archive, so none is missed."""
