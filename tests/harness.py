@@ -74,6 +74,10 @@ class SteppedSite:
         self.now += seconds
         self.sink.put({})
 
+    def lose_hot_state(self):
+        token = self.runtime.shards[0].progress().revision >> 32
+        self.runtime.state.commit(0, token, {}, replace=True)
+
     def settle(self):
         while self.scorer_worker.step() or not read_status(self.runtime).settled:
             self.now += 2

@@ -24,7 +24,6 @@ from feditd.stream.sequencer.checkpoints import Draft
 from feditd.stream.state.records import LAST_DAY
 from tests.logs import event, night_leak, office_weeks, parse
 from tests.servers import wait_for
-from tests.service.test_sequencing import lose_hot_state
 from tests.service.web.site import WHY
 
 
@@ -78,7 +77,7 @@ def test_every_counted_event_is_kept_once_from_the_moment_it_is_counted(site):
     site.send([*later, once])
     assert kept(site, "ana") == as_logged(history + later)
 
-    lose_hot_state(site)
+    site.lose_hot_state()
     site.restart()
     site.send(later)  # as Kafka would
     site.wait(700)

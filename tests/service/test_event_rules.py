@@ -21,7 +21,6 @@ from feditd.stream.state.records import decode_day, encode, hot_key
 from tests import sign_ins
 from tests.harness import Cluster, SteppedSite
 from tests.logs import event
-from tests.service.test_sequencing import lose_hot_state
 from tests.service.web.site import WHY
 from tests.sign_ins import DAY, EVENTS, EXPECTED, SPRAYED, failures, sign_in
 
@@ -45,7 +44,7 @@ def test_any_order_and_batches_give_what_a_scan_finds(site):
         site.wait()
         site.settle()
     site.wait(700)
-    lose_hot_state(site)
+    site.lose_hot_state()
     site.restart()
 
     assert fired(site) == EXPECTED

@@ -26,7 +26,6 @@ from feditd.stream.state import archive
 from tests.harness import KEY, Cluster, Service, SteppedSite
 from tests.logs import event, night_leak, office_weeks, parse, scan_scores
 from tests.service.test_archive import as_logged, kept
-from tests.service.test_sequencing import lose_hot_state
 from tests.service.web.site import WHY
 
 TOKYO = Site(timezone="Asia/Tokyo")
@@ -78,7 +77,7 @@ def test_a_rebuild_equals_a_fresh_scan(site, starter, before, after, changed):
     assert kept(site, "bo") == as_logged(one for one in STORY if one["user"] == "bo")
     site.restart()
     assert read_status(site.runtime).rebuild_due == []
-    lose_hot_state(site)
+    site.lose_hot_state()
     site.restart()
     site.send(late := in_utc([event("ana", "2026-01-06 12:00", "drive_connect")]))
     assert site.scores() == pytest.approx(scan_scores(parse(STORY + late), after, starter), abs=1e-6)

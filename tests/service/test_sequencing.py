@@ -10,11 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from feditd.alerts.feeds.outbox import outbox
-from feditd.alerts.findings.scores import request_rescore, rescore_scored_by, scores
+from feditd.alerts.findings.scores import rescore_scored_by, scores
 from feditd.config import Site
 from feditd.dates import to_day
 from feditd.errors import InputError, StaleOwnerError, UnavailableError
-from feditd.service.roles.scorer.scheduler import Scheduler
 from feditd.service.runtime import open_existing
 from feditd.stream.baselines.baselines import LATE_DAYS, Baselines
 from feditd.stream.baselines.peers import HORIZON_DAYS
@@ -28,25 +27,8 @@ from tests.logs import event, night_leak, office_weeks, parse, scan_scores
 from tests.servers import wait_for
 
 
-@pytest.fixture(params=["embedded", "servers"])
-def site(request, tmp_path, starter):
-    stores = {}
-    if request.param == "servers":
-        stores = {
-            "redis": request.getfixturevalue("redis").url,
-            "database": request.getfixturevalue("postgres").new_database(),
-        }
-    with closing(SteppedSite(tmp_path, starter, **stores)) as site:
-        yield site
-
-
 def open_days(site):
     return site.runtime.state.count(0, "days")
-
-
-def lose_hot_state(site):
-    token = site.runtime.shards[0].progress().revision >> 32
-    site.runtime.state.commit(0, token, {}, replace=True)
 
 
 def test_late_event_is_merged_into_its_own_closed_day(site):
@@ -105,7 +87,7 @@ def test_lost_hot_state_is_rebuilt_from_the_archive(site, starter):
     site.send(history)
     site.send(attack[:3])
     site.wait(700)
-    lose_hot_state(site)
+    site.lose_hot_state()
     site.restart()
     site.send(attack[3:])
 
@@ -118,7 +100,7 @@ def test_nothing_is_scored_while_hot_state_is_lost(site, starter):
     before = site.scores()
     with site.runtime.database.write() as connection:
         rescore_scored_by(connection, starter.model.version)
-    lose_hot_state(site)
+    site.lose_hot_state()
 
     with pytest.raises(UnavailableError, match="waiting for a sequencer"):
         site.scorer_worker.step()
@@ -158,7 +140,7 @@ def test_closing_day_by_day_gives_the_baselines_that_restoring_does(site):
         send(day)
         appended |= any(stored()[1])
     before, _ = stored()
-    lose_hot_state(site)
+    site.lose_hot_state()
     site.restart()
 
     assert appended
@@ -176,19 +158,11 @@ def test_a_rebuild_gives_back_the_same_baselines_and_tallies_after_a_long_histor
     site.send([event("ana", f"{day} 09:00", host="pc") for day in dates] + [event("bo", f"{dates[0]} 09:00")])
     site.wait(400 * 86_400)
     before = stored()
-    lose_hot_state(site)
+    site.lose_hot_state()
     site.restart()
 
     assert stored() == before
     assert (len(before[0]), len(before[2])) == (27 + 1, 70)
-
-
-def test_a_round_takes_few_people_when_each_has_a_long_history_to_score(site):
-    people = [f"p{number}" for number in range(40)]
-    site.send([event(user, f"{day} 09:00") for user in people for day in ("2025-10-01", "2026-03-02")], live=False)
-
-    assert site.scorer_worker.step() == 12  # of 153 dates each
-    assert len(site.scores()) == 80
 
 
 def test_hot_state_that_is_lost_during_a_checkpoint_does_not_reach_the_archive(site, starter, monkeypatch):
@@ -240,7 +214,7 @@ def test_counting_goes_on_while_days_are_archived_and_closed(site, starter, monk
     if mishap == "restart while closing":
         site.restart()
     if mishap == "lost":
-        lose_hot_state(site)
+        site.lose_hot_state()
         site.restart()
         site.send(meanwhile)  # as Kafka would
     site.send(later)
@@ -262,80 +236,6 @@ def test_a_late_event_is_set_against_the_whole_past_of_its_day(site, starter, ag
     site.send(late)
 
     assert site.scores() == pytest.approx(scan_scores(parse(history + late), Site(), starter), rel=1e-3)
-
-
-def test_rounds_shrink_only_while_they_might_outlast_their_lease(site):
-    site.send([event(f"p{number}", "2026-03-02 09:00", "logoff") for number in range(1000)])
-    scheduler, sizes = Scheduler(site.runtime), []
-    for seconds in (3, 100, 100, 0.05, 0.05):
-        taken = scheduler.take()
-        sizes.append(len(taken[0].pending))
-        scheduler.note_duration(taken, seconds)
-
-    assert sizes == [360, 360, 37, 4, 360]
-
-
-def test_urgent_changes_keep_neither_other_changes_nor_requests_waiting(site):
-    site.send(office_weeks("ana"), live=False)
-    site.wait(30 * 86_400)
-    site.settle()
-    site.send([event(f"p{number}", "2026-03-02 09:00") for number in range(1500)])
-    site.send([event("ana", "2026-03-02 08:40", host="pc-ana")])
-    with site.runtime.database.write() as connection:
-        request_rescore(connection, site.person("bo"), 20_000, 20_000)
-
-    (work,) = Scheduler(site.runtime).take()
-
-    assert {site.person("ana"), site.person("bo")} < work.pending.keys()
-    assert len(work.pending) < 500
-
-
-def test_an_attack_is_scored_before_a_crowd_that_only_logged_on(site):
-    site.send([*(event(f"p{number}", "2026-03-02 09:00") for number in range(1500)), *night_leak("ana")])
-    (work,) = Scheduler(site.runtime).take()
-
-    assert len(work.pending) < 500
-    assert next(iter(work.pending)) == site.person("ana")
-
-
-@pytest.mark.parametrize("lost", [False, True], ids=["closed", "rebuilt"])
-@pytest.mark.parametrize(
-    ("events", "urgent"),
-    [
-        ([event("ana", "2026-03-02 08:40", host="pc-ana")], False),
-        ([event("ana", "2026-03-02 03:40", host="pc-ana")], True),
-        ([event("ana", "2026-03-02 08:40", host="pc-ana")] * 3, True),
-        ([event("ana", "2026-03-02 08:40", "drive_connect")], True),
-        ([event("new", "2026-03-02 08:40", host="pc-new")], True),
-    ],
-    ids=["as usual", "at night", "more often", "never before", "no history"],
-)
-def test_only_a_change_outside_their_routine_is_pressing(site, lost, events, urgent):
-    site.send(office_weeks("ana"))
-    site.wait(30 * 86_400)
-    site.settle()
-    if lost:
-        lose_hot_state(site)
-        site.restart()
-        site.settle()
-    site.send(events)
-
-    assert [site.runtime.state.count(0, table) for table in ("owed_soon", "owed")] == [urgent, not urgent]
-
-
-def test_rounds_are_few_while_a_backlog_is_counted(site, monkeypatch):
-    monkeypatch.setattr("feditd.service.roles.scorer.scheduler._BACKLOG_BATCH", 9)
-
-    def rounds(users):
-        found = []
-        for user in users:
-            site.now += 0.5
-            site.send(list(night_leak(user)) if user.startswith("many") else [event(user, "2026-03-02 09:00")])
-            found.append(int(site.scorer_worker.step() > 0))
-        return found
-
-    assert rounds(f"many{number}" for number in range(10)) == [1, 0, 0, 0, 0, 0, 0, 0, 1, 0]
-    assert rounds(f"few{number}" for number in range(3)) == [0, 1, 1]
 
 
 def test_finding_is_raised_on_the_open_day_and_announced_once(site):

@@ -19,7 +19,7 @@ from feditd.stream.state.records import decode_day, encode, hot_key
 from feditd.stream.state.set_aside import RETRY_EVERY_S, set_aside
 from tests.deploy.test_monitoring import measure
 from tests.logs import event, night_leak, office_weeks, parse, scan_scores
-from tests.service.test_sequencing import lose_hot_state, open_days
+from tests.service.test_sequencing import open_days
 from tests.service.web.site import DAY_S, ConsoleSite
 
 MONDAY, TUESDAY = "2026-01-05", "2026-01-06"
@@ -84,7 +84,7 @@ def test_events_that_cannot_be_counted_wait_alone_and_count_once_when_they_can(s
         site.send(BATCH, origin="topic:0")
         site.wait(RETRY_EVERY_S)
         site.wait(RETRY_EVERY_S)
-        lose_hot_state(site)
+        site.lose_hot_state()
         site.restart()
 
         assert [site.day(user, MONDAY) for user in ("ana", "bo")] == [{"logon": 3}] * 2
@@ -95,7 +95,7 @@ def test_events_that_cannot_be_counted_wait_alone_and_count_once_when_they_can(s
     assert not any(b"poison" in row.classified for row in site.rows(set_aside))
 
     site.restart()
-    lose_hot_state(site)  # before a checkpoint has those events
+    site.lose_hot_state()  # before a checkpoint has those events
     site.restart()
     site.wait(700)
 
@@ -213,7 +213,7 @@ def test_a_damaged_archived_day_stops_no_rebuild(site):
     person, day = key_of(site, "ana", TUESDAY)
     with site.runtime.database.write() as connection:
         connection.execute(sa.update(archive.days).filter_by(person=person, day=day).values(record=b"\xc1"))
-    lose_hot_state(site)
+    site.lose_hot_state()
     site.restart()
 
     assert (len(site.scores()), aside(site)) == (9, {"scoring": 1})

@@ -33,9 +33,6 @@ from feditd.stream.state.records import Progress
 
 _FRAMES_AT_ONCE = 64
 _GATHER_S = 0.1
-# A batch rewrites the day of everyone in it, however few events each has. So while frames pour in, the next batch is
-# left to grow.
-_PAUSE_S_A_MEGABYTE, _LONGEST_PAUSE_S = 0.25, 1
 _TICK_S = 1
 _GONE = "the topic {} has been deleted"
 
@@ -174,7 +171,6 @@ async def _serve(
         broker_request_timeout=40,
         broker_commit_livelock_soft_timeout=float(1 << 30),  # hours without frames are normal
     )
-    busy = asyncio.Lock()  # or a tick would take a pause for frames that Faust does not deliver
 
     def assigned() -> set[int]:
         """Return this process's shards. Partitions beyond the number of shards stay empty, and are ignored."""
@@ -182,8 +178,7 @@ async def _serve(
         return {place.partition for place in places if place.topic == broker.frames} & {*range(len(runtime.shards))}
 
     async def tick() -> None:
-        async with busy:
-            undelivered = await loop.run_in_executor(worker, owned.tick, assigned())
+        undelivered = await loop.run_in_executor(worker, owned.tick, assigned())
         for shard in undelivered.keys() & assigned():
             await app.consumer.seek(TP(broker.frames, shard), undelivered[shard])
         heartbeat.beat()
@@ -205,13 +200,9 @@ async def _serve(
     async def sequence(stream: Any) -> None:
         batches: AsyncIterator[list[Any]] = stream.noack_take(_FRAMES_AT_ONCE, within=_GATHER_S)
         async for events in batches:
-            async with busy:
-                await count([event.message for event in events])
-                for event in events:
-                    await stream.ack(event)
-                if len(events) < _FRAMES_AT_ONCE:
-                    megabytes = sum(len(event.message.value or b"") for event in events) / 1e6
-                    await asyncio.sleep(min(megabytes * _PAUSE_S_A_MEGABYTE, _LONGEST_PAUSE_S))
+            await count([event.message for event in events])
+            for event in events:
+                await stream.ack(event)
 
     try:
         await app.start()
