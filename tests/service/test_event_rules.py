@@ -21,6 +21,7 @@ from feditd.stream.state.records import decode_day, encode, hot_key
 from tests import sign_ins
 from tests.harness import Cluster, SteppedSite
 from tests.logs import event
+from tests.service.test_rebuild import finish
 from tests.service.web.site import WHY
 from tests.sign_ins import DAY, EVENTS, EXPECTED, SPRAYED, failures, sign_in
 
@@ -78,6 +79,27 @@ def test_a_backfilled_spray_notifies_nobody(site):
     site.send([*SPRAY, sign_in("ana", f"{DAY} 13:00", address="203.0.113.9")], live=False)
 
     assert len(fired(site)) == 2
+    assert site.rows(outbox) == []
+
+
+def test_a_finding_on_a_live_day_is_announced_although_a_backfill_caused_it(site):
+    site.send([sign_in("ana", f"{DAY} 13:00", address="203.0.113.9")])
+    site.settle()
+    site.send(SPRAY, live=False)
+
+    (hers,) = (finding for finding in site.findings() if finding.person == site.person("ana"))
+    assert not hers.backfill
+    assert hers.id in {message.key for message in site.rows(outbox)}
+
+
+def test_a_spray_that_only_a_rebuild_shows_notifies_nobody(site):
+    site.restart(Site(people={"s0": {"aliases": ["s1", "s2"]}}))
+    site.send([sign_in("ana", f"{DAY} 13:00", address="203.0.113.9"), *SPRAY])
+    assert fired(site) == {}
+    site.restart(Site(people={"s0": {}, "s1": {}, "s2": {}}))
+    finish(site)
+
+    assert {name for name, _ in fired(site)} == {"203.0.113.9", "ana"}
     assert site.rows(outbox) == []
 
 

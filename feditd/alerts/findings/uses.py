@@ -42,6 +42,8 @@ changed_uses = sa.Table(
     sa.Column("value", sa.BigInteger, nullable=False),
     sa.Column("day", sa.Integer, nullable=False),
     sa.Column("live", sa.Boolean, nullable=False),  # false for a backfill or a rebuild, which notifies nobody
+    # No new event caused it, so what it changes on other people's live days is not announced either.
+    sa.Column("rebuilt", sa.Boolean, nullable=False, server_default=sa.false()),
 )
 
 _STORED = pl.Schema(USES | {"sharing": pl.Int64()})
@@ -50,6 +52,7 @@ _STEP = MOST_PEOPLE + 1
 PACKED_SHARING = (pl.col("raised").cast(pl.Int64) * _STEP + pl.col("colleagues")) * _STEP + pl.col("people")
 # One more sign-in from an office changes nothing that rules are told, and counting the whole office again is slow.
 _CHANGES_NOTHING = (pl.col("sharing") == MOST_PEOPLE * _STEP + MOST_PEOPLE) & (pl.col("failures") == 0)
+CAUSES = pl.any("live"), pl.all("rebuilt")  # of several changes together
 
 
 def read_totals(connection: sa.Connection, asked: pl.DataFrame, later_days: int = 0) -> pl.DataFrame:
@@ -73,7 +76,7 @@ def spans_of(days: pl.DataFrame) -> list[tuple[Sequence[int], int, int]]:
 
 
 def replace_uses(connection: sa.Connection, days: pl.DataFrame, new: pl.DataFrame) -> None:
-    """Make `new`, as `with_sharing` gives them, the uses of `days`, which are given as `person`, `day` and `live`."""
+    """Make `new`, as `with_sharing` gives them, the uses of `days`: `person`, `day`, `live` and `rebuilt`."""
     spans = (
         sa.select(uses).where(uses.c.person.in_(some), uses.c.day.between(first, last))
         for some, first, last in spans_of(days)
@@ -86,14 +89,14 @@ def replace_uses(connection: sa.Connection, days: pl.DataFrame, new: pl.DataFram
         connection.execute(sa.delete(uses).where(*named), gone.select(pl.all().name.prefix("its_")).to_dicts())
     insert_columns(connection, uses, _STORED.names(), added.rows())
     changed = pl.concat([gone, added.filter(~_CHANGES_NOTHING)]).join(days, on=[*KEY])
-    changed = changed.group_by(*VALUE_KEY).agg(pl.any("live"))
+    changed = changed.group_by(*VALUE_KEY).agg(CAUSES)
     insert_columns(connection, changed_uses, changed.columns, changed.rows())
 
 
 def forget_uses(connection: sa.Connection, *which: sa.ColumnElement[bool]) -> None:
     """Delete some uses, and have their values added up again. Nobody is notified of what that changes."""
-    theirs = sa.select(uses.c.value, uses.c.day, sa.false()).where(*which).distinct()
-    connection.execute(sa.insert(changed_uses).from_select(["value", "day", "live"], theirs))
+    theirs = sa.select(uses.c.value, uses.c.day, sa.false(), sa.true()).where(*which).distinct()
+    connection.execute(sa.insert(changed_uses).from_select(["value", "day", "live", "rebuilt"], theirs))
     connection.execute(sa.delete(uses).where(*which))
 
 

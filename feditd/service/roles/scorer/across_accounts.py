@@ -11,7 +11,7 @@ from feditd.alerts.findings.ids import finding_id
 from feditd.alerts.findings.policy import Policy
 from feditd.alerts.findings.rules import Hits
 from feditd.alerts.findings.scores import rescores
-from feditd.alerts.findings.uses import PACKED_SHARING, changed_uses, read_all, read_totals, use_totals, uses
+from feditd.alerts.findings.uses import CAUSES, PACKED_SHARING, changed_uses, read_all, read_totals, use_totals, uses
 from feditd.alerts.incidents.assessment import Row
 from feditd.alerts.rules.sharing import ADDRESS_COLUMNS, IS_SHARED, LOOKBACK_DAYS, MOST_PEOPLE, VALUE_KEY, with_sharing
 from feditd.alerts.subjects import FAILURES
@@ -22,7 +22,7 @@ from feditd.stream.identity.addresses import one_address
 
 _LEASE, _LEASE_S = "uses across accounts", 30
 _CHANGES_AT_ONCE = 50_000  # more than a round of scoring makes
-_CHANGES = pl.Schema({"id": pl.Int64()} | VALUE_KEY | {"live": pl.Boolean()})
+_CHANGES = pl.Schema({"id": pl.Int64()} | VALUE_KEY | {"live": pl.Boolean(), "rebuilt": pl.Boolean()})
 _COUNTED = pl.Schema(VALUE_KEY | {"sharing": pl.Int64()} | ADDRESS_COLUMNS)
 _UNKNOWN = "an address whose events are no longer kept"
 
@@ -43,7 +43,7 @@ class AcrossAccounts:
             return 0
         with database.read() as connection:
             changes = read_frame(connection, waiting.limit(_CHANGES_AT_ONCE), _CHANGES)
-            changed = changes.group_by(*VALUE_KEY).agg(pl.any("live"))
+            changed = changes.group_by(*VALUE_KEY).agg(CAUSES)
             counted, stored = _count(connection, changed), read_totals(connection, changed, LOOKBACK_DAYS)
             totals = counted.group_by(*VALUE_KEY).agg(pl.sum(*ADDRESS_COLUMNS)).filter(IS_SHARED)
             totals, hits = self.policy.rules.match_addresses(totals)
@@ -52,7 +52,7 @@ class AcrossAccounts:
         told = with_sharing(
             pl.concat([counted, later]).filter(pl.col("accounts_passed") > 0), pl.concat([others, totals])
         )
-        causes = changed.group_by("value").agg(pl.any("live"))
+        causes = changed.group_by("value").agg(CAUSES)
         outdated = told.filter(pl.col("sharing") != PACKED_SHARING).join(causes, on="value")
         live = set(changed.filter("live")[VALUE_KEY.names()].iter_rows())
         rows = self._findings(totals, hits, before.filter("raised"))
@@ -127,12 +127,12 @@ def _later_dates(before: pl.DataFrame, after: pl.DataFrame) -> pl.DataFrame:
 def _look_again(connection: sa.Connection, outdated: pl.DataFrame) -> None:
     """Have the days scored again whose rules were told something else. A use that is locked is being replaced."""
     requests: dict[int, Row] = {}
-    for value, day, sharing, live in outdated["value", "day", "sharing", "live"].sort("day").iter_rows():
+    for value, day, sharing, rebuilt in outdated["value", "day", "sharing", "rebuilt"].sort("day").iter_rows():
         theirs = sa.select(uses.c.person).filter_by(value=value, day=day, sharing=sharing, failures=0)
         free = uses.c.person.in_(theirs.with_for_update(skip_locked=True).correlate(None))
         marked = sa.update(uses).filter_by(value=value, day=day).where(free).values(sharing=None)
         for person in connection.scalars(marked.returning(uses.c.person)):
             request = requests.setdefault(person, {"person": person, "first": day, "rebuilt": True})
-            request |= {"last": day, "rebuilt": request["rebuilt"] and not live}
+            request |= {"last": day, "rebuilt": request["rebuilt"] and rebuilt}
     if requests:
         connection.execute(sa.insert(rescores), list(requests.values()))

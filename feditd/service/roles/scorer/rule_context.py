@@ -72,8 +72,8 @@ def record_uses(
     """Only a rebuild can leave a day without the matches that it had."""
     people = {*context.matches.rows["person"], *(person for person, span in pending.items() if span.rebuilt)}
     if (days := scored[[*KEY, "live"]].filter(pl.col("person").is_in(people))).height:
-        is_news = [not pending[person].rebuilt or pending[person].has_new_events(day) for person, day, _ in days.rows()]
-        replace_uses(connection, days.with_columns(pl.col("live") & pl.Series(is_news)), context.uses)
+        rebuilt = pl.Series([pending[p].rebuilt and not pending[p].has_new_events(day) for p, day, _ in days.rows()])
+        replace_uses(connection, days.with_columns(pl.col("live") & ~rebuilt, rebuilt=rebuilt), context.uses)
 
 
 def rescore_after_gaps(connection: sa.Connection, pending: Mapping[int, Pending]) -> None:
