@@ -38,7 +38,7 @@ def init(
     ] = None,
     hostile: Annotated[float | None, typer.Option(help="The share of sites that a robust rule allows for.")] = None,
     cohort: Annotated[int | None, typer.Option(help="The fewest sites that a sum may come from.")] = None,
-    cap: Annotated[int | None, typer.Option(help="Labels beyond this many give a site no more weight.")] = None,
+    cap: Annotated[int | None, typer.Option(help="The most weight that a site can have, in labels or flows.")] = None,
     clip: Annotated[float | None, typer.Option(help="The largest length of an update.")] = None,
     noise: Annotated[float | None, typer.Option(help="Differential privacy's noise multiplier.")] = None,
     dropout: Annotated[float | None, typer.Option(help="The share of each update that is left out.")] = None,

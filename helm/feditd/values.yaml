@@ -44,21 +44,22 @@ roles:
     replicas: 1
     gpu: false
     scaling: { maxReplicas: 4, lag: 5000 } # people; more replicas than kafka.shards stay idle
-    resources: { requests: { cpu: "1", memory: 1Gi }, limits: { memory: 4Gi } }
+    # The scorer, the trainer and the federation each hold the site's history, which grows: see docs/speed.md.
+    resources: { requests: { cpu: "1", memory: 1Gi }, limits: { memory: 16Gi } }
   feed:
     replicas: 1
     resources: { requests: { cpu: 100m, memory: 256Mi }, limits: { memory: 1Gi } }
   trainer:
     replicas: 1
     gpu: false
-    resources: { requests: { cpu: 500m, memory: 1Gi }, limits: { memory: 4Gi } }
+    resources: { requests: { cpu: 500m, memory: 1Gi }, limits: { memory: 16Gi } }
   housekeeping:
     replicas: 1
     resources: { requests: { cpu: 100m, memory: 256Mi }, limits: { memory: 1Gi } }
   federation:
     replicas: 1
     gpu: false
-    resources: { requests: { cpu: 100m, memory: 256Mi }, limits: { memory: 4Gi } }
+    resources: { requests: { cpu: 100m, memory: 256Mi }, limits: { memory: 16Gi } }
   flows:
     replicas: 0 # needs [flows] in the site file
     resources: { requests: { cpu: 500m, memory: 512Mi }, limits: { memory: 2Gi } }

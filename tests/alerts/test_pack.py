@@ -1,4 +1,4 @@
-"""Each rule of the pack, on the records that it carries. docs/rules.md explains how those are written."""
+"""Each rule of the pack, on the records that it carries. docs/contributing.md explains how those are written."""
 
 import itertools
 import json
