@@ -15,8 +15,6 @@ from feditd.alerts.findings.uses import use_totals, uses
 from feditd.config import Site
 from feditd.config.alerts import RuleSettings
 from feditd.dates import to_date, to_day
-from feditd.service.admin.rebuild import begin_rebuild
-from feditd.service.monitoring.status import read_status
 from feditd.stream.state.records import decode_day, encode, hot_key
 from tests import sign_ins
 from tests.harness import Cluster, SteppedSite
@@ -134,9 +132,7 @@ def test_a_new_rule_holds_for_new_events_and_after_a_rebuild_for_old_ones(site):
     site.send([event(user, f"{DAY} 09:00", "file_read", target="payroll.xlsx") for user in ("ana", "bo")])
     assert fired(site) == {("ana", DAY): {"payroll"}}
 
-    begin_rebuild(site.runtime)
-    while read_status(site.runtime).rebuild_left:
-        site.wait(1)
+    finish(site)
     assert set(fired(site)) == {("ana", "2026-01-22"), ("ana", DAY)}
 
 
